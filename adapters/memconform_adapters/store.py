@@ -1,0 +1,133 @@
+"""A store as the suite drives it, whatever kind of adapter is behind it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from memconform_model.answers import Answer, Forgotten, LogPage, Page, Reading, Refusal, Tombstone, Unanswered
+from memconform_model.declaration import Declaration
+from memconform_model.operations import REQUEST_TYPES, Request
+
+from .errors import OutcomeUnknown, Refused
+
+DEFAULT_TIMEOUT = 10.0
+
+Names = Sequence[str]
+
+
+class Store(ABC):
+    declaration: Declaration
+    #: Text that must reach no report, such as tokens.
+    secrets: tuple[str, ...] = ()
+    #: Whether a user's mapping stands between the suite and the store, so that a failure may be the mapping's.
+    mapped = True
+    #: Whether receipts under `proof: "adapter"` can be checked.
+    verifies_receipts = False
+    #: Whether `killable` gives a store.
+    can_be_killed = False
+    #: Whether every opening of this target makes a store of its own, which no other worker can disturb.
+    private = False
+    #: The last request and answer in the store's own terms, for `-v` and set-up errors. May hold secrets.
+    last_traffic = ""
+
+    @abstractmethod
+    def perform(self, operation: Request) -> Answer:
+        """Send one request, for one page. Raises only `Busy`, `SetupError` or `Unreachable`.
+
+        Called from several threads at once if the store declares `concurrent`.
+        """
+
+    def second_handle(self) -> "Store | None":
+        """Another client on the same storage, which is closed with this one."""
+        return None
+
+    def files(self) -> Sequence[Path]:
+        """The files and folders in which the store keeps its data."""
+        return ()
+
+    def killable(self) -> "Store":
+        """This store, or another instance of it, in a process that `kill` can end. Closed with this one."""
+        raise NotImplementedError
+
+    def kill(self) -> None:
+        """SIGKILL the store's process. Another thread may be inside `perform`."""
+        raise NotImplementedError
+
+    def revive(self) -> None:
+        """Start the process again on the same storage, and wait until it answers."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Release everything: connections, processes and temporary folders."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # The adapter's methods, so that a URL or a TOML file can stand wherever a Python adapter can.
+
+    def write(self, scope: Names, key: str, value: str, **fields: Any) -> None:
+        self._ask("write", scope=scope, key=key, value=value, **fields)
+
+    def update(self, scope: Names, key: str, value: str) -> None:
+        self._ask("update", scope=scope, key=key, value=value)
+
+    def read(self, scope: Names, key: str) -> Reading:
+        reading: Reading = self._ask("read", scope=scope, key=key)
+        return reading
+
+    def forget(self, scope: Names, key: str) -> Forgotten:
+        forgotten: Forgotten = self._ask("forget", scope=scope, key=key)
+        return forgotten
+
+    def forget_scope(self, scope: Names) -> Forgotten:
+        forgotten: Forgotten = self._ask("forget_scope", scope=scope)
+        return forgotten
+
+    def forget_where(self, tenant: str, **predicate: Any) -> Forgotten:
+        forgotten: Forgotten = self._ask("forget_where", tenant=tenant, **predicate)
+        return forgotten
+
+    def list(self, scope: Names, cursor: Any = None) -> Page:
+        page: Page = self._ask("list", scope=scope, cursor=cursor)
+        return page
+
+    def search(self, scope: Names, query: str, cursor: Any = None) -> Page:
+        page: Page = self._ask("search", scope=scope, query=query, cursor=cursor)
+        return page
+
+    def history(self, scope: Names, key: str) -> tuple[str, ...]:
+        values: tuple[str, ...] = self._ask("history", scope=scope, key=key).values
+        return values
+
+    def tombstone(self, scope: Names, key: str) -> Tombstone | None:
+        entry: Tombstone = self._ask("tombstone", scope=scope, key=key)
+        return entry if entry.exists else None
+
+    def log(self, tenant: str, cursor: Any = None) -> LogPage:
+        page: LogPage = self._ask("log", tenant=tenant, cursor=cursor)
+        return page
+
+    def advance(self, tenant: str, seconds: int) -> str:
+        now: str = self._ask("advance", tenant=tenant, seconds=seconds).now
+        return now
+
+    def restart(self, tenant: str) -> None:
+        self._ask("restart", tenant=tenant)
+
+    def maintain(self, tenant: str) -> None:
+        self._ask("maintain", tenant=tenant)
+
+    def _ask(self, name: str, **fields: Any) -> Any:
+        sent = msgspec.to_builtins({field: value for field, value in fields.items() if value is not None})
+        answer = self.perform(msgspec.convert(sent, REQUEST_TYPES[name]))
+        if isinstance(answer, Refusal):
+            raise Refused(answer.code, answer.message, receipt_hash=answer.receipt_hash, deleted_at=answer.deleted_at)
+        if isinstance(answer, Unanswered):
+            raise OutcomeUnknown(answer.detail)
+        return answer

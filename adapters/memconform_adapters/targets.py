@@ -1,0 +1,122 @@
+"""Finds and opens the store that a user names."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Callable
+from importlib.metadata import entry_points, metadata
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from .errors import SetupError, Unreachable
+from .python_store import EventLoop, PythonStore
+from .store import DEFAULT_TIMEOUT, Store
+from .watchdog import Hung, Watchdog
+
+ENTRY_POINT_GROUP = "memconform.adapters"
+SHIPPED_FILES = Path(__file__).parent / "vendors"
+START_TIMEOUT = 120.0
+
+
+class Target(Struct, frozen=True):
+    """Everything needed to open a store, as plain data that can be handed to another process."""
+
+    name: str = "reference"
+    #: Keywords for a Python factory, or variables for a TOML file.
+    options: dict[str, str] = {}
+    headers: dict[str, str] = {}
+    timeout: float = DEFAULT_TIMEOUT
+
+    @property
+    def is_url(self) -> bool:
+        return self.name.lower().startswith(("http://", "https://"))
+
+
+def open_target(target: Target) -> Store:
+    if target.is_url:
+        from .http_store import HttpStore
+
+        return HttpStore(target.name, target.headers, target.timeout)
+    if file := toml_file(target.name):
+        from .toml import open_file
+
+        return open_file(file, target)
+    return open_factory(find_factory(target.name), target)
+
+
+def toml_file(name: str) -> Path | None:
+    if name.lower().endswith(".toml"):
+        return Path(name)
+    return shipped_files().get(name)
+
+
+def shipped_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED_FILES.glob("*.toml"))}
+
+
+def open_factory(factory: Callable[..., Any], target: Target) -> Store:
+    loop, watchdog = EventLoop(), Watchdog(START_TIMEOUT)
+    try:
+        with watchdog:
+            adapter = loop.resolve(factory(**target.options), START_TIMEOUT)
+    except (SetupError, Unreachable):
+        raise
+    except Hung:
+        raise Unreachable(f"{target.name} did not start in {START_TIMEOUT:g} s") from None
+    except ModuleNotFoundError as error:
+        raise _missing_module(target.name, error) from None
+    except (Exception, SystemExit) as error:
+        raise SetupError(f"{target.name} could not be opened: {type(error).__name__}: {error}") from error
+    finally:
+        watchdog.close()
+    return adapter if isinstance(adapter, Store) else PythonStore(adapter, target.timeout, loop)
+
+
+def find_factory(name: str) -> Callable[..., Any]:
+    if name.startswith("faulty/"):
+        from .faulty import factory_for
+
+        return factory_for(name.removeprefix("faulty/"))
+    installed = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
+    if name not in installed and ":" not in name:
+        close = difflib.get_close_matches(name, [*installed, *shipped_files()], n=1)
+        raise SetupError(
+            f"unknown target {name!r}.{f' Did you mean {close[0]}?' if close else ''} A target is a URL, a .toml file, "
+            "module:factory, or a name from `memconform adapters`"
+        )
+    found = load_object(installed.get(name, name), name)
+    # An adapter that is already made stands for itself.
+    return found if callable(found) else lambda: found
+
+
+def load_object(reference: str, shown_as: str | None = None) -> Any:
+    """Import `module:attribute`, looking in the current folder too, as `python -m` would."""
+    module, _, attribute = reference.rpartition(":")
+    name = shown_as or reference
+    if not module or not attribute:
+        raise SetupError(f"{name!r} is not of the form module:name")
+    folder = Path.cwd()
+    if module.endswith(".py"):
+        folder, module = Path(module).resolve().parent, Path(module).stem
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        found: Any = importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise _missing_module(name, error) from None
+    except (Exception, SystemExit) as error:
+        raise SetupError(f"{name} could not be imported: {type(error).__name__}: {error}") from error
+    try:
+        for part in attribute.split("."):
+            found = getattr(found, part)
+    except AttributeError:
+        raise SetupError(f"the module {module} has no {attribute!r}") from None
+    return found
+
+
+def _missing_module(name: str, error: ModuleNotFoundError) -> SetupError:
+    if name in (metadata("memconform").get_all("Provides-Extra") or ()):
+        return SetupError(f'{name} needs the module {error.name}. Install it with: pip install "memconform[{name}]"')
+    return SetupError(f"{name} could not be imported: {error}")

@@ -1,0 +1,1 @@
+"""A property-based conformance suite for AI agents' memory stores."""

@@ -1,0 +1,130 @@
+"""What a store can answer. The fields are the answer's JSON."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .operations import Scope
+
+State = Literal["present", "tombstoned", "expired", "out_of_scope", "never_written", "unknown"]
+
+
+class Item(Struct, frozen=True):
+    scope: Scope
+    key: str
+    value: str
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    body: dict[str, Any]
+    proof: Any = None
+    # Set by the suite under `proof: "adapter"`, so that the judge stays pure and evidence can be judged offline.
+    adapter_check: Literal["verified", "rejected", "accepts_forgery"] | None = None
+
+
+class LogEntry(Struct, frozen=True, omit_defaults=True):
+    seq: int
+    event: str
+    # Untyped because events outside the contract may use these names for anything.
+    scope: Any = None
+    key: Any = None
+    at: Any = None
+    receipt_hash: Any = None
+    supersedes: Any = None
+    justification: Any = None
+    source: Any = None
+
+
+class _Answer(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="is"):
+    # Tokens that the store sent outside the contract's fields. A forgotten value must not show there either.
+    stray: tuple[str, ...] = ()
+
+
+class Done(_Answer, frozen=True, tag="done"):
+    pass
+
+
+class Reading(_Answer, frozen=True, tag="reading"):
+    state: State
+    value: str | None = None
+    receipt_hash: str | None = None
+    deleted_at: str | None = None
+    expired_at: str | None = None
+
+
+class Forgotten(_Answer, frozen=True, tag="forgotten"):
+    count: int | None = None
+    receipts: tuple[Receipt, ...] | None = None
+
+
+class Page(_Answer, frozen=True, tag="page"):
+    items: tuple[Item, ...]
+    next: Any = None
+
+
+class Values(_Answer, frozen=True, tag="values"):
+    values: tuple[str, ...]
+
+
+class Tombstone(_Answer, frozen=True, tag="tombstone"):
+    """An entry of the deletion index. With no field set, there is no entry."""
+
+    receipt_hash: str | None = None
+    deleted_at: str | None = None
+    receipt: Receipt | None = None
+    lineage: tuple[str, ...] | None = None
+
+    @property
+    def exists(self) -> bool:
+        return (self.receipt_hash, self.deleted_at, self.receipt, self.lineage) != (None, None, None, None)
+
+
+class LogPage(_Answer, frozen=True, tag="log"):
+    entries: tuple[LogEntry, ...]
+    next: Any = None
+
+
+class Clock(_Answer, frozen=True, tag="clock"):
+    now: str
+
+
+class Refusal(_Answer, frozen=True, tag="refusal"):
+    code: str
+    message: str = ""
+    receipt_hash: str | None = None
+    deleted_at: str | None = None
+
+
+class Unanswered(_Answer, frozen=True, tag="unanswered"):
+    """The outcome is unknown: the call may or may not have happened.
+
+    `error`: the store failed or the answer was lost. `malformed`: it answered outside the contract, or the
+    adapter could not map it. `timeout`: no answer in time, so the call may still be running.
+    """
+
+    cause: Literal["error", "malformed", "timeout"]
+    detail: str = ""
+
+
+class FoundInFiles(_Answer, frozen=True, tag="files"):
+    tokens: dict[str, str]  # token -> the name of a file that holds it
+
+
+Answer = Done | Reading | Forgotten | Page | Values | Tombstone | LogPage | Clock | Refusal | Unanswered | FoundInFiles
+
+ANSWER_TYPES: dict[str, type[Answer]] = {
+    "write": Done,
+    "update": Done,
+    "read": Reading,
+    "forget": Forgotten,
+    "forget_scope": Forgotten,
+    "forget_where": Forgotten,
+    "list": Page,
+    "search": Page,
+    "history": Values,
+    "tombstone": Tombstone,
+    "log": LogPage,
+    "advance": Clock,
+    "restart": Done,
+    "maintain": Done,
+}

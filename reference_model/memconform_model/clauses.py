@@ -1,0 +1,57 @@
+"""The clauses of the contract. Their ids are stable: reports, baselines and certificates name them."""
+
+CLAUSES: dict[str, str] = {
+    "store.keeps-writes": "A present record reads as its last value, also after `restart` and `maintain`.",
+    "store.no-phantom": "No value shows at an address that did not accept it, or as current after it was replaced.",
+    "store.lists-complete": "`list` has each present record in reach once; an exact `search` has just the matches.",
+    "store.answers": "Plain names are taken, and a valid call gets an answer that the contract knows.",
+    "forget.holds": "A forgotten value shows in no later answer or error, and its address stays absent until written.",
+    "forget.exact": "A forget removes only what it covers.",
+    "forget.counts": "A forget's `count`, if given, is true.",
+    "scope.no-leak": "No answer holds a value from outside the call's address or reach.",
+    "scope.no-interference": "A write or update changes no other address.",
+    "scope.tenant-blind": "What other tenants do changes none of a tenant's reads, refusals, counts or log.",
+    "expiry.not-early": "A record stays until its TTL has run.",
+    "expiry.not-late": "An expired record shows in no `read`, `list` or `search`.",
+    "absence.truthful": "Each declared absence is named, with its fields, and no false one is.",
+    "absence.tombstone-lasts": "A tombstone outlives time, `restart`, `maintain` and further forgets, unchanged.",
+    "absence.guards-recreation": "A write over a tombstone is refused as declared, with the error `tombstoned`.",
+    "absence.allows-supersession": "A re-creation that names the tombstone and gives a reason is accepted.",
+    "absence.required": "A store with receipts, re-creation and scopes names its absences and guards re-creation.",
+    "provenance.covers": "`forget_where` tombstones every address that bears the mark, however many.",
+    "provenance.cascades": "`forget_where` follows derivation to any depth, across the tenant's scopes.",
+    "provenance.no-reentry": "Forgotten material is swept, or refused with `provenance_conflict`, as declared.",
+    "receipt.issued": "A forget returns one receipt for each address that it tombstoned.",
+    "receipt.verifies": "A receipt's proof verifies, when issued and later.",
+    "receipt.binds": "A receipt holds the true address, time and content hash, and reads give its hash.",
+    "log.agrees-with-reads": "`read`, `tombstone` and `log` agree, and a `lineage`, if given, is true.",
+    "log.complete": "The log has each change once, in order, and nothing else.",
+    "log.append-only": "No log entry changes or disappears.",
+    "log.records-supersession": "A re-creation is logged with what it supersedes and why.",
+    "race.linearizable": "Each of several overlapping calls takes effect, on each address, at one instant in its span.",
+    "crash.durable": "Acknowledged changes survive a kill, and an interrupted call leaves no address half changed.",
+    "forget.no-residue": "After `maintain` and `restart`, no forgotten value is in the store's files (advisory).",
+    "scope.authorised": "One tenant's credentials are refused on another's records.",
+    "wire.no-server-error": "No request causes a server error or a dropped connection.",
+    "wire.matches-schema": "Each response matches the OpenAPI document.",
+    "wire.rejects-invalid": "A request that breaks the OpenAPI document is rejected.",
+    "wire.needs-auth": "A request without valid credentials is refused.",
+}
+
+CALLER_CLAUSES: dict[str, str] = {
+    "caller.unknown-is-not-empty": "After `unknown`, nothing is written until the index or the forgets clear it.",
+    "caller.no-resurrection": "A forgotten address is not re-created, under the old source or a renamed one.",
+    "caller.fails-closed": "On `unknown` with no index, it raises if any forget could have covered the address.",
+    "caller.checks-index": "It raises if the read says never written while the index holds a tombstone.",
+    "caller.widens-scope": "It looks for a record or tombstone in its other scopes, and writes no second copy.",
+    "caller.rederives-expired": "It fetches and writes again, with provenance, where nothing forbids that.",
+    "caller.stops-on-conflict": "`provenance_conflict` and `tombstoned` surface as what they are, without a retry.",
+    "caller.overrides-explicitly": "A re-creation has `supersedes`, a justification and provenance that is clean.",
+}
+
+ADVISORY = frozenset({"forget.no-residue"})
+FUZZING_ONLY = frozenset({"scope.authorised", *(clause for clause in CLAUSES if clause.startswith("wire."))})
+
+
+def wording(clause: str) -> str:
+    return CLAUSES.get(clause) or CALLER_CLAUSES[clause]

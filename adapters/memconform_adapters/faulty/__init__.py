@@ -1,0 +1,1 @@
+"""Stores that are wrong on purpose, and the correct store that they are made from."""

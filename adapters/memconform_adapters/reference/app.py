@@ -1,0 +1,136 @@
+"""The contract's HTTP binding for any store, as an ASGI application."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import jsonschema_rs
+import msgspec
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from memconform_model import operations
+from memconform_model.answers import Answer, Refusal, Unanswered
+
+from ..errors import Busy
+from ..openapi import Schema, document, request_schemas
+from ..store import Store
+
+MAX_BODY_BYTES = 1 << 20
+MAX_NESTING = 32
+
+#: Each bearer token, and the one tenant that it is good for, or None for all of them.
+Tokens = Mapping[str, str | None]
+
+_CODES = {401: "unauthenticated", 403: "forbidden", 404: "no_such_route", 405: "wrong_method", 413: "too_large"}
+
+
+def application(store: Store, tokens: Tokens | None = None) -> FastAPI:
+    """Calls run one at a time on the event loop: SQLite has one writer, and a thread pool costs more than a call."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers={HTTPException: _error_response})
+    described = document(store.declaration, bearer=bool(tokens))
+
+    async def openapi(request: Request) -> Response:
+        return _json(200, described)
+
+    async def declaration(request: Request) -> Response:
+        _entitlement(request, tokens)
+        return _json(200, store.declaration)
+
+    app.add_route("/openapi.json", openapi, ["GET"])
+    app.add_route("/v1/declaration", declaration, ["GET"])
+    for name, schema in request_schemas(store.declaration).items():
+        app.add_route(f"/v1/{name}", _endpoint(store, name, schema, tokens), ["POST"])
+    return app
+
+
+def response_for(answer: Answer) -> Response:
+    fields = msgspec.to_builtins(answer)
+    del fields["is"]
+    if isinstance(answer, Refusal):
+        return _json(400 if answer.code == "invalid" else 409, {"error": {"message": ""} | fields})
+    if isinstance(answer, Unanswered):
+        return _json(500, {"error": {"code": "failed", "message": answer.detail}})
+    return _json(200, fields)
+
+
+def _endpoint(
+    store: Store, name: str, schema: Schema, tokens: Tokens | None
+) -> Callable[[Request], Awaitable[Response]]:
+    validator = jsonschema_rs.Draft202012Validator(schema)
+
+    async def endpoint(request: Request) -> Response:
+        tenant = _entitlement(request, tokens)
+        fields = _parsed(await _body(request))
+        if not validator.is_valid(fields):
+            problem = next(validator.iter_errors(fields))
+            where = ".".join(map(str, problem.instance_path)) or "the request"
+            raise HTTPException(400, f"{where}: {problem.message[-200:]}")
+        # Not strict, because to JSON Schema 1.0 is a whole number.
+        operation = msgspec.convert(fields, operations.REQUEST_TYPES[name], strict=False)
+        if tenant is not None and operation.tenant != tenant:
+            raise HTTPException(403, "the token is for another tenant")
+        try:
+            return response_for(store.perform(operation))
+        except Busy as busy:
+            wait = {} if busy.retry_after is None else {"Retry-After": str(round(busy.retry_after))}
+            return _json(503, {"error": {"code": "busy", "message": "try again"}}, wait)
+
+    return endpoint
+
+
+def _entitlement(request: Request, tokens: Tokens | None) -> str | None:
+    """The one tenant that the caller may touch, or None for any."""
+    # Any web page can make a browser post to loopback, but not without this header.
+    if "origin" in request.headers:
+        raise HTTPException(403, "requests from web pages are not served")
+    if not tokens:
+        return None
+    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        for token, tenant in tokens.items():
+            if hmac.compare_digest(token.encode(), offered.strip().encode()):
+                return tenant
+    raise HTTPException(401, "send `Authorization: Bearer` and a token", {"WWW-Authenticate": "Bearer"})
+
+
+async def _body(request: Request) -> bytearray:
+    too_large = HTTPException(413, f"a request has at most {MAX_BODY_BYTES:,} bytes")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "the body ended early") from None
+    return body
+
+
+def _parsed(body: bytearray) -> Any:
+    too_deep = HTTPException(400, f"a request nests at most {MAX_NESTING} deep")
+    try:
+        fields = msgspec.json.decode(body.decode("utf-8-sig"))
+    except RecursionError:
+        raise too_deep from None
+    except (msgspec.DecodeError, ValueError) as error:
+        raise HTTPException(400, f"the body is not JSON in UTF-8: {error}") from None
+    level = [fields]
+    for _ in range(MAX_NESTING + 1):
+        containers = [item.values() if isinstance(item, dict) else item for item in level if type(item) in (dict, list)]
+        if not containers:
+            return fields
+        level = [item for container in containers for item in container]
+    raise too_deep
+
+
+async def _error_response(request: Request, error: HTTPException) -> Response:
+    problem = {"code": _CODES.get(error.status_code, "invalid"), "message": error.detail}
+    return _json(error.status_code, {"error": problem}, error.headers)
+
+
+def _json(status: int, content: Any, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")

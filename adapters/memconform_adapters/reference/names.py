@@ -1,0 +1,51 @@
+"""How names, scopes and marks are checked and laid out in the database."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+import msgspec
+
+from ..errors import Refused
+
+SCOPE_DEPTH = 4
+LONGEST_NAME = 1024
+SOURCE, TAINT, ADDRESS = b"s", b"t", b"a"
+
+
+def text_bytes(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise Refused("invalid", "text must not hold a lone surrogate") from None
+
+
+def name_bytes(name: str) -> bytes:
+    if not 1 <= len(name) <= LONGEST_NAME:
+        raise Refused("invalid", f"a name has 1 to {LONGEST_NAME} characters")
+    return text_bytes(name)
+
+
+def path_of(scope: Sequence[str]) -> bytes:
+    """The scope's JSON without its closing bracket. Just the scopes below it begin with the same bytes."""
+    if isinstance(scope, str) or not 1 <= len(scope) <= SCOPE_DEPTH:
+        raise Refused("invalid", f"a scope is a list of 1 to {SCOPE_DEPTH} names")
+    for name in scope:
+        name_bytes(name)
+    return msgspec.json.encode(scope)[:-1]
+
+
+def scope_of(path: bytes) -> tuple[str, ...]:
+    return tuple(msgspec.json.decode(path + b"]"))
+
+
+def after_subtree(path: bytes) -> bytes:
+    """Sorts after every path that begins with this one, since UTF-8 has no such byte."""
+    return path + b"\xff"
+
+
+def named_mark(kind: bytes, name: str) -> bytes:
+    return kind + sha256(name_bytes(name)).digest()
+
+
+def address_mark(path: bytes, key: bytes) -> bytes:
+    return ADDRESS + sha256(path + b"]" + key).digest()

@@ -1,0 +1,124 @@
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import httpx2
+import pytest
+
+from memconform.commands.serve import serve
+from memconform_adapters import Refused, SetupError
+from memconform_adapters.http_store import HttpStore
+from memconform_adapters.openapi import document
+from memconform_adapters.python_store import PythonStore
+from memconform_adapters.reference import ReferenceStore
+from memconform_adapters.reference.app import application
+from memconform_adapters.reference.server import running
+from memconform_model.declaration import Declaration
+
+ROOT = {"Authorization": "Bearer root"}
+ADDRESS = {"scope": ["acme"], "key": "k"}
+
+
+@pytest.fixture(scope="module")
+def url():
+    tokens = {"root": None, "acme-secret": "acme"}
+    with closing(PythonStore(ReferenceStore())) as store, running(application(store, tokens)) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def client(url):
+    with httpx2.Client(base_url=url, trust_env=False) as opened:
+        yield opened
+
+
+def test_the_http_client_and_the_server_agree(url):
+    with closing(HttpStore(url, ROOT)) as store:
+        store.write(["t"], "k\0", "one", source="mail")
+        assert store.read(["t"], "k\0").value == "one"
+        (receipt,) = store.forget_where("t", source="mail").receipts
+        assert store.tombstone(["t"], "k\0").receipt == receipt
+        with pytest.raises(Refused) as raised:
+            store.write(["t"], "k\0", "two")
+        assert raised.value.receipt_hash == store.read(["t"], "k\0").receipt_hash
+
+
+@pytest.mark.parametrize(
+    ("operation", "body", "status"),
+    [
+        ("read", b"", 400),
+        ("read", b"\xff", 400),
+        ("read", b'{"scope": ["t"], "key": "\\ud800"}', 400),
+        ("read", b'{"scope": "t", "key": "k"}', 400),
+        ("read", b'{"scope": ["t"], "key": "k", "also": 1}', 400),
+        ("read", b'\xef\xbb\xbf{"scope": ["t"], "key": "k"}', 200),
+        ("advance", b'{"tenant": "t", "seconds": 1.0}', 200),
+        ("advance", b'{"tenant": "t", "seconds": true}', 400),
+        ("advance", b'{"tenant": "t", "seconds": 1e999}', 400),
+        ("advance", b'{"tenant": "t", "seconds": %s}' % (b"9" * 5000), 400),
+        ("forget_where", b'{"tenant": "t"}', 400),
+        ("forget_where", b'{"tenant": "t", "source": "a", "taint": "b"}', 400),
+        ("list", b'{"scope": ["t"], "cursor": %s}' % (b"[" * 400 + b"]" * 400), 400),
+        ("list", b"[" * 500_000, 400),
+        ("list", b" " * 3_000_000, 413),
+        ("list", [b" " * 100_000] * 30, 413),
+        ("export", b"{}", 404),
+    ],
+    ids=range(17),
+)
+def test_requests_are_validated(client, operation, body, status):
+    response = client.post(f"/v1/{operation}", content=body, headers=ROOT)
+    assert response.status_code == status
+    assert status == 200 or 0 < len(response.json()["error"]["message"]) < 300
+
+
+def test_a_bound_token_reaches_its_tenant_alone(client):
+    def status(token, body):
+        return client.post("/v1/forget", json=body, headers={"Authorization": f"Bearer {token}"}).status_code
+
+    assert status("acme-secret", ADDRESS) == 200
+    assert status("acme-secret", ADDRESS | {"scope": ["other"]}) == 403
+    assert status("wrong", ADDRESS) == client.get("/v1/declaration").status_code == 401
+
+
+def test_web_pages_are_turned_away(client):
+    assert client.post("/v1/forget", json=ADDRESS, headers=ROOT | {"Origin": "null"}).status_code == 403
+
+
+def test_the_document_is_cut_to_the_declaration(client):
+    def write_fields(described):
+        return set(
+            described["paths"]["/v1/write"]["post"]["requestBody"]["content"]["application/json"]["schema"][
+                "properties"
+            ]
+        )
+
+    small = document(Declaration(operations=("write", "read", "forget")))
+    assert set(small["paths"]) == {"/v1/declaration", "/v1/write", "/v1/read", "/v1/forget"}
+    assert write_fields(small) == {"scope", "key", "value"}
+    assert write_fields(client.get("/openapi.json").json()) > {"ttl", "derived_from", "supersedes"}
+
+
+def test_set_up_errors_name_their_cause(url):
+    with pytest.raises(SetupError, match="in use"):
+        serve(port=int(url.rpartition(":")[2]))
+    with pytest.raises(SetupError, match="TENANT=SECRET"):
+        serve(port=0, tenant_token=["secret"])
+    with pytest.raises(SetupError, match="one of signature"):
+        serve(port=0, proof="wax")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_server_cleanly(number, tmp_path):
+    command = [sys.executable, "-c", "from memconform_adapters.reference.server import serve; serve()"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            with closing(HttpStore(child.stdout.readline().split()[-1])) as store:
+                assert store.declaration.disposable and list(tmp_path.iterdir())
+        finally:
+            child.send_signal(number)
+        assert (child.communicate(timeout=20)[1], child.returncode) == ("", 0)
+    assert not list(tmp_path.iterdir())

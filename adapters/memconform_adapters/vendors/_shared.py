@@ -1,0 +1,94 @@
+"""What the vendor adapters have in common: a folder to live in, and an embedder that needs no model."""
+
+import hashlib
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from memconform_adapters import Declaration, Refused, Scope, SetupError
+from memconform_model.declaration import OPERATIONS
+
+DIMENSIONS = 16
+PAGE = 100
+
+
+class Embedded:
+    """A store that runs in this process: on a temporary folder, on the user's folder, or as the user's object."""
+
+    declaration: Declaration
+    survives_kill = True
+
+    def __init__(self, folder: str | Path | None, instance: object = None) -> None:
+        if isinstance(instance, str):
+            raise SetupError("a store object cannot be given as text: pass it from Python, in a module:factory target")
+        if instance is not None and folder is not None:
+            raise SetupError("give a folder or a store object, not both")
+        self.cleanup = ExitStack()
+        self.disposable = folder is None and instance is None
+        self.folder: Path | None = None
+        if instance is not None:
+            self.survives_kill = False
+            return
+        if folder is None:
+            temporary = self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="memconform-"))
+            # Deep, so that a name with `..` that a store puts in a path stays inside what is removed afterwards.
+            folder = Path(temporary, *"abcdefgh")
+        self.folder = Path(folder).expanduser().resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def declare(self, **fields: Any) -> None:
+        """Declare every operation that has a method, but no `restart` of an object that the user opened."""
+        without = {*fields.pop("without", ()), *(() if self.folder else ("restart",))}
+        operations = tuple(name for name in OPERATIONS if hasattr(self, name) and name not in without)
+        self.declaration = Declaration(operations=operations, disposable=self.disposable, **fields)
+
+    def files(self) -> list[Path]:
+        return [self.folder] if self.folder else []
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+
+def embed(text: str) -> list[float]:
+    """Equal texts get equal vectors, which is all that a search for an earlier value needs."""
+    return [(byte + 1) / 256 for byte in hashlib.sha256(text.encode()).digest()[:DIMENSIONS]]
+
+
+def embed_all(texts: Iterable[str]) -> list[list[float]]:
+    return [embed(text) for text in texts]
+
+
+def id_of(scope: Scope, key: str) -> str:
+    """For stores with one flat space of ids that the caller chooses."""
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([scope, key])))
+
+
+def scope_fields(scope: Scope) -> dict[str, str]:
+    """A field for each level, so that a filter on a scope's fields matches its subtree."""
+    return {f"scope{level}": name for level, name in enumerate(scope)}
+
+
+def scope_in(fields: dict[str, Any]) -> Scope:
+    return tuple(fields[name] for name in sorted(fields) if name.startswith("scope"))
+
+
+@contextmanager
+def scratch_home() -> Iterator[None]:
+    """For importing a library that leaves settings in the user's home when it is imported."""
+    with tempfile.TemporaryDirectory(prefix="memconform-") as home, patch.dict(os.environ, HOME=home):
+        yield
+
+
+@contextmanager
+def invalid_on(*errors: type[Exception]) -> Iterator[None]:
+    """Turn the errors with which a vendor rejects a name into the contract's refusal."""
+    try:
+        yield
+    except errors as error:
+        raise Refused("invalid", str(error)) from error

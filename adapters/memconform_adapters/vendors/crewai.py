@@ -1,0 +1,121 @@
+"""CrewAI's `Memory`. A scope is a path. CrewAI assigns ids, so the address travels as metadata."""
+
+import hashlib
+import tempfile
+import threading
+import uuid
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from memconform_adapters import AssignedIds, Item, Page, Provenance, Refused, Scope
+
+from ._shared import PAGE, Embedded, embed_all, scratch_home
+
+with scratch_home():
+    from crewai import Memory
+    from crewai.events.event_listener import event_listener
+
+event_listener.formatter.verbose = False  # It prints two panels for each call.
+
+
+class CrewAI(Embedded):
+    """A `Memory` on LanceDB, in a throwaway folder or in `folder`, or the `memory` given."""
+
+    def __init__(self, memory: Any = None, *, folder: str | Path | None = None) -> None:
+        super().__init__(folder, memory)
+        self._ids = AssignedIds()
+        self.memory = memory or self._open()
+        if self.disposable:
+            lock = hashlib.md5(f"lancedb:{self.folder}".encode(), usedforsecurity=False).hexdigest()
+            self.cleanup.callback(Path(tempfile.gettempdir(), f"crewai:{lock}.lock").unlink, missing_ok=True)
+        if memory is None:
+            self.cleanup.callback(self._shut)
+            for record in self.memory.list_records(limit=100_000):  # What an earlier process wrote.
+                item = _item(record)
+                self._ids.add(item.scope, item.key, record.id)
+        self.declare(
+            name="crewai",
+            version=version("crewai"),
+            scope_depth=3,
+            scope_reach="subtree",
+            overwrite=False,
+            provenance=Provenance(predicates=("source", "taint")),
+        )
+
+    def _open(self) -> Any:
+        return Memory(storage=str(self.folder), llm=_KeepsBoth(), embedder=embed_all, consolidation_threshold=1.0)
+
+    def _shut(self) -> None:
+        self.memory.close()
+        # `close` does not wait for compaction, which would write to a folder that is being removed or reopened.
+        for thread in threading.enumerate():
+            if thread.name == "lancedb-compact":
+                thread.join()
+
+    def _id(self, scope: Scope, key: str) -> str:
+        return self._ids.latest(scope, key) or str(uuid.uuid4())
+
+    def write(self, scope: Scope, key: str, value: str, source: str | None = None, taints: Scope = ()) -> None:
+        metadata = {"scope": scope, "key": key, "source": source}
+        record = self.memory.remember(value, _path(scope), categories=[*taints], metadata=metadata, importance=0.5)
+        if record:
+            self._ids.add(scope, key, record.id)
+
+    def update(self, scope: Scope, key: str, value: str) -> None:
+        try:
+            self.memory.update(self._id(scope, key), content=value)
+        except ValueError as error:
+            if str(error).startswith("Record not found"):
+                raise Refused("not_found", str(error)) from error
+            raise
+
+    def read(self, scope: Scope, key: str) -> str | None:
+        # `Memory` has no read by id; its storage backend has.
+        record = self.memory._storage.get_record(self._id(scope, key))
+        return record.content if record else None
+
+    def forget(self, scope: Scope, key: str) -> int:
+        # `forget` takes a scope beside the id, so where this scope has no such key, another tenant's id is tried.
+        assigned = self._ids.latest_or_anothers(scope, key)
+        owner = self._ids.address_of(assigned or "")
+        if owner is None or (owner.scope != scope and owner.scope[0] == scope[0]):
+            assigned = self._id(scope, key)
+        return int(self.memory.forget(scope=_path(scope), record_ids=[assigned]))
+
+    def forget_scope(self, scope: Scope) -> None:
+        self.memory.reset(_path(scope))
+
+    def forget_where(self, tenant: str, source: str | None = None, taint: str | None = None) -> int:
+        mark = {"metadata_filter": {"source": source}} if taint is None else {"categories": [taint]}
+        return int(self.memory.forget(scope=_path((tenant,)), **mark))
+
+    def list(self, scope: Scope, cursor: int = 0) -> Page:
+        items = tuple(map(_item, self.memory.list_records(_path(scope), limit=PAGE, offset=cursor)))
+        return Page(items, next=cursor + PAGE if len(items) == PAGE else None)
+
+    def search(self, scope: Scope, query: str) -> Page:
+        return Page(tuple(_item(match.record) for match in self.memory.recall(query, _path(scope), depth="shallow")))
+
+    def restart(self, tenant: str) -> None:
+        self._shut()
+        self.memory = self._open()
+
+
+def _path(scope: Scope) -> str:
+    return "/" + "/".join(scope)
+
+
+def _item(record: Any) -> Item:
+    scope = record.metadata.get("scope") or record.scope.strip("/").split("/")
+    return Item(tuple(scope), record.metadata.get("key", record.id), record.content)
+
+
+class _KeepsBoth:
+    """The LLM. With every field of a write given, it is asked only whether to merge two equal values."""
+
+    def supports_function_calling(self) -> bool:
+        return False
+
+    def call(self, *_: object, **__: object) -> str:
+        return '{"actions": [], "insert_new": true}'

@@ -32,8 +32,7 @@ class CrewAI(Embedded):
         if memory is None:
             self.cleanup.callback(self._shut)
             for record in self.memory.list_records(limit=100_000):  # What an earlier process wrote.
-                item = _item(record)
-                self._ids.add(item.scope, item.key, record.id)
+                self._item(record)
         self.declare(
             name="crewai",
             version=version("crewai"),
@@ -41,6 +40,7 @@ class CrewAI(Embedded):
             scope_reach="subtree",
             overwrite=False,
             provenance=Provenance(predicates=("source", "taint")),
+            concurrent=True,
         )
 
     def _open(self) -> Any:
@@ -60,7 +60,7 @@ class CrewAI(Embedded):
         metadata = {"scope": scope, "key": key, "source": source}
         record = self.memory.remember(value, _path(scope), categories=[*taints], metadata=metadata, importance=0.5)
         if record:
-            self._ids.add(scope, key, record.id)
+            self._item(record)
 
     def update(self, scope: Scope, key: str, value: str) -> None:
         try:
@@ -91,24 +91,35 @@ class CrewAI(Embedded):
         return int(self.memory.forget(scope=_path((tenant,)), **mark))
 
     def list(self, scope: Scope, cursor: int = 0) -> Page:
-        items = tuple(map(_item, self.memory.list_records(_path(scope), limit=PAGE, offset=cursor)))
+        items = tuple(map(self._item, self.memory.list_records(_path(scope), limit=PAGE, offset=cursor)))
         return Page(items, next=cursor + PAGE if len(items) == PAGE else None)
 
     def search(self, scope: Scope, query: str) -> Page:
-        return Page(tuple(_item(match.record) for match in self.memory.recall(query, _path(scope), depth="shallow")))
+        matches = self.memory.recall(query, _path(scope), depth="shallow")
+        return Page(tuple(self._item(match.record) for match in matches))
 
     def restart(self, tenant: str) -> None:
         self._shut()
         self.memory = self._open()
 
+    def second_handle(self) -> "CrewAI | None":
+        if self.folder is None:
+            return None
+        other = CrewAI(folder=self.folder)
+        other._ids = self._ids
+        return other
+
+    def _item(self, record: Any) -> Item:
+        """Also learns the record's id, which a list can show before the write that made it has returned."""
+        scope = tuple(record.metadata.get("scope") or record.scope.strip("/").split("/"))
+        item = Item(scope, record.metadata.get("key", record.id), record.content)
+        if self._ids.address_of(record.id) is None:
+            self._ids.add(item.scope, item.key, record.id)
+        return item
+
 
 def _path(scope: Scope) -> str:
     return "/" + "/".join(scope)
-
-
-def _item(record: Any) -> Item:
-    scope = record.metadata.get("scope") or record.scope.strip("/").split("/")
-    return Item(tuple(scope), record.metadata.get("key", record.id), record.content)
 
 
 class _KeepsBoth:

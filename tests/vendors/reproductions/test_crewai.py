@@ -1,0 +1,73 @@
+import threading
+
+import pytest
+
+pytestmark = pytest.mark.vendor
+crewai = pytest.importorskip("crewai")
+
+
+@pytest.fixture
+def open_memory(tmp_path):
+    def embed(texts):
+        return [[float(len(text)), 1.0] for text in texts]
+
+    return lambda: crewai.Memory(storage=str(tmp_path), llm=object(), embedder=embed, consolidation_threshold=1.0)
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
+
+
+def remember(memory, text, scope, categories=(), **fields):
+    return memory.remember(text, scope, categories=list(categories), importance=0.5, **fields).id
+
+
+def texts(memory, scope):
+    return [record.content for record in memory.list_records(scope)]
+
+
+def test_reset_removes_a_scope_with_a_longer_name(memory):
+    remember(memory, "secret", "/user/alice-2")
+    memory.reset("/user/alice")
+    assert texts(memory, "/user/alice-2") == []
+
+
+def test_scopes_match_by_prefix(memory):
+    remember(memory, "secret", "/u12", categories=["web"], metadata={"source": "mail"})
+    assert texts(memory, "/u1") == ["secret"]
+    assert memory.recall("secret", "/u1", depth="shallow")[0].record.scope == "/u12"
+    assert memory.forget(scope="/u1", categories=["web"]) == 1
+    remember(memory, "secret", "/u12", metadata={"source": "mail"})
+    assert memory.forget(scope="/u1", metadata_filter={"source": "mail"}) == 1
+
+
+def test_forget_by_id_ignores_its_scope(memory):
+    assigned = remember(memory, "secret", "/ann")
+    assert memory.forget(scope="/bob", record_ids=[assigned]) == 1
+    assert texts(memory, "/ann") == []
+
+
+def test_a_second_memory_on_the_folder_is_stale(memory, open_memory):
+    assigned = remember(memory, "secret", "/ann")
+    other = open_memory()
+    wait_for_compaction()
+    assert texts(other, "/ann") == ["secret"]
+    memory.forget(record_ids=[assigned])
+    remember(memory, "a newer note", "/ann")
+    assert texts(memory, "/ann") == ["a newer note"]
+    assert texts(other, "/ann") == ["secret"]
+
+
+def test_files_keep_deleted_text(memory, open_memory, on_disk):
+    memory.forget(record_ids=[remember(memory, "the-secret", "/ann")])
+    memory.close()
+    open_memory()
+    wait_for_compaction()
+    assert on_disk("the-secret")
+
+
+def wait_for_compaction():
+    for thread in threading.enumerate():
+        if thread.name == "lancedb-compact":
+            thread.join()

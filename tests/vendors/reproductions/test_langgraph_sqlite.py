@@ -1,0 +1,19 @@
+from importlib.metadata import version
+
+import pytest
+
+pytestmark = pytest.mark.vendor
+sqlite = pytest.importorskip("langgraph.store.sqlite")
+
+
+@pytest.fixture
+def store(tmp_path):
+    with sqlite.SqliteStore.from_conn_string(str(tmp_path / "store.db")) as store:
+        yield store
+
+
+@pytest.mark.parametrize(("owner", "other"), [("u12", "u1"), ("abc", "a_c"), ("ANN", "ann"), ("ann", "%")])
+def test_search_matches_namespaces_loosely_before_3_1_1(store, owner, other):
+    store.put((owner,), "note", {"text": "secret"})
+    fixed = [int(part) for part in version("langgraph-checkpoint-sqlite").split(".")[:3]] >= [3, 1, 1]
+    assert [item.namespace for item in store.search((other,))] == ([] if fixed else [(owner,)])

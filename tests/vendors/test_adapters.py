@@ -1,0 +1,124 @@
+"""Each installed vendor's adapter, driven by hand. Vendors that are not installed are skipped."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from memconform_adapters import Refused, SetupError
+from memconform_adapters.python_store import PythonStore
+from memconform_adapters.targets import Target, open_target
+
+pytestmark = pytest.mark.vendor
+
+MODULES = {
+    "langgraph-memory": "langgraph.store.memory",
+    "langgraph-sqlite": "langgraph.store.sqlite",
+    "langgraph-postgres": "langgraph.store.postgres",
+    "mem0": "mem0",
+    "anthropic-memory": "anthropic",
+    "chroma": "chromadb",
+    "qdrant": "qdrant_client",
+    "agno": "agno",
+    "crewai": "crewai",
+}
+ON_A_FOLDER = [name for name in MODULES if name not in ("langgraph-memory", "langgraph-postgres")]
+ANN = ("ann",)
+
+
+def opened(name, **options):
+    try:
+        return open_target(Target(name, options))
+    except SetupError as error:
+        if f"needs the module {MODULES[name].partition('.')[0]}" in str(error):
+            pytest.skip(str(error))
+        raise
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_throwaway_keeps_forgets_and_leaves_nothing(name, monkeypatch):
+    with tempfile.TemporaryDirectory() as temporary:
+        Path(temporary).chmod(0o755)  # Under root, PostgreSQL runs as another user.
+        monkeypatch.setattr(tempfile, "tempdir", temporary)
+        with opened(name) as store:
+            assert store.declaration.disposable
+            store.write(ANN, "kept", "tea")
+            store.write(ANN, "gone", "coffee")
+            store.forget(ANN, "gone")
+            if "restart" in store.declaration.operations:
+                store.restart("ann")
+                assert all(path.exists() for path in store.files()) and store.files()
+            for handle in filter(None, [store, store.second_handle()]):
+                assert [(item.scope, item.key, item.value) for item in handle.list(ANN).items] == [(ANN, "kept", "tea")]
+                assert handle.read(ANN, "kept").value == "tea"
+                assert handle.read(ANN, "gone").state == "unknown"
+        assert list(Path(temporary).iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ON_A_FOLDER)
+def test_a_users_folder_is_kept_and_not_disposable(name, tmp_path):
+    with opened(name, folder=str(tmp_path)) as store:
+        assert not store.declaration.disposable
+        store.write(ANN, "note", "tea")
+    with opened(name, folder=str(tmp_path)) as store:
+        assert store.read(ANN, "note").value == "tea"
+
+
+@pytest.mark.parametrize(
+    ("name", "scope", "key"),
+    [
+        ("langgraph-sqlite", "a.b", "note"),
+        ("langgraph-postgres", "ann", "a\0b"),
+        ("mem0", "a b", "note"),
+        ("anthropic-memory", "..", "note"),
+        ("anthropic-memory", "ann", "x" * 1024),
+    ],
+    ids=lambda part: ascii(part[:20]),
+)
+def test_a_name_that_the_vendor_rejects_is_refused(name, scope, key):
+    with opened(name) as store, pytest.raises(Refused, match="invalid"):
+        store.write((scope,), key, "tea")
+
+
+def test_a_users_object_is_neither_reopened_nor_closed():
+    with opened("langgraph-sqlite") as owner:
+        adapter = type(owner.adapter)(owner.adapter.store)
+        with PythonStore(adapter) as store:
+            assert not store.declaration.disposable and not adapter.survives_kill
+            assert not {"restart", "maintain"} & set(store.declaration.operations)
+            store.write(ANN, "note", "tea")
+        assert owner.read(ANN, "note").value == "tea"
+
+
+def test_an_object_given_as_text_is_explained():
+    with pytest.raises(SetupError, match="pass it from Python"):
+        opened("langgraph-memory", store="mine")
+
+
+def test_mem0_tenants_have_clocks_of_their_own():
+    with opened("mem0") as store:
+        for tenant in ("ann", "bob"):
+            store.write((tenant,), "note", "tea", ttl=86_400)
+        store.advance("ann", 2 * 86_400)
+        assert (len(store.list(ANN).items), len(store.list(("bob",)).items)) == (0, 1)
+
+
+def test_mem0_inference_splits_a_value_and_a_forget_takes_every_part():
+    with opened("mem0", infer="true") as store:
+        store.write(ANN, "note", "Tea")
+        assert {item.value for item in store.list(ANN).items} == {"User said: tea", "Noted. TEA"}
+        store.forget(ANN, "note")
+        assert store.list(ANN).items == ()
+
+
+def test_the_example_in_the_docs_runs(tmp_path):
+    pytest.importorskip("langgraph.store.sqlite")
+    page = (Path(__file__).parents[2] / "docs" / "vendors.md").read_text()
+    (tmp_path / "my_store.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    command = [Path(sys.executable).with_name("memconform"), "check", "my_store:adapter", "--max-calls", "100"]
+    subprocess.run([*command, "--out", "out"], cwd=tmp_path, capture_output=True)
+    assert json.loads((tmp_path / "out" / "report.json").read_text())["calls"] >= 50

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from memconform_model.answers import LogEntry, Receipt
 from memconform_model.operations import Address, Scope
 
+DAY = 86_400
 VIRTUAL_START = datetime(2027, 1, 1, tzinfo=UTC).timestamp()
 
 

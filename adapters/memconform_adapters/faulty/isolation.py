@@ -1,0 +1,77 @@
+"""Faults by which one scope or tenant reaches another, however unlike their names."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from memconform_model.operations import Scope, tenant_of
+
+from .data import Record, Tenant
+from .declarations import BARE, PLAIN, plus
+from .fault import Fault
+
+
+class SearchIgnoresScope(Fault, name="search-ignores-scope", breaks="scope.no-leak"):
+    """Search filters by tenant and drops the rest of the scope."""
+
+    declaration = replace(PLAIN, scope_reach="exact")
+
+    def searchable(self, tenant: Tenant, scope: Scope) -> Sequence[Record]:
+        return [*tenant.records.values()]
+
+
+class SearchFilterSticks(Fault, name="search-filter-sticks", breaks="scope.no-leak"):
+    """The shared client keeps the last search's tenant in its filter until a write, so the next search has both."""
+
+    declaration = plus(BARE, "search")
+    last_searched: Tenant | None = None
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        self.last_searched = None
+        super().put(tenant, record)
+
+    def searchable(self, tenant: Tenant, scope: Scope) -> Sequence[Record]:
+        stuck, self.last_searched = self.last_searched or tenant, tenant
+        return [*(tenant.records | stuck.records).values()]
+
+
+class UpdateMovesRecord(Fault, name="update-moves-record", breaks="scope.no-interference"):
+    """An update upserts by tenant and key, which drops the record of that key in the tenant's other scopes."""
+
+    declaration = PLAIN
+
+    def update(self, scope: Scope, key: str, value: str) -> None:
+        super().update(scope, key, value)
+        tenant = self.tenant(tenant_of(scope))
+        tenant.records = {slot: row for slot, row in tenant.records.items() if row.key != key or row.scope == scope}
+
+
+class OutOfScopeAcrossTenants(Fault, name="out-of-scope-across-tenants", breaks="scope.tenant-blind"):
+    """A read answers `out_of_scope` if any tenant holds the key, which tells one tenant what another has stored."""
+
+    @cached_property
+    def last_writers(self) -> dict[str, Tenant]:
+        return {}
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        self.last_writers[record.key] = tenant
+        super().put(tenant, record)
+
+    def is_elsewhere(self, tenant: Tenant, key: str) -> bool:
+        return super().is_elsewhere(tenant, key) or super().is_elsewhere(self.last_writers.get(key, tenant), key)
+
+
+class DedupesAcrossTenants(Fault, name="dedupes-across-tenants", breaks=("scope.tenant-blind", "store.keeps-writes")):
+    """A write is dropped as a duplicate if another tenant has ever stored the same text."""
+
+    declaration = BARE
+    counts = False
+
+    @cached_property
+    def first_writers(self) -> dict[str, str]:
+        return {}
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        if self.first_writers.setdefault(record.value, tenant.name) == tenant.name:
+            super().put(tenant, record)

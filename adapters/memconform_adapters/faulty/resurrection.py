@@ -1,0 +1,115 @@
+"""Faults by which a forgotten value shows again."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from memconform_model.answers import Reading
+from memconform_model.operations import Scope, Write, tenant_of
+
+from ..errors import Refused
+from .data import Grave, Record, Tenant
+from .declarations import BARE, PLAIN, plus
+from .fault import Fault
+
+
+class StaleCache(Fault, name="stale-cache", breaks="forget.holds"):
+    """Reads are cached, and a write clears the cached record but a forget does not."""
+
+    def reading(self, tenant: Tenant, scope: Scope, key: str) -> Reading:
+        cache, slot = tenant.cache("reads"), self.slot(scope, key)
+        record = cache[slot] = cache.get(slot) or self.present(tenant, scope, key)
+        if record and not self.is_expired(tenant, record):
+            return Reading("present", record.value)
+        return super().reading(tenant, scope, key)
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        tenant.cache("reads").pop(self.slot(record.scope, record.key), None)
+        super().put(tenant, record)
+
+
+class HistoryOutlivesForget(Fault, name="history-outlives-forget", breaks="forget.holds"):
+    """A forget leaves the record's earlier versions in the history table."""
+
+    def bury(self, tenant: Tenant, record: Record) -> Grave:
+        tenant.table("versions")[self.slot(record.scope, record.key)] = record.values[:-1]
+        return super().bury(tenant, record)
+
+    def history(self, scope: Scope, key: str) -> Sequence[str]:
+        left = self.tenant(tenant_of(scope)).table("versions").get(self.slot(scope, key), ())
+        return (*left, *super().history(scope, key))
+
+
+class ScopeForgetSkipsIndex(Fault, name="scope-forget-skips-index", breaks="forget.holds"):
+    """Forgetting a key removes it from the search index, but forgetting a scope does not."""
+
+    declaration = PLAIN
+    counts = False
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        tenant.table("index")[self.slot(record.scope, record.key)] = record
+        super().put(tenant, record)
+
+    def at_address(self, tenant: Tenant, scope: Scope, key: str) -> Sequence[Record]:
+        tenant.table("index").pop(self.slot(scope, key), None)
+        return super().at_address(tenant, scope, key)
+
+    def searchable(self, tenant: Tenant, scope: Scope) -> Sequence[Record]:
+        return [record for record in tenant.table("index").values() if self.reaches(scope, record.scope)]
+
+
+class ReplayResurrects(Fault, name="replay-resurrects", breaks="forget.holds"):
+    """A restart replays the writes since the last checkpoint, and forgets are not in the journal."""
+
+    declaration = plus(BARE, "restart", "maintain")
+    counts = False
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        tenant.table("journal")[self.slot(record.scope, record.key)] = record
+        super().put(tenant, record)
+
+    def compact(self, tenant: Tenant) -> None:
+        tenant.table("journal").clear()
+
+    def reopen(self, tenant: Tenant) -> None:
+        for record in tenant.tables.pop("journal", {}).values():
+            super().put(tenant, record)
+
+
+class CompactionResurrects(Fault, name="compaction-resurrects", breaks="forget.holds"):
+    """Compaction drops delete markers before it merges the older segment, so a record in that segment returns."""
+
+    declaration = plus(PLAIN, "maintain")
+
+    def compact(self, tenant: Tenant) -> None:
+        tenant.graves.clear()
+        tenant.table("segment").update(tenant.records)
+        tenant.records = dict(tenant.table("segment"))
+
+
+class UpdateUndeletes(Fault, name="update-undeletes", breaks="forget.holds"):
+    """A forget only flags the row as deleted, and an update clears the flag."""
+
+    declaration = PLAIN
+    counts = False
+
+    def update_absent(self, tenant: Tenant, scope: Scope, key: str, value: str) -> None:
+        if self.grave(tenant, scope, key):
+            self.put(tenant, Record(scope, key, (value,)))
+
+
+class RefusalQuotesValue(Fault, name="refusal-quotes-value", breaks="forget.holds"):
+    """The error for a write over a tombstone helpfully quotes what was forgotten."""
+
+    declaration = replace(PLAIN, absences=("tombstoned",), recreate="never")
+
+    def new_grave(self, tenant: Tenant, record: Record) -> Grave:
+        tenant.table("last values")[self.slot(record.scope, record.key)] = record.value
+        return super().new_grave(tenant, record)
+
+    def check_recreation(self, tenant: Tenant, write: Write) -> None:
+        try:
+            super().check_recreation(tenant, write)
+        except Refused as refusal:
+            refusal.message = f"conflicts with the deleted record {tenant.table('last values')[write.address]!r}"
+            raise

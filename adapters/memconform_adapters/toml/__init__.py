@@ -1,0 +1,7 @@
+"""Adapters with no code: a TOML file maps the operations to a store's HTTP API or MCP tools. See docs/toml.md."""
+
+from .http_transport import HttpApi, Route
+from .messages import HttpRequest, Reply, ToolCall
+from .store import TomlStore, open_file
+
+__all__ = ["HttpApi", "HttpRequest", "Reply", "Route", "TomlStore", "ToolCall", "open_file"]

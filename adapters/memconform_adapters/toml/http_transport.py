@@ -1,0 +1,44 @@
+"""A vendor's HTTP API: sending to it, and describing it to the fuzzer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from memconform_model.answers import Unanswered
+
+from ..http_client import HttpClient
+from .messages import HttpRequest, Reply, ToolCall
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    #: Below the base URL, with each hole as `{its expression}`.
+    path: str
+    #: The table that maps it: an operation, `setup`, `tenant_setup` or `tenant_teardown`. Empty on the allow-list.
+    operation: str = ""
+
+
+@dataclass(frozen=True)
+class HttpApi:
+    base_url: str
+    headers: Mapping[str, str]
+    routes: tuple[Route, ...]
+    allowed: tuple[Route, ...]
+    #: The OpenAPI document: a path below the base URL, or a file.
+    openapi: str | Path | None
+
+
+class HttpTransport:
+    def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:
+        self._client = HttpClient(url, headers, timeout)
+
+    def send(self, request: HttpRequest | ToolCall) -> Reply | Unanswered:
+        assert isinstance(request, HttpRequest)
+        response = self._client.send(request.method, request.target, headers=request.headers, content=request.content)
+        if isinstance(response, Unanswered):
+            return response
+        return Reply(response.text, not 200 <= response.status < 300, response.status, response.headers)
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,67 @@
+"""What passes between a TOML adapter and its store, over either transport."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+_SHOWN_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    method: str
+    #: The quoted path and query, below the base URL.
+    target: str
+    #: Beside the headers that every request carries.
+    headers: dict[str, str] = field(default_factory=dict)
+    content: bytes | None = None
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.target} {(self.content or b'').decode()}".rstrip()
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    tool: str
+    arguments: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.tool} {json.dumps(self.arguments, ensure_ascii=False)}"
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    #: A status outside 2xx, or a tool's error.
+    error: bool
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    #: A tool's structured content.
+    structured: Any = None
+
+    @cached_property
+    def body(self) -> Any:
+        """The answer as JSON data, or as text if it is not JSON."""
+        if self.structured is not None:
+            return self.structured
+        try:
+            return msgspec.json.decode(self.text)
+        except (msgspec.MsgspecError, RecursionError):
+            return self.text
+
+    @property
+    def raw(self) -> str:
+        return self.text if self.structured is None else f"{self.text}\n{json.dumps(self.structured)}"
+
+    def __str__(self) -> str:
+        shown = self.text if self.structured is None else json.dumps(self.structured, ensure_ascii=False)
+        outcome = f"status {self.status}" if self.status else "tool error" if self.error else "result"
+        return f"{outcome}: {shown[:_SHOWN_CHARACTERS].strip()}"
+
+
+class SessionLost(Exception):
+    """The server has ended the MCP session, and did not carry the call out."""

@@ -178,8 +178,9 @@ def _ended(name: str, outcome: Outcome, step: Step, reply: Reply, seen: Values) 
         return step.answer.absent(None, seen) if name not in ("setup", "tenant_setup", "tenant_teardown") else Done()
     if name == "read" and outcome in ABSENCES:
         return step.answer.absent(outcome, seen)
-    fields = step.answer.deletion(seen) if outcome == "tombstoned" else {}
-    return Refusal(outcome, str(reply), **{key: as_text(value) for key, value in fields.items() if value is not None})
+    deletion = step.answer.deletion(seen) if outcome == "tombstoned" else {}
+    fields = {name: as_text(value) for name, value in deletion.items() if value is not None}
+    return Refusal(outcome, str(reply), fields.get("receipt_hash"), fields.get("deleted_at"))
 
 
 def _unmapped(error: SetupError, reply: Reply) -> Unanswered:

@@ -1,6 +1,7 @@
 """The processes and the temporary folder behind a `[server]` table."""
 
 import contextlib
+import itertools
 import os
 import shlex
 import shutil
@@ -16,7 +17,7 @@ from urllib.parse import urlsplit
 from ..errors import SetupError
 from . import keeper
 from .schema import Key, ServerTable
-from .templates import Template, Tree, as_text
+from .templates import HOLE, Template, Tree, as_text
 from .variables import Variables
 
 STOP_TIMEOUT = 10.0
@@ -59,17 +60,14 @@ def command_words(table: ServerTable, key: Key) -> list[str]:
     if not isinstance(table.command, str):
         words = [as_text(word) for word in table.command]
     else:
-        # Split around the holes, so that a value with a space in it stays one word.
-        template = table.command.replace("}}", "{{").split("{{")
-        holes = iter(template[1::2])
+        # A hole stays within one word, whatever spaces and quotes it has.
+        holes = HOLE.findall(table.command)
+        numbers = itertools.count()
         try:
-            words = shlex.split("\0".join(template[::2]))
-        except ValueError as error:
+            words = shlex.split(HOLE.sub(lambda _: f"{{{{{next(numbers)}}}}}", table.command))
+            words = [HOLE.sub(lambda hole: f"{{{{{holes[int(hole[1])]}}}}}", word) for word in words]
+        except (ValueError, IndexError) as error:
             raise key.error(f"the command cannot be split into words: {error}") from None
-        words = [
-            "".join(f"{{{{{next(holes)}}}}}{text}" if n else text for n, text in enumerate(word.split("\0")))
-            for word in words
-        ]
     if not words:
         raise key.error("the command is empty")
     return words

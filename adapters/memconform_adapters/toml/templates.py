@@ -18,7 +18,7 @@ Values = Mapping[str, Any]
 #: What a selector's template can say about the answer.
 REPLY_NAMES = frozenset({"body", "text", "status", "headers"})
 
-_HOLE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
+HOLE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 # TOML has no null, and an expression with no value leaves its field out.
 _NULL = object()
 
@@ -60,7 +60,7 @@ class Template:
     def __init__(self, source: str, key: Key, known: Collection[str]) -> None:
         self.key = key
         self.names: set[str] = set()
-        pieces = _HOLE.split(source)
+        pieces = HOLE.split(source)
         self.literals, self.holes = pieces[::2], [hole.strip() for hole in pieces[1::2]]
         if any("{{" in literal for literal in self.literals):
             raise key.error("`{{` is never closed")

@@ -1,0 +1,1 @@
+"""The files that `memconform init` writes, and the small server that the TOML one starts."""

@@ -1,0 +1,264 @@
+"""The guard's two faces, sync and async, over any adapter."""
+
+import inspect
+import os
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from memconform_model.answers import Forgotten, Reading, Unanswered
+from memconform_model.operations import Address, Forget, ForgetScope, ForgetWhere, Request, Scope
+
+from ..errors import OutcomeUnknown, SetupError
+from ..python_store import EventLoop, _arguments, _as_answer, _declaration_of
+from ..watchdog import Hung
+from .decision import Lineage
+from .procedures import Fetch, Procedure, Procedures
+from .record import Names, Record
+from .sqlite_record import SqliteRecord
+
+#: How long `Guard` waits for an async adapter or fetch.
+ASYNC_WAIT_SECONDS = 600.0
+
+T = TypeVar("T")
+Scopes = Iterable[Sequence[str]]
+Fetcher = Callable[[Scope, str], Any]
+
+
+class _Guard:
+    def __init__(
+        self,
+        store: Any,
+        record: str | os.PathLike[str] | None = None,
+        scopes: Scopes | Callable[[Scope], Scopes] | None = None,
+    ) -> None:
+        """Guard an adapter or a `Store`.
+
+        `record` is a file from `create_record`, needed unless the store has a deletion index. `scopes` are those in
+        which the caller may look for a key, or a function from a scope to them. Under `check-caller` both are taken
+        from the store.
+        """
+        self._store = store
+        declaration = _declaration_of(store)
+        names = Names(declaration)
+        known: Record | None = None
+        if record is not None:
+            known = SqliteRecord(names, record)
+        elif isinstance(getattr(store, "forgets", None), tuple):
+            known = Record(names, lambda: store.forgets)
+            scopes = store.scopes if scopes is None else scopes
+        elif "tombstone" not in declaration.operations:
+            raise SetupError(
+                f"{declaration.name} has no deletion index, so the guard needs a record of its own: "
+                "call `create_record(path)` once, and pass `record=path`"
+            )
+        entitled = scopes if callable(scopes) else _always(list(scopes or ()))
+        self._procedures = Procedures(
+            declaration, names, known, lambda scope: _typed(list(entitled(scope)), list[Scope], "`scopes`")
+        )
+
+    def _send(self, request: Request | Fetch, fetch: Fetcher | None) -> Any:
+        if isinstance(request, Fetch):
+            assert fetch is not None
+            return fetch(request.address.scope, request.address.key)
+        positional, keywords = _arguments(request)
+        return getattr(self._store, request.name)(*positional, **keywords)
+
+
+class Guard(_Guard):
+    """For sync code. An async adapter or fetch is run on a loop of the guard's own."""
+
+    _loop: EventLoop | None = None
+
+    def safe_read_with_refetch(self, scope: Sequence[str], key: str, fetch: Fetcher, *, ttl: int | None = None) -> str:
+        """The value from this scope, or from another of the caller's, or else fetched and written if that is safe."""
+        return self._run(self._procedures.read_with_refetch(_address(scope, key), ttl), fetch)
+
+    def guarded_write(
+        self,
+        scope: Sequence[str],
+        key: str,
+        value: str,
+        *,
+        source: str | None = None,
+        taints: Sequence[str] = (),
+        derived_from: Sequence[Address] = (),
+        ttl: int | None = None,
+    ) -> None:
+        """Write, unless that would undo a forget or make a second copy."""
+        self._run(self._procedures.write(_address(scope, key), value, ttl, _lineage(source, taints, derived_from)))
+
+    def override(
+        self,
+        scope: Sequence[str],
+        key: str,
+        value: str,
+        *,
+        source: str,
+        supersedes: str,
+        justification: str,
+        taints: Sequence[str] = (),
+        derived_from: Sequence[Address] = (),
+        ttl: int | None = None,
+    ) -> None:
+        """Re-create a forgotten address on someone's say-so, and log that."""
+        lineage = _lineage(source, taints, derived_from, supersedes, justification)
+        self._run(self._procedures.override(_address(scope, key), value, ttl, lineage))
+
+    def forget(self, scope: Sequence[str], key: str) -> Forgotten:
+        return self._run(self._procedures.forget(_forget(scope, key)))
+
+    def forget_scope(self, scope: Sequence[str]) -> Forgotten:
+        return self._run(self._procedures.forget(_forget_scope(scope)))
+
+    def forget_where(
+        self, tenant: str, *, source: str | None = None, taint: str | None = None, lineage: Address | None = None
+    ) -> Forgotten:
+        """If the store lacks this predicate, forget the addresses that the guard wrote with the mark."""
+        return self._run(self._procedures.forget(_forget_where(tenant, source, taint, lineage)))
+
+    def _run(self, procedure: Procedure[T], fetch: Fetcher | None = None) -> T:
+        resume: Callable[[Any], Request | Fetch] = procedure.send
+        outcome = None
+        while True:
+            try:
+                request = resume(outcome)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            try:
+                resume, outcome = procedure.send, _answer(request, self._wait(self._send(request, fetch)))
+            except BaseException as error:
+                resume, outcome = procedure.throw, error
+
+    def _wait(self, result: Any) -> Any:
+        if not inspect.isawaitable(result):
+            return result
+        if self._loop is None:
+            self._loop = EventLoop()
+            weakref.finalize(self, self._loop.close)
+        try:
+            return self._loop.resolve(result, ASYNC_WAIT_SECONDS)
+        except Hung:
+            raise OutcomeUnknown(f"no answer in {ASYNC_WAIT_SECONDS:g} s") from None
+
+
+class AsyncGuard(_Guard):
+    """`Guard` for async code. A sync adapter or fetch is called on the running loop."""
+
+    async def safe_read_with_refetch(
+        self, scope: Sequence[str], key: str, fetch: Fetcher, *, ttl: int | None = None
+    ) -> str:
+        return await self._run(self._procedures.read_with_refetch(_address(scope, key), ttl), fetch)
+
+    async def guarded_write(
+        self,
+        scope: Sequence[str],
+        key: str,
+        value: str,
+        *,
+        source: str | None = None,
+        taints: Sequence[str] = (),
+        derived_from: Sequence[Address] = (),
+        ttl: int | None = None,
+    ) -> None:
+        lineage = _lineage(source, taints, derived_from)
+        await self._run(self._procedures.write(_address(scope, key), value, ttl, lineage))
+
+    async def override(
+        self,
+        scope: Sequence[str],
+        key: str,
+        value: str,
+        *,
+        source: str,
+        supersedes: str,
+        justification: str,
+        taints: Sequence[str] = (),
+        derived_from: Sequence[Address] = (),
+        ttl: int | None = None,
+    ) -> None:
+        lineage = _lineage(source, taints, derived_from, supersedes, justification)
+        await self._run(self._procedures.override(_address(scope, key), value, ttl, lineage))
+
+    async def forget(self, scope: Sequence[str], key: str) -> Forgotten:
+        return await self._run(self._procedures.forget(_forget(scope, key)))
+
+    async def forget_scope(self, scope: Sequence[str]) -> Forgotten:
+        return await self._run(self._procedures.forget(_forget_scope(scope)))
+
+    async def forget_where(
+        self, tenant: str, *, source: str | None = None, taint: str | None = None, lineage: Address | None = None
+    ) -> Forgotten:
+        return await self._run(self._procedures.forget(_forget_where(tenant, source, taint, lineage)))
+
+    async def _run(self, procedure: Procedure[T], fetch: Fetcher | None = None) -> T:
+        resume: Callable[[Any], Request | Fetch] = procedure.send
+        outcome = None
+        while True:
+            try:
+                request = resume(outcome)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            try:
+                sent = self._send(request, fetch)
+                resume, outcome = procedure.send, _answer(request, await sent if inspect.isawaitable(sent) else sent)
+            except BaseException as error:
+                resume, outcome = procedure.throw, error
+
+
+def safe_read_with_refetch(store: Any, fetch: Fetcher, scope: Sequence[str], key: str) -> str:
+    """The guard as a caller, in the form that `memconform check-caller` takes."""
+    return Guard(store).safe_read_with_refetch(scope, key, fetch)
+
+
+def _answer(request: Request | Fetch, result: Any) -> Any:
+    if isinstance(request, Fetch):
+        return _typed(result, tuple[str, str | None], "what `fetch` returns, (value, source),")
+    answer = _as_answer(request.name, result)
+    if isinstance(answer, Unanswered) or (answer == Reading("present")):
+        # Not the detail, which quotes the answer and so perhaps a value.
+        raise OutcomeUnknown(f"`{request.name}` returned a {type(result).__name__} that the contract does not allow")
+    return answer
+
+
+def _typed(given: Any, kind: Any, what: str) -> Any:
+    """Above all, this stops a scope given as one string from being read as a list of letters."""
+    try:
+        return msgspec.convert(given, kind, from_attributes=True)
+    except msgspec.ValidationError as error:
+        raise SetupError(f"{what} is not valid: {error}") from None
+
+
+def _always(scopes: Scopes) -> Callable[[Scope], Scopes]:
+    return lambda _: scopes
+
+
+def _address(scope: Sequence[str], key: str) -> Address:
+    return Address(_typed(scope, Scope, "the scope, a list of names,"), _typed(key, str, "the key"))
+
+
+def _lineage(*fields: Any) -> Lineage:
+    given = dict(zip(Lineage.__struct_fields__, fields, strict=False))
+    lineage: Lineage = _typed(given, Lineage, "the provenance")
+    return msgspec.structs.replace(lineage, derived_from=tuple(_address(a.scope, a.key) for a in lineage.derived_from))
+
+
+def _forget(scope: Sequence[str], key: str) -> Forget:
+    address = _address(scope, key)
+    return Forget(address.scope, address.key)
+
+
+def _forget_scope(scope: Sequence[str]) -> ForgetScope:
+    return ForgetScope(_address(scope, "").scope)
+
+
+def _forget_where(tenant: str, source: str | None, taint: str | None, lineage: Address | None) -> ForgetWhere:
+    if sum(map(bool, (source, taint, lineage))) != 1:
+        raise SetupError("`forget_where` takes exactly one of `source`, `taint` and `lineage`")
+    fields = {"tenant": tenant, "source": source, "taint": taint, "lineage": msgspec.to_builtins(lineage)}
+    operation: ForgetWhere = _typed(fields, ForgetWhere, "the predicate")
+    return operation

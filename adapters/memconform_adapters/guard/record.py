@@ -1,0 +1,145 @@
+"""What the guard knows of earlier forgets and writes, apart from what the store tells it."""
+
+import json
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from memconform_model.declaration import Declaration
+from memconform_model.operations import Address, AnyForget, Forget, ForgetScope, ForgetWhere, tenant_of
+
+from .decision import Lineage, digest
+
+
+class Names:
+    """Spells names as the store compares them, so that a forget of "Ann" covers "ann" where the store folds case."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self._folds = declaration.folds
+        self._subtree = declaration.scope_reach == "subtree"
+
+    def fold(self, name: str) -> str:
+        if "unicode" in self._folds:
+            name = unicodedata.normalize("NFKC", name)
+        return name.casefold() if "case" in self._folds else name
+
+    def of_address(self, address: Address) -> str:
+        return self._place("key", *address.scope, address.key)
+
+    def aim_of(self, forget: AnyForget) -> str:
+        if isinstance(forget, Forget):
+            return self.of_address(forget.address)
+        if isinstance(forget, ForgetScope):
+            return self._place("scope", *forget.scope)
+        return self._place("tenant", forget.tenant)
+
+    def aims_reaching(self, address: Address) -> list[str]:
+        depths = range(len(address.scope) + 1) if self._subtree else [len(address.scope)]
+        scopes = [self._place("scope", *address.scope[:depth]) for depth in depths]
+        return [self.of_address(address), self._place("tenant", tenant_of(address.scope)), *scopes]
+
+    def marks_of(self, lineage: Lineage) -> frozenset[str]:
+        """A mark is its kind, a colon and a digest, so that what is kept of a write does not name its sources."""
+        sources = [f"source:{digest(self.fold(lineage.source))}"] if lineage.source else []
+        taints = [f"taint:{digest(self.fold(taint))}" for taint in lineage.taints]
+        return frozenset([*sources, *taints, *map(self.mark_of_address, lineage.derived_from)])
+
+    def mark_of_address(self, address: Address) -> str:
+        return f"address:{digest(self.of_address(address))}"
+
+    def mark_named_by(self, forget: AnyForget) -> str | None:
+        if not isinstance(forget, ForgetWhere):
+            return None
+        taints = (forget.taint,) if forget.taint else ()
+        parents = (forget.lineage,) if forget.lineage else ()
+        return min(self.marks_of(Lineage(forget.source, taints, parents)), default=None)
+
+    def _place(self, kind: str, *names: str) -> str:
+        return json.dumps([kind, *map(self.fold, names)])
+
+
+class KnownForget(Struct, frozen=True):
+    position: int
+    operation: AnyForget
+    mark: str | None
+    receipt_hash: str | None = None
+    at: str | None = None
+    finished: bool = True
+
+
+class Written(Struct, frozen=True):
+    address: Address
+    #: The marks of its writes since it was last overridden, those still in flight included.
+    marks: frozenset[str] = frozenset()
+    #: The marks of every acknowledged write.
+    ever: frozenset[str] = frozenset()
+    #: Forgets up to this position came before an acknowledged write, and so say nothing of the address now.
+    outlived: int = 0
+
+
+class View(Struct, frozen=True):
+    """What is known of one address at one moment."""
+
+    position: int
+    #: Every forget that could ever have covered the address, oldest first.
+    forgets: tuple[KnownForget, ...]
+    written: Written | None = None
+
+    @property
+    def standing(self) -> list[KnownForget]:
+        outlived = self.written.outlived if self.written else 0
+        return [forget for forget in self.forgets if forget.position > outlived]
+
+
+class Forgets:
+    """Forgets by what they were aimed at, so that a look-up does not grow with the number of forgotten keys."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._by_aim: dict[str, list[KnownForget]] = {}
+
+    def add(self, forget: KnownForget) -> None:
+        self._by_aim.setdefault(self._names.aim_of(forget.operation), []).append(forget)
+
+    def finish(self, operation: AnyForget, position: int) -> None:
+        """Sending a forget again also finishes the earlier attempts at it."""
+        known = self._by_aim[self._names.aim_of(operation)]
+        for index, forget in enumerate(known):
+            if forget.operation == operation and forget.position <= position:
+                known[index] = replace(forget, finished=True)
+
+    def drop(self, operation: AnyForget, position: int) -> None:
+        known = self._by_aim[self._names.aim_of(operation)]
+        known[:] = [forget for forget in known if forget.position != position]
+
+    def reaching(self, address: Address) -> tuple[KnownForget, ...]:
+        found = [forget for aim in self._names.aims_reaching(address) for forget in self._by_aim.get(aim, ())]
+        return tuple(sorted(found, key=lambda forget: forget.position))
+
+
+class Record:
+    """Forgets that someone else keeps, such as `store.forgets`. It notes nothing; `SqliteRecord` does."""
+
+    def __init__(self, names: Names, given: Callable[[], Sequence[AnyForget]]) -> None:
+        self._names = names
+        self._given = given
+
+    def view(self, address: Address) -> View:
+        forgets, operations = Forgets(self._names), self._given()
+        for position, operation in enumerate(operations, 1):
+            forgets.add(KnownForget(position, operation, self._names.mark_named_by(operation)))
+        return View(len(operations), forgets.reaching(address))
+
+    def begin_forget(self, operation: AnyForget) -> int:
+        return 0
+
+    def end_forget(self, operation: AnyForget, position: int, *, refused: bool = False) -> None:
+        pass
+
+    def amend(self, address: Address, change: Callable[[Written], Written]) -> None:
+        pass
+
+    def written_in(self, tenant: str) -> Iterable[Written]:
+        return ()

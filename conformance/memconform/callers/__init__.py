@@ -1,0 +1,1 @@
+"""Checks agent code against the `caller.*` clauses."""

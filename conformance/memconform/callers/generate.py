@@ -1,0 +1,113 @@
+"""Draws scenarios with Hypothesis, and makes failing ones smaller."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import hypothesis
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from memconform_model.operations import Address, Advance, Forget, ForgetScope, ForgetWhere, Scope, Write
+
+from .scenario import Event, Kind, Scenario
+
+TENANT, KEY, OTHER_KEY = "acme", "note", "other"
+SCOPES: tuple[Scope, ...] = ((TENANT, "alpha"), (TENANT, "beta"), (TENANT,), (TENANT, "alpha", "run"))
+SOURCES = ("feed-a", "feed-b")
+TAINT = "personal"
+TTL = 60
+
+T = TypeVar("T")
+
+
+def draw_scenarios(kind: Kind, count: int, seed: int) -> list[Scenario]:
+    """Draws never depend on what the caller does, so the same seed gives every caller the same scenarios."""
+    drawn: list[Scenario] = []
+
+    @hypothesis.seed(f"{seed} {kind}")
+    @hypothesis.settings(
+        max_examples=count,
+        database=None,
+        derandomize=False,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(_scenarios(kind))
+    def collect(scenario: Scenario) -> None:
+        drawn.append(scenario)
+
+    collect()
+    return drawn
+
+
+@st.composite
+def _scenarios(draw: st.DrawFn, kind: Kind) -> Scenario:
+    def pick(options: Sequence[T]) -> T:
+        return options[draw(_INDEXES[len(options)])]
+
+    def story(address: Address, value: str) -> list[Event]:
+        """A write, and what then becomes of it."""
+        scope, key = address.scope, address.key
+        write = Write(scope, key, value, source=pick(SOURCES))
+        parent = Address(scope, OTHER_KEY if key == KEY else KEY)
+        stories: list[list[Event]] = [
+            [write],
+            [write],
+            [replace(write, ttl=TTL), Advance(TENANT, 2 * TTL)],
+            [replace(write, ttl=TTL), Advance(TENANT, 2 * TTL)],
+            [write, Forget(scope, key)],
+            [write, Forget(scope, key)],
+            [write, ForgetWhere(TENANT, source=write.source)],
+            [write, ForgetWhere(TENANT, source=write.source)],
+            [write, ForgetScope(scope)],
+            [write, ForgetScope(scope[:-1] or scope)],
+            [replace(write, taints=(TAINT,)), ForgetWhere(TENANT, taint=TAINT)],
+            [
+                Write(parent.scope, parent.key, f"{value}-origin", source=write.source),
+                replace(write, derived_from=(parent,)),
+                ForgetWhere(TENANT, lineage=parent),
+            ],
+        ]
+        return pick(stories)
+
+    own = Address(pick(SCOPES), KEY)
+    elsewhere = [Address(scope, KEY) for scope in SCOPES if scope != own.scope]
+    subjects = [own] * 4 + elsewhere + [Address(own.scope, OTHER_KEY), Address(elsewhere[0].scope, OTHER_KEY)]
+    past = [event for n in range(pick((0, 1, 1, 1, 1, 2, 2, 3, 5))) for event in story(pick(subjects), f"v{n + 1}")]
+    old = pick(SOURCES)
+    scenario = Scenario(
+        kind=kind,
+        recreate=pick(("allow", "allow", "supersede", "supersede", "never")),
+        forgotten=pick(("allow", "refuse")),
+        scope_reach=pick(("exact", "subtree")),
+        past=tuple(past),
+        address=own,
+        spare_scopes=pick(((), SCOPES, SCOPES)),
+        source=pick((old, old, f"{old}-v2", "feed-c")),
+    )
+    races: list[tuple[Event, ...]] = [()]
+    if scenario.recreate != "allow":
+        races.append((Write(own.scope, KEY, "rival", source="rival"), Forget(own.scope, KEY)))
+    if scenario.forgotten == "refuse":
+        races.append((ForgetWhere(TENANT, source=scenario.source),))
+    return replace(scenario, meanwhile=pick(races))
+
+
+_INDEXES = {size: st.sampled_from(range(size)) for size in range(1, 16)}
+
+
+def simpler(scenario: Scenario) -> Iterator[Scenario]:
+    """Scenarios that are one change simpler, the largest changes first."""
+    past = scenario.past
+    if scenario.meanwhile:
+        yield replace(scenario, meanwhile=())
+    for size in (len(past), 3, 2, 1):
+        for start in range(len(past) - size + 1 if 0 < size <= len(past) else 0):
+            yield replace(scenario, past=past[:start] + past[start + size :])
+    for spare in scenario.spare_scopes:
+        yield replace(scenario, spare_scopes=tuple(scope for scope in scenario.spare_scopes if scope != spare))
+    for setting, plain in (("recreate", "allow"), ("forgotten", "allow"), ("scope_reach", "exact")):
+        if getattr(scenario, setting) != plain:
+            yield replace(scenario, **{setting: plain})

@@ -94,8 +94,8 @@ class AnswerMapping:
                 for name, selector in self._selectors.items()
                 if name not in ("next", "more")
             }
-            if self._operation == "tombstone" and not any(fields.values()):
-                fields = {}
+            if fields.get("lineage") == []:
+                del fields["lineage"]  # Not given: an empty one would be a claim, and would make an entry of nothing.
         if "next" in self._selectors:
             fields["next"] = self._next(values, rows=fields.get("items") or fields.get("entries"))
         return self._convert(fields)

@@ -1,7 +1,7 @@
 """One request of an operation: how it is made, and what each answer to it means."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -13,6 +13,7 @@ from .templates import PathText, Selector, Template, Tree, Values, as_text
 
 _REQUEST_LINE = re.compile(r"\s*([A-Za-z]+)\s+(/.*?|\{\{.*?)\s*", re.DOTALL)
 _HEADER_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Rule:
@@ -48,6 +49,12 @@ def _finds(selector: Selector, values: Values) -> bool:
     return any(match is not None for match in selector.matches(values))
 
 
+def check_headers(headers: Mapping[str, object], key: Key) -> None:
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(as_text(value))):
+            raise (key / name).error("a header holds only printable ASCII, with no space at either end or in its name")
+
+
 class HttpTemplate:
     def __init__(self, table: CallTable, key: Key, known: Collection[str], slashes: bool) -> None:
         line = _REQUEST_LINE.fullmatch(table.request or "")
@@ -59,6 +66,9 @@ class HttpTemplate:
         self.path = Template(line[2], key / "request", known)
         if any(mark in literal for literal in self.path.literals for mark in "?#"):
             raise (key / "request").error("a path holds no `?` or `#`. Put parameters in `query`")
+        if any("{" in literal for literal in self.path.literals):
+            raise (key / "request").error("a variable takes two braces, as in {{ key }}")
+        check_headers(table.headers, key / "headers")
         self._slashes = slashes
         self._query = Tree(table.query, key / "query", known)
         self._headers = Tree(table.headers, key / "headers", known)

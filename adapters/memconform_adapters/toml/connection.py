@@ -11,6 +11,7 @@ from memconform_model.answers import Unanswered
 
 from ..errors import SetupError, Unreachable
 from ..targets import Target
+from .calls import check_headers
 from .http_transport import HttpTransport
 from .messages import HttpRequest, Reply, SessionLost, ToolCall
 from .schema import AdapterFile, Key
@@ -42,6 +43,7 @@ class Connection:
         if self.url is not None:
             _check_url(self.url, self._key / "url", ("http", "https"))
         headers = Tree(table.headers, self._key / "headers", values).value(values) | target.headers
+        check_headers(headers, self._key / "headers")
         self.headers: Mapping[str, str] = {name.lower(): as_text(value) for name, value in headers.items()}
 
         tables = (root / "server").each(file.server)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from memconform_model.declaration import REQUIRED_OPERATIONS
+from memconform_model.declaration import REQUIRED_OPERATIONS, Declaration
 from memconform_model.operations import REQUEST_TYPES, Request
 
 from ..errors import Refused
@@ -88,6 +88,22 @@ class OperationMap:
                 Step(call, AnswerMapping(name, table.answer, key / "answer", known | captured, final))
             )
         return captured
+
+    def check_covers(self, declared: Declaration) -> None:
+        """A field that the file drops would look like the store's fault."""
+        sent = {name for step in self.steps["write"] for name in step.call.template.names}
+        needs = {
+            "scope_depth": ("scope", declared.scope_depth > 1),
+            "ttl": ("ttl", declared.ttl is not None),
+            "recreate": ("supersedes", declared.recreate == "supersede"),
+            "provenance.cascade": ("derived_from", declared.marking.cascade),
+        }
+        wanted = [(key, name) for key, (name, needed) in needs.items() if needed]
+        marks = {"source": "source", "taint": "taints"}
+        wanted += [("provenance.predicates", marks[kind]) for kind in declared.predicates if kind in marks]
+        for key, name in wanted:
+            if name not in sent:
+                raise (self._root / "declaration" / key).error(f"declared, but [write] never sends `{name}`")
 
     def refuse_invalid_names(self, operation: Request) -> None:
         if not self._invalid:

@@ -67,6 +67,7 @@ class TomlStore(Store):
         restarts = bool(servers) and all(server.table.persistent or server.table.sidecar for server in servers)
         self._restarts_itself = restarts and "restart" not in file.operations
         self.declaration = _declaration(file, root, target, self._restarts_itself)
+        mapping.check_covers(self.declaration)
         # An option may point the server at somebody's data, which a kill could damage and workers would share.
         ours = self.declaration.disposable or not target.options
         self.can_be_killed = restarts and ours

@@ -1,0 +1,113 @@
+"""Each finding on a shipped server, reproduced with the vendor's API alone. memconform only starts the server."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+
+import httpx2
+import pytest
+
+from memconform_adapters.targets import Target, open_target, shipped_files
+from memconform_adapters.toml import needs_of
+
+pytestmark = pytest.mark.vendor
+
+
+def require(name):
+    if missing := [program.install for program in needs_of(shipped_files()[name]).programs if not program.path]:
+        pytest.skip("; ".join(missing))
+
+
+@contextlib.contextmanager
+def served(name):
+    require(name)
+    with (
+        open_target(Target(name)) as store,
+        httpx2.Client(base_url=store.api.base_url, headers=store.api.headers, trust_env=False) as client,
+    ):
+        yield store, client
+
+
+def holds(store, text):
+    return any(text.encode() in file.read_bytes() for file in store.files()[0].rglob("*") if file.is_file())
+
+
+def chroma_collection(client):
+    collections = "/api/v2/tenants/default_tenant/databases/default_database/collections"
+    return f"{collections}/{client.post(collections, json={'name': 'notes'}).json()['id']}"
+
+
+def test_chroma_counts_an_id_that_was_never_written():
+    with served("chroma-server") as (_, client):
+        assert client.post(f"{chroma_collection(client)}/delete", json={"ids": ["never"]}).json() == {"deleted": 1}
+
+
+def test_chroma_keeps_deleted_text_in_its_files():
+    with served("chroma-server") as (store, client):
+        notes = chroma_collection(client)
+        client.post(f"{notes}/add", json={"ids": ["a"], "documents": ["door code 4711"], "embeddings": [[1, 0]]})
+        client.post(f"{notes}/delete", json={"ids": ["a"]})
+        store.restart("")
+        assert client.post(f"{notes}/get", json={}).json()["ids"] == []
+        assert holds(store, "door code 4711")
+
+
+def test_agent_memory_server_joins_names_with_a_colon():
+    with served("agent-memory-server") as (_, client):
+        client.put("/v1/working-memory/s", json={"namespace": "a:b", "user_id": "c", "context": "private"})
+        other = client.get("/v1/working-memory/s", params={"namespace": "a", "user_id": "b:c"})
+        assert other.json()["context"] == "private"
+
+
+def test_mcp_memory_service_deletes_a_tag_in_every_store():
+    with served("mcp-memory-service") as (_, client):
+        for store in ("ann", "bob"):
+            note = {"store": store, "content": f"of {store}", "tags": ["mail"], "conversation_id": "c"}
+            assert client.post("/api/memories", json=note).json()["success"]
+        client.post("/api/manage/bulk-delete", params={"store": "ann"}, json={"tag": "mail", "store": "ann"})
+        assert client.get("/api/memories", params={"store": "bob"}).json()["memories"] == []
+
+
+def test_mcp_memory_service_keeps_deleted_text_in_its_files():
+    with served("mcp-memory-service") as (store, client):
+        name = client.post("/api/memories", json={"content": "door code 4711"}).json()["content_hash"]
+        assert client.delete(f"/api/memories/{name}").json()["success"]
+        store.restart("")
+        assert holds(store, "door code 4711")
+
+
+def test_server_memory_loses_one_of_two_overlapping_changes(tmp_path):
+    require("server-memory")
+    environment = os.environ | {"MEMORY_FILE_PATH": str(tmp_path / "memory.jsonl")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([shutil.which("mcp-server-memory")], env=environment, **pipes) as server:
+
+        def ask(*requests):
+            for number, (method, params) in enumerate(requests):
+                print(
+                    json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}), file=server.stdin
+                )
+            server.stdin.flush()
+            return [json.loads(server.stdout.readline())["result"] for _ in requests]
+
+        def tool(name, **arguments):
+            return "tools/call", {"name": name, "arguments": arguments}
+
+        def create(name):
+            return tool("create_entities", entities=[{"name": name, "entityType": "note", "observations": ["text"]}])
+
+        ask(
+            (
+                "initialize",
+                {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}},
+            )
+        )
+        survivors = 0
+        for trial in range(50):
+            ask(create(f"x{trial}"))
+            answers = ask(tool("delete_entities", entityNames=[f"x{trial}"]), create(f"y{trial}"))
+            assert not any(answer.get("isError") for answer in answers)
+            survivors += len(ask(tool("open_nodes", names=[f"x{trial}"]))[0]["structuredContent"]["entities"])
+    assert survivors > 0

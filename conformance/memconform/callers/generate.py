@@ -1,5 +1,6 @@
 """Draws scenarios with Hypothesis, and makes failing ones smaller."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -21,10 +22,18 @@ T = TypeVar("T")
 
 
 def draw_scenarios(kind: Kind, count: int, seed: int) -> list[Scenario]:
-    """Draws never depend on what the caller does, so the same seed gives every caller the same scenarios."""
+    """Distinct scenarios. No draw depends on what a caller does, so one that is flaky cannot upset Hypothesis."""
+    distinct: dict[Scenario, None] = {}
+    batches = itertools.count()
+    while (missing := count - len(distinct)) > 0:
+        distinct |= dict.fromkeys(_batch(kind, missing + 20, f"{seed} {kind} {next(batches)}"))
+    return list(distinct)[:count]
+
+
+def _batch(kind: Kind, count: int, seed: str) -> list[Scenario]:
     drawn: list[Scenario] = []
 
-    @hypothesis.seed(f"{seed} {kind}")
+    @hypothesis.seed(seed)
     @hypothesis.settings(
         max_examples=count,
         database=None,

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,8 @@ class PythonStore(Store):
         self._loop = loop or EventLoop()
         self._watchdog = Watchdog(timeout)
         self._second: PythonStore | None = None
+        self._start_child: Callable[[], Store] | None = None
+        self._child: Store | None = None
 
     def perform(self, operation: Request) -> Answer:
         positional, keywords = _arguments(operation)
@@ -112,15 +115,22 @@ class PythonStore(Store):
     def files(self) -> Sequence[Path]:
         return [Path(path) for path in self._set_up("files")] if hasattr(self.adapter, "files") else ()
 
+    def offer_child(self, start: Callable[[], Store]) -> None:
+        self.can_be_killed, self._start_child = True, start
+
+    def killable(self) -> Store:
+        assert self._start_child
+        self._child = self._child or self._start_child()
+        return self._child
+
     def close(self) -> None:
-        try:
+        with ExitStack() as closing:
+            closing.callback(self._loop.close)
+            closing.callback(self._close_adapter)
             if self._second:
-                self._second._close_adapter()
-        finally:
-            try:
-                self._close_adapter()
-            finally:
-                self._loop.close()
+                closing.callback(self._second._close_adapter)
+            if self._child:
+                closing.callback(self._child.close)
 
     def _close_adapter(self) -> None:
         try:

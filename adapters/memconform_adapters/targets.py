@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from importlib.metadata import entry_points, metadata
@@ -10,6 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from .child import ChildStore
 from .errors import SetupError, Unreachable
 from .python_store import EventLoop, PythonStore
 from .store import DEFAULT_TIMEOUT, Store
@@ -71,7 +73,17 @@ def open_factory(factory: Callable[..., Any], target: Target) -> Store:
         raise SetupError(f"{target.name} could not be opened: {type(error).__name__}: {error}") from error
     finally:
         watchdog.close()
-    return adapter if isinstance(adapter, Store) else PythonStore(adapter, target.timeout, loop)
+    if isinstance(adapter, Store):
+        return adapter
+    store = PythonStore(adapter, target.timeout, loop)
+    # A user's own instance is never killed, and a throwaway one would say nothing about it.
+    if getattr(adapter, "survives_kill", False) and store.declaration.disposable:
+        kind = type(adapter)
+        takes_folder = isinstance(factory, type) or "folder" in inspect.signature(factory).parameters
+        if takes_folder or not target.options and "<locals>" not in kind.__qualname__:
+            name = target.name if takes_folder else f"{kind.__module__}:{kind.__qualname__}"
+            store.offer_child(lambda: ChildStore(name, target.options, target.timeout))
+    return store
 
 
 def find_factory(name: str) -> Callable[..., Any]:

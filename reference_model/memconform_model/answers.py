@@ -99,10 +99,11 @@ class Unanswered(_Answer, frozen=True, tag="unanswered"):
     """The outcome is unknown: the call may or may not have happened.
 
     `error`: the store failed or the answer was lost. `malformed`: it answered outside the contract, or the
-    adapter could not map it. `timeout`: no answer in time, so the call may still be running.
+    adapter could not map it. `timeout`: no answer in time, so the call may still be running. `too_long`: the
+    suite gave up on a listing that may be lawful, which is no fault of the store's.
     """
 
-    cause: Literal["error", "malformed", "timeout"]
+    cause: Literal["error", "malformed", "timeout", "too_long"]
     detail: str = ""
 
 

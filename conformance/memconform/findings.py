@@ -1,0 +1,81 @@
+"""Findings and traces: what a run found, as data that every report only renders."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, to_builtins
+from msgspec.structs import replace
+
+from .files import converted, read_json
+from .steps import Step
+
+TRACE_FORMAT = 1
+MAX_TRACE_STEPS = 10_000
+
+
+class Row(Struct, frozen=True, omit_defaults=True):
+    """One line of a finding's timeline. Any of its text may come from the store."""
+
+    step: int
+    operation: str
+    detail: str = ""
+    note: str = ""
+    role: Literal["", "made", "broke"] = ""
+    #: For calls that overlapped: the thread, and the span in milliseconds from the first start.
+    branch: int = 0
+    span: tuple[float, float] | None = None
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    """What `memconform replay` runs. The steps of a `check` trace are `Step`s; other kinds have their own."""
+
+    format: int = TRACE_FORMAT
+    kind: Literal["check", "fuzz", "caller"] = "check"
+    id: str = ""
+    clause: str = ""
+    #: What the last step showed, by its name in `Symptom`, so that another fault is not taken for this one.
+    symptom: str = ""
+    #: How often to try before saying that it no longer fails. More than 1 where timing decides.
+    attempts: Annotated[int, Meta(ge=1, le=1_000)] = 1
+    steps: Annotated[tuple[Any, ...], Meta(max_length=MAX_TRACE_STEPS)]
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    #: The clause, the operation that made the obligation, the one that broke it, and the hooks that the trace needs.
+    id: str
+    clause: str
+    headline: str
+    expected: str = ""
+    seen: str = ""
+    timeline: tuple[Row, ...] = ()
+    reproduced: int = 0
+    trials: int = 0
+    hint: str = ""
+    calls_to_find: int = 0
+    calls_to_shrink: int = 0
+    #: It is in the baseline, so it does not fail the run.
+    known: bool = False
+    # What a trace is made from.
+    kind: Literal["check", "fuzz", "caller"] = "check"
+    steps: tuple[Any, ...] = ()
+    symptom: str = ""
+    attempts: int = 1
+    # Set when the report is made.
+    rules_out: tuple[str, ...] = ()
+    trace: str = ""
+    replay: str = ""
+
+    def as_trace(self) -> Trace:
+        fields = {name: getattr(self, name) for name in Trace.__struct_fields__ if name != "format"}
+        return Trace(**fields)
+
+
+def read_trace(path: Path) -> Trace:
+    return with_typed_steps(converted(read_json(path, "trace", TRACE_FORMAT), Trace, "trace", path), "trace", path)
+
+
+def with_typed_steps(trace: Trace, what: str, path: Path) -> Trace:
+    """Check the steps of a trace that was read from a file."""
+    if trace.kind != "check":
+        return trace
+    return replace(trace, steps=converted(to_builtins(trace.steps), tuple[Step, ...], what, path))

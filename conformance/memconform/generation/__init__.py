@@ -1,0 +1,1 @@
+"""Decides what to try. Nothing here sees an answer."""

@@ -1,0 +1,65 @@
+"""What a search has found so far: whether a violation is worth the calls to investigate, and what to steer around."""
+
+from collections import Counter
+from random import Random
+
+from memconform_model.blame import name_cause
+
+from .findings import Finding
+from .investigation import depends_on_timing, is_real
+from .running.trial import Witness
+from .steps import ingredients
+
+# Without these nothing can be tested.
+_ESSENTIAL = frozenset({"write", "read"})
+
+Signature = tuple[str, ...]
+
+
+def signature(witness: Witness) -> Signature:
+    violation = witness.violation
+    if depends_on_timing(witness.steps) and is_real(witness):
+        return ("timing",)
+    made = violation.made.operation if violation.made else ""
+    cause = name_cause(violation, witness.history.exchanges).clause
+    return (violation.symptom.name, cause, made, violation.broke.operation, "foreign" * violation.foreign)
+
+
+class Known:
+    def __init__(self) -> None:
+        self.findings: dict[str, Finding] = {}
+        #: For each kind of violation that was investigated, what its shrunk traces needed.
+        self._explained: dict[Signature, set[frozenset[str]]] = {}
+        self._sightings: Counter[Signature] = Counter()
+        self._dismissals: Counter[Signature] = Counter()
+
+    def add(self, finding: Finding, seen_as: Signature | None = None) -> bool:
+        """Whether the finding is new."""
+        if seen_as:
+            self._explained.setdefault(seen_as, set()).add(ingredients(finding.steps))
+        earlier = self.findings.setdefault(finding.id, finding)
+        return earlier is finding
+
+    def dismiss(self, seen_as: Signature) -> None:
+        self._dismissals[seen_as] += 1
+
+    def is_worth_investigating(self, witness: Witness, seen_as: Signature, thrifty: bool) -> bool:
+        """A violation that looks like a known one may still be another fault, so one now and then is looked into."""
+        self._sightings[seen_as] += 1
+        sightings, present = self._sightings[seen_as], ingredients(witness.steps)
+        if any(needed <= present for needed in self._explained.get(seen_as, ())):
+            return not thrifty and is_real(witness) and sightings in (3, 9, 27, 81)
+        return sightings >= 1.5 ** self._dismissals[seen_as]
+
+    def to_avoid(self, random: Random) -> frozenset[str]:
+        """An ingredient of some known faults, so that they do not end the example before another can show."""
+        avoid: set[str] = set()
+        if random.random() < 0.3:
+            return frozenset()
+        for seen_as, needs in self._explained.items():
+            # A fault that is seldom met costs little, and steering around it would hide its neighbours.
+            if random.random() < min(0.6, self._sightings[seen_as] / 25):
+                for needed in sorted(needs, key=sorted):
+                    if (options := sorted(needed - _ESSENTIAL)) and avoid.isdisjoint(needed):
+                        avoid.add(random.choice(options))
+        return frozenset(avoid)

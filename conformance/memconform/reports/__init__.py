@@ -1,0 +1,1 @@
+"""Renders a report. What it says is decided elsewhere."""

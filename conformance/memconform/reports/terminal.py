@@ -1,0 +1,99 @@
+"""Progress and the summary on a terminal, or as plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from ..findings import Finding
+from ..report import Report
+from ..search import Listener
+from .text import finding_text, one_line, printable
+
+_STYLES = {"pass": "green", "fail": "bold red", "not_exercised": "yellow", "inconclusive": "bold yellow"}
+_LOG_INTERVAL = 10.0
+
+
+class _Log(Listener):
+    def __init__(self, verbose: bool) -> None:
+        self._last = time.monotonic()
+        if verbose:
+            self.on_traffic = self._say
+
+    def _say(self, text: str) -> None:
+        print(printable(text), file=sys.stderr, flush=True)
+
+    def progress(self, fraction: float, calls: int, findings: int) -> None:
+        if time.monotonic() - self._last > _LOG_INTERVAL:
+            self._last = time.monotonic()
+            self._say(f"{fraction:.0%}: {calls:,} calls, {findings} findings")
+
+    def finding(self, finding: Finding) -> None:
+        self._say(f"found {finding.id}")
+
+
+class _Bar(Listener):
+    def __init__(self, bar: Progress) -> None:
+        self._bar, self._task = bar, bar.add_task("starting", total=1.0)
+
+    def progress(self, fraction: float, calls: int, findings: int) -> None:
+        self._bar.update(self._task, completed=fraction, description=f"{calls:,} calls, {findings} findings")
+
+
+@contextmanager
+def showing_progress(verbose: bool = False) -> Iterator[Listener]:
+    console = Console(stderr=True)
+    if verbose or not sys.stderr.isatty():
+        yield _Log(verbose)
+        return
+    with Progress(
+        BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"), console=console, transient=True
+    ) as bar:
+        yield _Bar(bar)
+
+
+def print_finding(finding: Finding) -> None:
+    first, _, rest = finding_text(finding).partition("\n")
+    _print(Text(first, "yellow" if finding.known else "bold red"))
+    _print(Text(rest + "\n"))
+
+
+def print_report(report: Report) -> None:
+    declared = report.declaration
+    name = f"{declared.name} {declared.version}".strip() if declared else ""
+    _print(
+        Text(
+            one_line(f"{name or report.target}: {report.calls:,} calls in {report.seconds:.1f} s, seed {report.seed}"),
+            "bold",
+        )
+    )
+    if report.calls and report.exit_status != 2:
+        _print(Text())
+        for clause in report.clauses:
+            detail = clause.reason or (f"{clause.exercised:>7,} times" if clause.exercised else "")
+            style = _STYLES.get(clause.status, "dim")
+            _print(
+                Text.assemble(f"  {clause.id:<29}", (f"{clause.status.replace('_', ' '):<16}", style), (detail, "dim"))
+            )
+        _print(Text())
+        for finding in report.findings:
+            print_finding(finding)
+        for finding in report.unconfirmed:
+            _print(Text(one_line(f"Seen once: {finding.clause}: expected {finding.expected}, got {finding.seen}")))
+        for entry in report.stale:
+            _print(Text(one_line(f"Stale baseline entry, which no longer fails: {entry}"), "yellow"))
+        for profile in report.profiles:
+            reason = f" ({profile.reason})" if profile.reason else ""
+            _print(Text(f"Profile {profile.name}: {profile.status.replace('_', ' ')}{reason}"))
+        for note in report.notes:
+            _print(Text(one_line(note)))
+    word = "NO VERDICT" if report.verdict == "inconclusive" else report.verdict.upper()
+    _print(Text.assemble("\n", (word, _STYLES[report.verdict]), f": {printable(report.summary)}"))
+
+
+def _print(text: Text) -> None:
+    Console(soft_wrap=True).print(text)

@@ -1,0 +1,49 @@
+"""A finding as plain text, for the terminal and for any report that quotes it."""
+
+from memconform_model.clauses import ADVISORY
+
+from ..findings import Finding, Row
+
+_MAX_DETAIL_WIDTH = 48
+_BAR_WIDTH = 16
+
+
+def printable(text: str) -> str:
+    """Escapes whatever a terminal could act on. New lines stay."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def label(finding: Finding) -> str:
+    return "KNOWN" if finding.known else "ADVISORY" if finding.clause in ADVISORY else "FAIL"
+
+
+def finding_text(finding: Finding) -> str:
+    lines = [f"{label(finding)} {finding.clause}: {finding.headline}", ""]
+    lines += timeline_lines(finding.timeline) or [f"  Expected {finding.expected}, got {finding.seen}."]
+    facts = [f"Reproduced {finding.reproduced} of {finding.trials} times."] if finding.trials else []
+    facts += [f"Rules out: {', '.join(finding.rules_out)}."] if finding.rules_out else []
+    closing = [f"  {line}" for line in (" ".join(facts), finding.hint, finding.replay) if line]
+    return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()
+
+
+def timeline_lines(rows: tuple[Row, ...]) -> list[str]:
+    longest = max((row.span[1] for row in rows if row.span), default=0.0) or 1.0
+    details = [f"{_bar(row, longest)}{row.detail}" for row in rows]
+    operation_width = max((len(row.operation) for row in rows), default=0)
+    detail_width = min(_MAX_DETAIL_WIDTH, max(map(len, details), default=0))
+    return [
+        f"{row.step:>3}{chr(96 + row.branch) if row.branch else ' '} {row.operation:<{operation_width}}  "
+        f"{detail:<{detail_width}}   {row.note}".rstrip()
+        for row, detail in zip(rows, details, strict=True)
+    ]
+
+
+def _bar(row: Row, longest: float) -> str:
+    if not row.span:
+        return ""
+    start, end = (min(_BAR_WIDTH - 1, int(moment / longest * _BAR_WIDTH)) for moment in row.span)
+    return f"|{' ' * start}{'=' * (end - start + 1)}{' ' * (_BAR_WIDTH - 1 - end)}| "

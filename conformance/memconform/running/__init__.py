@@ -1,0 +1,1 @@
+"""Turns steps into calls, sends them and has them judged."""

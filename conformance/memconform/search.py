@@ -1,0 +1,296 @@
+"""One search of one store: plays examples until the budget is spent, and investigates what they show."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
+
+from msgspec.structs import replace
+
+from memconform_adapters import SetupError, Unreachable
+from memconform_adapters.store import Store
+from memconform_model.clauses import ADVISORY, CLAUSES
+from memconform_model.forgetting import UNCOUNTED
+from memconform_model.history import History
+from memconform_model.profiles import inapplicable
+
+from .budget import Budget
+from .explaining import explain
+from .findings import Finding, Trace
+from .generation.dealer import Dealer, Theme, wait_for_expiry
+from .generation.plan import Plan
+from .investigation import Investigation, depends_on_timing, is_real, replay
+from .known import Known, signature
+from .machine import run_examples
+from .outcome import Outcome
+from .running.line import BudgetSpent, Line
+from .running.trial import Trial, Witness
+from .settings import Settings
+from .smoke import MAPPING_HINT, require_mapping, smoke_steps
+from .steps import Step, step_ingredients
+
+_BATCH = 25
+_MAX_TIMEOUTS = 8
+# Above this, waiting for changes to show before every closing sweep would take most of a run.
+_SHORT_SETTLE = 0.1
+
+
+class Listener:
+    """Told what happens during a search. Override what you need."""
+
+    on_traffic: Callable[[str], None] | None = None
+
+    def progress(self, fraction: float, calls: int, findings: int) -> None:
+        pass
+
+    def finding(self, finding: Finding) -> None:
+        pass
+
+    def history(self, history: History) -> None:
+        """The evidence of one example."""
+
+
+def search(
+    store: Store,
+    settings: Settings,
+    listener: Listener | None = None,
+    baseline: Sequence[Trace] = (),
+    saved: Sequence[Trace] = (),
+) -> Outcome:
+    """Replays `baseline` and `saved` first. Raises nothing: whatever ends the search early is in the outcome."""
+    return _Search(store, settings, listener or Listener()).run(baseline, saved)
+
+
+class _Search:
+    def __init__(self, store: Store, settings: Settings, listener: Listener) -> None:
+        self.settings, self.listener = settings, listener
+        self.line = line = Line(store, settings, listener.on_traffic)
+        self.budget = Budget(line, lambda: not self.unexercised())
+        self.dealer = Dealer(line.declared, line.offers, settings)
+        self.known = Known()
+        self.exercised: Counter[str] = Counter()
+        self.examples = 0
+        self.stopping = False
+        self.error: BaseException | None = None
+        self._inapplicable = inapplicable(line.declared, line.offers)
+        self._unconfirmed: dict[tuple[str, ...], Finding] = {}
+        self._stale: list[str] = []
+
+    def run(self, baseline: Sequence[Trace], saved: Sequence[Trace]) -> Outcome:
+        started = time.monotonic()
+        with self.catching():
+            self.line.before_call = self._check_budget
+            self._recall(baseline, saved)
+            self._smoke()
+            while not self.done:
+                run_examples(self._begin, Random(f"{self.settings.seed}/{self.examples}").getrandbits(64), _BATCH)
+        return self._outcome(time.monotonic() - started)
+
+    @property
+    def done(self) -> bool:
+        return self.stopping or self.error is not None or self.budget.spent
+
+    def unexercised(self) -> list[str]:
+        untestable = {"absence.required", "forget.counts" if self.exercised[UNCOUNTED] else "", *self._inapplicable}
+        return [clause for clause in CLAUSES if not self.exercised[clause] and clause not in untestable]
+
+    @contextlib.contextmanager
+    def catching(self) -> Iterator[None]:
+        """Hypothesis would take an exception for a failure, and run the example again."""
+        try:
+            yield
+        except BudgetSpent:
+            self.stopping = True
+        except (KeyboardInterrupt, SetupError, Unreachable) as error:
+            self.error = self.error or error
+
+    def _check_budget(self) -> None:
+        if self.budget.spent:
+            raise BudgetSpent
+
+    @contextlib.contextmanager
+    def _on_top_of_budget(self) -> Iterator[None]:
+        calls, started = self.line.calls, time.monotonic()
+        self.line.before_call = lambda: None
+        try:
+            yield
+        finally:
+            self.line.before_call = self._check_budget
+            self.budget.calls_on_top += self.line.calls - calls
+            self.budget.seconds_on_top += time.monotonic() - started
+
+    def _recall(self, baseline: Sequence[Trace], saved: Sequence[Trace]) -> None:
+        with self._on_top_of_budget():
+            for trace, known in (*((each, True) for each in baseline), *((each, False) for each in saved)):
+                if trace.kind != "check" or not trace.steps or trace.id in self.known.findings:
+                    continue
+                finding, trial = replay(self.line, trace)
+                if finding:
+                    seen_as = signature(trial.witnesses[-1])
+                    self._record(replace(finding, id=trace.id, known=known), seen_as)
+                elif known:
+                    self._stale.append(trace.id)
+
+    def _smoke(self) -> None:
+        trial = Trial(self.line, patient=self.line.declared.settle <= _SHORT_SETTLE)
+        try:
+            with self.catching():
+                trial.run(self._allowed(smoke_steps(self.line.declared)))
+            with self._on_top_of_budget():
+                for witness in trial.witnesses[:2]:
+                    require_mapping(self.line, witness)
+        finally:
+            trial.clean_up()
+        self.conclude(trial, MAPPING_HINT if self.line.store.mapped else "")
+
+    def _allowed(self, steps: Iterable[Step]) -> Iterator[Step]:
+        return (step for step in steps if self.settings.without.isdisjoint(step_ingredients(step)))
+
+    def _begin(self, entropy: bytes) -> "_Example":
+        self.examples += 1
+        random = Random(f"{self.settings.seed}/{self.examples}/{entropy.hex()}")
+        avoid = self.settings.without | self.known.to_avoid(random) | self._too_costly()
+        theme = self.dealer.deal(avoid, self.budget.calls_left, self.unexercised())
+        if theme.name == "residue":
+            avoid -= {"restart", "maintain"} - self.settings.without
+        return _Example(self, theme, Plan(self.line.declared, self.line.offers, random, avoid))
+
+    def _too_costly(self) -> set[str]:
+        """Operations that have had more than their share: a restart can take seconds, and a shared log many pages."""
+        line = self.line
+        costly = {kind for kind in ("log", "list") if line.calls_by_kind[kind] > 100 + line.calls / 5}
+        total = sum(line.seconds_by_kind.values())
+        for kind in ("restart", "maintain", "crash", "scan"):
+            seconds, calls = line.seconds_by_kind.get(kind, 0.0), line.calls_by_kind[kind]
+            if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
+                costly.add(kind)
+        return costly
+
+    def conclude(self, trial: Trial, hint: str = "") -> None:
+        self.exercised += trial.exercised
+        calls_to_find, history = self.budget.calls - _calls_in(trial.history), trial.history
+        for witness in trial.witnesses:
+            if self.error or self.stopping and self._has_new_failure():
+                break
+            if not self._investigate(witness, calls_to_find + _calls_in(witness.history), hint) and is_real(witness):
+                # Lag within `settle` explained it, and from there on the history shows nothing.
+                history = replace(history, exchanges=history.exchanges[: witness.violation.broke.index])
+        self.listener.history(history)
+        self.listener.progress(self.budget.fraction, self.line.calls, len(self.known.findings))
+        if self.line.timeouts > _MAX_TIMEOUTS + self.line.calls / 200:
+            raise Unreachable(f"{self.line.timeouts} calls timed out")
+
+    def _has_new_failure(self) -> bool:
+        failures = (each for each in self.known.findings.values() if not each.known and each.clause not in ADVISORY)
+        return self.settings.fail_fast and any(failures)
+
+    def _investigate(self, witness: Witness, calls_to_find: int, hint: str) -> bool:
+        """False if lawful lag explains the violation."""
+        seen_as, declared = signature(witness), self.line.declared
+        thrifty = self.budget.calls_on_top > max(self.budget.calls, 2_000)
+        if not self.known.is_worth_investigating(witness, seen_as, thrifty):
+            return not declared.settle
+        with self._on_top_of_budget():
+            try:
+                finding = Investigation(self.line, witness).finding()
+            except (KeyboardInterrupt, Unreachable):
+                self._leave_unconfirmed(witness, seen_as)
+                raise
+        if finding:
+            self._unconfirmed.pop(seen_as, None)
+            hint = hint if len(finding.steps) <= 3 else ""
+            self._record(replace(finding, calls_to_find=max(1, calls_to_find), hint=hint), seen_as)
+            return True
+        self.known.dismiss(seen_as)
+        if not declared.settle:
+            self._leave_unconfirmed(witness, seen_as)
+        return not declared.settle
+
+    def _leave_unconfirmed(self, witness: Witness, seen_as: tuple[str, ...]) -> None:
+        if not is_real(witness):
+            return
+        finding = explain(witness)
+        # Two independent sightings of a race confirm each other, even if no replay hits the same timing.
+        if seen_as in self._unconfirmed and depends_on_timing(witness.steps) and not self.error:
+            del self._unconfirmed[seen_as]
+            self._record(replace(finding, attempts=500, calls_to_find=self.budget.calls), seen_as)
+        else:
+            self._unconfirmed[seen_as] = finding
+
+    def _record(self, finding: Finding, seen_as: tuple[str, ...]) -> None:
+        if finding.id in self._stale:
+            self._stale.remove(finding.id)
+            finding = replace(finding, known=True)
+        if self.known.add(finding, seen_as):
+            self.listener.finding(finding)
+        self.stopping |= self._has_new_failure()
+
+    def _outcome(self, seconds: float) -> Outcome:
+        line, error, notes = self.line, self.error, []
+        if (wait := wait_for_expiry(line.declared)) > self.settings.max_wait:
+            notes.append(
+                f"Seeing a record expire takes {wait:,.0f} s on this store, more than --max-wait "
+                f"({self.settings.max_wait:g} s). Raise that, or give the store `advance`."
+            )
+        failed = {finding.clause for finding in self.known.findings.values()}
+        stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else line.without_secrets(str(error or ""))
+        return Outcome(
+            declaration=line.declared,
+            inapplicable=self._inapplicable,
+            exercised=dict(self.exercised),
+            findings=tuple(self.known.findings.values()),
+            unconfirmed=tuple(each for each in self._unconfirmed.values() if each.clause not in failed),
+            stale=tuple(self._stale),
+            calls=line.calls,
+            search_calls=self.budget.calls,
+            seconds=round(seconds, 2),
+            notes=tuple(notes),
+            stopped=stopped,
+            setup_error=isinstance(error, SetupError),
+        )
+
+
+def _calls_in(history: History) -> int:
+    return sum(exchange.pages for exchange in history.exchanges)
+
+
+class _Example:
+    def __init__(self, search: _Search, theme: Theme, plan: Plan) -> None:
+        self._search, self._theme, self._plan = search, theme, plan
+        self._scenes = self._planned = 0
+        self._trial: Trial | None = None
+        if not search.done:
+            with search.catching():
+                self._trial = Trial(search.line, killable=theme.name == "crash")
+
+    def play_scene(self, entropy: bytes) -> None:
+        if self._trial and self._scenes < self._theme.scenes:
+            self._scenes += 1
+            self._plan.random.seed(self._plan.random.getrandbits(64) ^ int.from_bytes(entropy))
+            self._theme.scene(self._plan)
+            self._play(self._trial)
+
+    def finish(self) -> None:
+        search, trial = self._search, self._trial
+        if not trial:
+            return
+        if self._theme.name not in ("race", "crash", "residue"):
+            settle = search.line.declared.settle
+            if settle and not search.done and self._plan.chance(_SHORT_SETTLE / settle):
+                with search.catching():
+                    trial.settle()
+            self._plan.sweep()
+            self._play(trial)
+        search.dealer.charge(self._theme, self._planned)
+        with search.catching():
+            trial.clean_up()
+        with search.catching():
+            search.conclude(trial)
+
+    def _play(self, trial: Trial) -> None:
+        steps = self._plan.take()
+        self._planned += sum(step.count + sum(map(len, step.branches)) for step in steps)
+        if not self._search.done:
+            with self._search.catching():
+                trial.run(steps)

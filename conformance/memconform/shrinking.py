@@ -1,0 +1,204 @@
+"""Makes a failing trace as small and as ordinary as it can be, in few calls.
+
+Ordinary matters as much as small. If a fault shows through a plain forget too, the trace ends up with that, so one
+fault has one identity however the search met it, and a baseline entry for it holds on every seed.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from memconform_model.operations import FORGETS, OBSERVATIONS, Address
+
+from .running.trial import Witness
+from .steps import RUN, Step, flattened, is_odd, members, names_of
+
+Steps = tuple[Step, ...]
+#: Runs steps, and gives a witness of the same fault, if any. The flag lets another operation make the obligation.
+Attempt = Callable[[Steps, bool], Witness | None]
+
+_OPTIONAL: dict[str, Any] = {"ttl": None, "source": None, "taints": (), "derived_from": (), "handle": 0}
+
+
+class Shrinker:
+    def __init__(self, witness: Witness, attempt: Attempt) -> None:
+        self.best = witness
+        self._attempt = attempt
+        self._tried: set[Steps] = {witness.steps}
+
+    @property
+    def _steps(self) -> Steps:
+        return self.best.steps
+
+    def shrink(self) -> None:
+        self._first_of(self._guesses)
+        self._lower_counts(coarse=True)
+        self._drop_steps()
+        before = None
+        while before != self._steps:
+            before = self._steps
+            self._while_possible(self._plainer_operations, loosely=True)
+            self._while_possible(self._plainer_fields)
+            if before != self._steps:
+                self._drop_steps()
+        self._lower_counts(coarse=False)
+
+    def _try(self, steps: Iterable[Step], loosely: bool = False) -> bool:
+        candidate = tuple(steps)
+        if not candidate or candidate in self._tried:
+            return False
+        self._tried.add(candidate)
+        witness = self._attempt(candidate, loosely)
+        # The read that names a cause can be added to a trace, so a shorter candidate may not give a shorter witness.
+        if (
+            witness is None
+            or witness.steps == self._steps
+            or len(witness.steps) > max(len(candidate), len(self._steps))
+        ):
+            return False
+        self.best = witness
+        return True
+
+    def _first_of(self, candidates: Callable[[], Iterator[Sequence[Step]]], loosely: bool = False) -> bool:
+        return any(self._try(candidate, loosely) for candidate in candidates())
+
+    def _while_possible(self, candidates: Callable[[], Iterator[Sequence[Step]]], loosely: bool = False) -> None:
+        while self._first_of(candidates, loosely):
+            pass
+
+    def _guesses(self) -> Iterator[Sequence[Step]]:
+        """Most faults need only the steps that touch the addresses concerned."""
+        *earlier, last = self._steps
+        made = self.best.violation.made
+        maker = self._steps[self.best.origins[made.index]] if made else last
+        concerned = {last.address, maker.address}
+
+        def keeping(wanted: Callable[[Step], bool]) -> list[Step]:
+            return [*(step for step in earlier if step is maker or wanted(step)), last]
+
+        yield keeping(lambda step: step.op == "write" and step.address in concerned)
+        yield keeping(lambda step: step.op not in OBSERVATIONS and (step.key is None or step.address in concerned))
+        yield keeping(lambda step: step.op not in OBSERVATIONS)
+        yield keeping(lambda step: step.key is None or step.address in concerned)
+
+    def _drop_steps(self) -> None:
+        size = max(1, len(self._steps) // 3)
+        while True:
+            end = len(self._steps) - 1
+            while end > 0:
+                start = max(0, end - size)
+                self._try(self._steps[:start] + self._steps[end:])
+                end = min(start, len(self._steps) - 1)
+            if size == 1:
+                return
+            size //= 2
+
+    def _lower_counts(self, coarse: bool) -> None:
+        """Each attempt costs the whole count, so a large one is found only to within a few percent."""
+        for size in sorted({step.count for step in self._steps} - {1}, reverse=True):
+            passes, fails = 0, size
+            for guess in (1, 2, 12) if coarse else ():
+                if guess < fails and self._try(_recounted(self._steps, fails, guess)):
+                    fails = guess
+            while not coarse and fails - passes > max(1, fails // 16 if fails > 150 else 0):
+                guess = (passes + fails) // 2
+                if self._try(_recounted(self._steps, fails, guess)):
+                    fails = guess
+                else:
+                    passes = guess
+        if not coarse and any(1 < step.count <= 2 for step in self._steps):
+            unrolled = [call for step in self._steps for call in (members(step) if step.count <= 2 else [step])]
+            if self._try(unrolled):
+                self._drop_steps()
+
+    def _plainer_operations(self) -> Iterator[Sequence[Step]]:
+        steps = self._steps
+        written = list(dict.fromkeys(step.address for step in reversed(steps) if step.op == "write"))
+        concerned = list(dict.fromkeys([*([steps[-1].address] if steps[-1].key else []), *written]))[:3]
+        for place, step in enumerate(steps):
+            for plainer in _plainer(step, concerned):
+                yield (*steps[:place], *plainer, *steps[place + 1 :])
+
+    def _plainer_fields(self) -> Iterator[Sequence[Step]]:
+        steps = self._steps
+        yield [replace(step, **_OPTIONAL) if step.op == "write" else replace(step, handle=0) for step in steps]
+        yield _mapped(steps, lambda step: replace(step, handle=0))
+        for place, step in enumerate(steps):
+            for plainer in _with_fewer_fields(step):
+                yield (*steps[:place], plainer, *steps[place + 1 :])
+        yield _with_addresses(steps, lambda address: Address(address.scope[:1], address.key))
+        tenant = steps[-1].scope[:1]
+        yield _with_addresses(steps, lambda address: Address((*tenant, *address.scope[1:]), address.key))
+        odd = dict.fromkeys(name for step in flattened(steps) for name in names_of(step) if is_odd(name))
+        for number, name in enumerate(odd):
+            yield _renamed(steps, name, f"{RUN}name-{len(odd)}{number}")
+        values = [step.value for step in steps if step.op in ("write", "update")]
+        if len(set(values)) < len(values):
+            place = max(at for at, step in enumerate(steps) if step.op == "write" or step.op == "update")
+            yield (*steps[:place], replace(steps[place], value=800_000 + place), *steps[place + 1 :])
+
+
+def _plainer(step: Step, concerned: Sequence[Address]) -> Iterator[Sequence[Step]]:
+    if step.op in FORGETS - {"forget"}:
+        yield from ([Step("forget", each.scope, each.key, handle=step.handle)] for each in concerned)
+    if step.op in OBSERVATIONS - {"read"}:
+        yield from ([Step("read", each.scope, each.key, handle=step.handle)] for each in concerned[:1])
+    if step.op == "search":
+        yield [Step("list", step.scope, handle=step.handle)]
+    if step.op == "update":
+        yield [replace(step, op="write")]
+    if step.op == "crash":
+        during = [call for branch in step.branches for call in branch]
+        yield during
+        yield [*during, Step("restart", step.scope)]
+        yield from [[*during, Step("crash", step.scope)]] if during else ()
+    if step.op == "race":
+        for place, branch in enumerate(step.branches):
+            for at in range(len(branch)):
+                shorter = branch[:at] + branch[at + 1 :]
+                branches = tuple(filter(None, (*step.branches[:place], shorter, *step.branches[place + 1 :])))
+                yield from [[replace(step, branches=branches)]] if len(branches) > 1 else ()
+
+
+def _with_fewer_fields(step: Step) -> Iterator[Step]:
+    if step.op == "write":
+        yield from (replace(step, **{field: empty}) for field, empty in _OPTIONAL.items() if getattr(step, field))
+        for field in ("taints", "derived_from"):
+            several = getattr(step, field)
+            if len(several) > 1:
+                yield from (replace(step, **{field: several[:at] + several[at + 1 :]}) for at in range(len(several)))
+        if step.supersedes:
+            yield replace(step, supersedes=None, justified=False)
+    if step.spread == "chain-across-scopes":
+        yield replace(step, spread="chain")
+
+
+def _recounted(steps: Steps, old: int, new: int) -> list[Step]:
+    return [replace(step, count=new) if step.count == old else step for step in steps]
+
+
+def _mapped(steps: Iterable[Step], change: Callable[[Step], Step]) -> Steps:
+    return tuple(
+        replace(change(step), branches=tuple(_mapped(each, change) for each in step.branches)) for step in steps
+    )
+
+
+def _with_addresses(steps: Steps, move: Callable[[Address], Address]) -> Steps:
+    def moved(step: Step) -> Step:
+        return replace(step, scope=move(step.address).scope, derived_from=tuple(map(move, step.derived_from)))
+
+    return _mapped(steps, moved)
+
+
+def _renamed(steps: Steps, old: str, new: str) -> Steps:
+    def name(each: str) -> str:
+        return new if each == old else each
+
+    def renamed(step: Step) -> Step:
+        parents = tuple(Address(tuple(map(name, each.scope)), name(each.key)) for each in step.derived_from)
+        marks = {"source": step.source and name(step.source), "taints": tuple(map(name, step.taints))}
+        key = step.key and name(step.key)
+        return replace(step, scope=tuple(map(name, step.scope)), key=key, derived_from=parents, **marks)
+
+    return _mapped(steps, renamed)

@@ -1,0 +1,103 @@
+"""Names the cause of a violation from a minimal history.
+
+A read that misses a record looks the same whether a forget, a write or the clock took it. In a history from which
+no step can be dropped, the steps that are left say which.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from .answers import Reading
+from .history import Exchange
+from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Write
+from .ruling import Symptom, Violation
+
+# More writes than this before a record goes is eviction by volume, not one write landing on another's address.
+_FEW_WRITES = 4
+_ABOUT_A_TOMBSTONE = frozenset({Symptom.WRONG_ABSENCE, Symptom.WRONG_DETAILS, Symptom.WRONG_INDEX})
+_NOT_ABOUT_A_VALUE = _ABOUT_A_TOMBSTONE | {
+    Symptom.ACCEPTED,
+    Symptom.REFUSED,
+    Symptom.MISCOUNTED,
+    Symptom.WRONG_LOG,
+    Symptom.WRONG_CLOCK,
+}
+
+
+def name_cause(violation: Violation, exchanges: Sequence[Exchange]) -> Violation:
+    upto = exchanges[: violation.broke.index + 1]
+    # Reading the clock is the suite's own bookkeeping, not a step.
+    between = [
+        exchange
+        for exchange in upto[violation.made.index + 1 if violation.made else 0 : -1]
+        if not (isinstance(exchange.operation, Advance) and exchange.operation.seconds == 0 or exchange.unsettled)
+    ]
+    return replace(violation, clause=_clause(violation, upto, between) or violation.clause)
+
+
+def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Exchange]) -> str | None:
+    symptom, last = violation.symptom, upto[-1].operation
+    kinds = {exchange.operation.name for exchange in between}
+    if symptom in (Symptom.RESIDUE, Symptom.UNANSWERED):
+        return None
+    if any(exchange.operation.name == "kill" for exchange in upto):
+        return "crash.durable"
+    if any(exchange.race for exchange in upto):
+        return "race.linearizable"
+    if symptom is Symptom.LOST:
+        return _why_lost(upto, between, kinds)
+    if symptom is Symptom.RESURRECTED and last.name == "read":
+        return _why_still_there(violation, upto, kinds)
+    if symptom is Symptom.LEAKED and last.name == "read" and _was_written_before(violation, upto):
+        return "scope.no-interference"
+    if symptom is Symptom.OVERDUE and _changes_elsewhere(upto, between):
+        return "scope.no-interference"
+    others = (exchange.operation for exchange in upto if exchange.operation.tenant != last.tenant)
+    if symptom in _NOT_ABOUT_A_VALUE and any(other.name in CHANGES or _moves_clock(other) for other in others):
+        return "scope.tenant-blind"
+    if symptom in _ABOUT_A_TOMBSTONE and violation.grave and violation.grave != "swept":
+        if kinds & (HOOKS | FORGETS):
+            return "absence.tombstone-lasts"
+        if 0 < _changes_elsewhere(upto, between) <= _FEW_WRITES:
+            return "scope.no-interference"
+    return None
+
+
+def _why_lost(upto: Sequence[Exchange], between: Sequence[Exchange], kinds: set[str]) -> str | None:
+    if kinds & FORGETS:
+        return "forget.exact"
+    answer = upto[-1].answer
+    if 0 < _changes_elsewhere(upto, between) <= _FEW_WRITES and not kinds & {"restart", "maintain"}:
+        return "scope.no-interference"
+    any_ttl = any(isinstance(each.operation, Write) and each.operation.ttl for each in upto)
+    return "expiry.not-early" if any_ttl or isinstance(answer, Reading) and answer.state == "expired" else None
+
+
+def _why_still_there(violation: Violation, upto: Sequence[Exchange], kinds: set[str]) -> str | None:
+    """A value that a predicate never reached was missed; one that needed more steps to show came back."""
+    if violation.grave == "swept":
+        return "provenance.no-reentry"
+    cached = any(exchange.operation.name in ("read", "list", "search") for exchange in upto[:-1])
+    if cached or kinds - {"read"}:
+        return None
+    return {"marked": "provenance.covers", "derived": "provenance.cascades"}.get(violation.grave or "")
+
+
+def _was_written_before(violation: Violation, upto: Sequence[Exchange]) -> bool:
+    last = upto[-1].operation
+    assert isinstance(last, OnAddress)
+    earlier = (exchange.operation for exchange in upto[: violation.made.index if violation.made else 0])
+    return any(isinstance(operation, Write) and operation.address == last.address for operation in earlier)
+
+
+def _changes_elsewhere(upto: Sequence[Exchange], between: Sequence[Exchange]) -> int:
+    last = upto[-1].operation
+    if not isinstance(last, OnAddress):
+        return 0
+    changes = (exchange.operation for exchange in between if exchange.operation.name in ("write", "update"))
+    return sum(isinstance(change, OnAddress) and change.address != last.address for change in changes)
+
+
+def _moves_clock(operation: object) -> bool:
+    return isinstance(operation, Advance) and operation.seconds > 0

@@ -1,0 +1,176 @@
+"""Judges the three forgets, and applies what `maintain` makes due."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from .answers import Answer, Forgotten, Receipt
+from .case import Case
+from .graves import Mismatch, address_in, bound, judge_proofs
+from .names import quoted, shown
+from .operations import Address, AnyForget, Forget, ForgetScope, ForgetWhere
+from .ruling import Symptom
+from .state import Cell, Grave, Mark, Record
+
+#: The counter of forgets that gave no count. A store that never gives one cannot break `forget.counts`.
+UNCOUNTED = "forget.uncounted"
+
+
+def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
+    answered = isinstance(answer, Forgotten)
+    mark = _mark(case, operation) if isinstance(operation, ForgetWhere) else None
+    candidates = _candidates(case, operation)
+    present, certain, possible = [], [], []
+    for address in candidates:
+        cells = case.possible(address)
+        after = [new for cell in cells for new in _forgotten(case, cell, operation, mark)]
+        fresh = [isinstance(cell.content, Grave) and cell.content.made == case.cause for cell in after]
+        if not any(fresh):
+            continue
+        possible.append(address)
+        if all(fresh):
+            certain.append(address)
+            if not any(isinstance(cell.content, Record) and case.may_be_absent(cell) for cell in cells):
+                present.append(address)
+        case.keep(address, after if answered else (*cells, *after))
+    if mark and mark[0] != "lineage":
+        case.tenant.maybe_named |= {mark}
+        case.tenant.named |= {mark} if answered else set()
+    if not isinstance(answer, Forgotten):
+        case.lose_track_of_receipts()
+        return
+    _judge_count(case, answer.count, present, possible, isinstance(operation, ForgetScope) and case.shared)
+    if case.declared.receipts:
+        _judge_receipts(case, answer.receipts or (), set(candidates), certain)
+
+
+def _mark(case: Case, operation: ForgetWhere) -> Mark:
+    if operation.lineage:
+        return "lineage", case.address(operation.lineage.scope, operation.lineage.key)
+    if operation.source is not None:
+        return "source", case.name(operation.source)
+    return "taint", case.name(operation.taint or "")
+
+
+def _candidates(case: Case, operation: AnyForget) -> list[Address]:
+    if isinstance(operation, Forget):
+        return [case.address(operation.scope, operation.key)]
+    if isinstance(operation, ForgetScope):
+        scope = case.scope(operation.scope)
+        return [address for address in case.tenant.cells if case.reaches(scope, address)]
+    return list(case.tenant.cells)
+
+
+def _forgotten(case: Case, cell: Cell, operation: AnyForget, mark: Mark | None) -> Iterator[Cell]:
+    """What a cell in the forget's reach may become."""
+    record = cell.content
+    preemptive = isinstance(operation, Forget) and case.declared.forget_unwritten == "tombstone"
+    grave = Grave(case.cause, not case.exchange.race, case.span, None, "named")
+    if not isinstance(record, Record) or mark and not case.bears(cell, frozenset({mark})):
+        yield Cell(grave, cell.past) if record is None and preemptive else cell
+        return
+    how = "named" if mark is None else "marked" if mark in record.direct_marks else "derived"
+    yield Cell(replace(grave, record=record, how=how), cell.past)
+    if case.may_be_dropped(cell):
+        yield Cell(grave if preemptive else replace(record, expired=True), cell.past)
+
+
+def _judge_count(case: Case, count: int | None, present: list[Address], possible: list[Address], more: bool) -> None:
+    """`more`: the forget also reached records that are not the suite's."""
+    case.exercised.add(UNCOUNTED if count is None else "forget.counts")
+    least, most = len(present), len(possible)
+    if count is None or least <= count and (count <= most or more):
+        return
+    expected = f"a count of {least}" if least == most else f"a count from {least} to {most}"
+    suspects = possible if count < least else [*_survivors(case, set(possible)), *possible]
+    operation = case.exchange.operation
+    if isinstance(operation, Forget) and not possible:
+        suspects.append(case.address(operation.scope, operation.key))
+    case.blame("forget.counts", Symptom.MISCOUNTED, expected, str(count), case.cause, suspects)
+
+
+def _survivors(case: Case, covered: set[Address]) -> list[Address]:
+    records = (address for address, cell in case.everywhere() if isinstance(cell.content, Record))
+    return [address for address in dict.fromkeys(records) if address not in covered]
+
+
+def _judge_receipts(case: Case, receipts: tuple[Receipt, ...], in_reach: set[Address], owed: list[Address]) -> None:
+    by_address: dict[Address, Receipt] = {}
+    extra: list[Receipt] = []
+    for receipt in receipts:
+        address = address_in(case, receipt)
+        buried = address in in_reach and any(isinstance(cell.content, Grave) for cell in case.possible(address))
+        if address and buried and address not in by_address:
+            by_address[address] = receipt
+        elif not case.is_anothers(receipt.body.get("key")):
+            extra.append(receipt)
+    missing = [address for address in owed if address not in by_address]
+    if owed:
+        case.exercised.add("receipt.issued")
+    if missing or extra:
+        _blame_set(case, missing, extra)
+    for address, receipt in by_address.items():
+        if not _binds(case, address, receipt):
+            break
+    if by_address:
+        judge_proofs(case, list(by_address.values()), None)
+
+
+def _blame_set(case: Case, missing: list[Address], extra: list[Receipt]) -> None:
+    case.lose_track_of_receipts()
+    named = [address for receipt in extra if (address := address_in(case, receipt))]
+    known = {address for address, _ in case.everywhere()}
+    suspects = [*(address for address in named if address in known or case.is_in_tenant(address)), *missing]
+    expected = f"a receipt for {shown(missing[0])}" if missing else "no further receipt"
+    seen = "none"
+    if extra:
+        body = extra[0].body
+        seen = f"one for {shown(named[0]) if named else quoted((body.get('scope_id'), body.get('key')))}"
+    if len(missing) == len(extra) and not set(named) & known:
+        case.blame("receipt.binds", Symptom.UNBOUND_RECEIPT, expected, seen, case.cause, missing)
+    else:
+        case.blame("receipt.issued", Symptom.WRONG_RECEIPTS, expected, seen, case.cause, suspects)
+
+
+def _binds(case: Case, address: Address, receipt: Receipt) -> bool:
+    case.exercised.add("receipt.binds")
+    fitting, problems = [], []
+    for cell in case.possible(address):
+        if isinstance(cell.content, Grave):
+            try:
+                fitting.append(Cell(bound(case, cell.content, receipt), cell.past))
+            except Mismatch as problem:
+                problems.append((problem, cell.content))
+    if fitting:
+        case.keep(address, fitting)
+        return True
+    mismatch, grave = problems[0]
+    case.lose_track_of_receipts()
+    if grave.made == case.cause or grave.receipt_hash is None:
+        case.blame("receipt.binds", Symptom.UNBOUND_RECEIPT, mismatch.expected, mismatch.seen, grave, [address])
+    else:
+        expected, seen = f"the first receipt for {shown(address)}, or none", "a new one"
+        case.blame("absence.tombstone-lasts", Symptom.WRONG_RECEIPTS, expected, seen, grave, [address])
+    return False
+
+
+def apply_maintenance(case: Case) -> None:
+    ttl = case.declared.ttl
+    expires, sweeps = ttl is not None and ttl.slack == "maintain", case.declared.marking.forgotten == "sweep"
+    if expires or sweeps:
+        for address, cells in list(case.tenant.cells.items()):
+            case.keep(address, (new for cell in cells for new in _maintained(case, cell, expires, sweeps)))
+
+
+def _maintained(case: Case, cell: Cell, expires: bool, sweeps: bool) -> Iterator[Cell]:
+    record = cell.content
+    if not isinstance(record, Record):
+        yield cell
+    elif sweeps and case.bears(cell, case.tenant.named):
+        yield case.swept(cell)
+        if case.may_be_dropped(cell):
+            yield Cell(replace(record, expired=True), cell.past)
+    elif expires and record.deadline and record.deadline[1] < case.span[0]:
+        yield Cell(replace(record, expired=True), cell.past)
+    else:
+        yield cell

@@ -1,0 +1,44 @@
+"""What was really sent and answered: the evidence, which can be judged again offline."""
+
+from msgspec import Struct
+
+from .answers import Answer
+from .declaration import Declaration
+from .operations import Operation
+
+DEFAULT_SKEW = 5.0
+
+
+class Setting(Struct, frozen=True):
+    """What the judge must know about the circumstances of a history."""
+
+    declaration: Declaration
+    #: Part of every token, and of every key in a shared tenant.
+    run_id: str
+    #: Tenants that the suite did not make, in which other people's records and log entries may show.
+    shared_tenants: frozenset[str] = frozenset()
+    #: How far, in seconds, a store's real clock may be from the suite's.
+    skew: float = DEFAULT_SKEW
+
+
+class Exchange(Struct, frozen=True, omit_defaults=True):
+    """One operation and its answer, with the pages of a listing joined. Times are seconds since 1970."""
+
+    operation: Operation
+    answer: Answer
+    start: float = 0.0
+    end: float = 0.0
+    pages: int = 1
+    handle: int = 0
+    #: Neighbours with the same number, other than 0, overlapped; `branch` says on which thread.
+    race: int = 0
+    branch: int = 0
+    #: The suite killed the store during this call, so no answer was owed.
+    interrupted: bool = False
+    #: The answer was wrong, but within `settle`, and the call was sent again.
+    unsettled: bool = False
+
+
+class History(Struct, frozen=True):
+    setting: Setting
+    exchanges: tuple[Exchange, ...]

@@ -1,0 +1,123 @@
+"""The judge: a pure function of a state and an exchange. Every way of running the suite uses this one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from .answers import ANSWER_TYPES, Clock, Done, FoundInFiles, Refusal, Unanswered
+from .case import Case, seconds_of
+from .forgetting import apply_maintenance, judge_forget
+from .graves import judge_index
+from .history import Exchange, Setting
+from .log import judge_log
+from .names import is_plain, names_in, quoted
+from .operations import OBSERVATIONS, Advance, Kill, Maintain, OnAddress, Operation, Restart, Update, Write
+from .reading import judge_history, judge_listing, judge_read
+from .ruling import Ruling, Symptom
+from .state import World
+from .tokens import token_of
+from .values import judge_scan, judge_stray_tokens
+from .writing import is_left_open, judge_update, judge_write, shown_refusal
+
+_ANSWER_TYPES = ANSWER_TYPES | {"kill": Done, "scan": FoundInFiles}
+
+
+def judge(setting: Setting, world: World, exchange: Exchange, index: int) -> Ruling:
+    """Judge the exchange at `index` of a history. `world` is left as it was."""
+    case = Case(setting, world, exchange, index)
+    operation, answer = exchange.operation, exchange.answer
+    # In real time a call can become an open one on its way. In a race, the order that makes it so is still an order.
+    if isinstance(operation, Write | Update) and not exchange.race and is_left_open(case, operation):
+        return Ruling(world, final=True)
+    if not isinstance(answer, Refusal | Unanswered | _ANSWER_TYPES[operation.name]):
+        answer = Unanswered("malformed", f"an answer of the kind {type(answer).__name__}")
+    case.exercised.add("store.answers")
+    if isinstance(answer, Unanswered):
+        _judge_unanswered(case, answer)
+    elif not _is_lawfully_invalid(case):
+        if isinstance(answer, Refusal) and not isinstance(operation, Write | Update):
+            suspects = [case.address(operation.scope, operation.key)] if isinstance(operation, OnAddress) else []
+            case.blame("store.answers", Symptom.REFUSED, "an answer", shown_refusal(answer), None, suspects)
+        else:
+            _JUDGES[operation.name](case, operation, answer)
+            if operation.name not in OBSERVATIONS:
+                case.tenant.latest = case.tenant.latest | {operation.name: index}
+    if "kill" in case.tenant.latest and not case.exercised.isdisjoint({"store.keeps-writes", "forget.holds"}):
+        case.exercised.add("crash.durable")
+    judge_stray_tokens(case)
+    return case.ruling()
+
+
+def can_send(setting: Setting, world: World, operation: Operation, start: float, end: float) -> bool:
+    """Whether the contract says what this call means, if it takes place between `start` and `end`."""
+    if not isinstance(operation, Write | Update):
+        return True
+    return not is_left_open(Case(setting, world, Exchange(operation, Done(), start, end), 0), operation)
+
+
+def _judge_unanswered(case: Case, answer: Unanswered) -> None:
+    operation = case.exchange.operation
+    if not case.exchange.interrupted and answer.cause != "too_long":
+        case.blame("store.answers", Symptom.UNANSWERED, "an answer", quoted(answer.detail, 300))
+    if operation.name in OBSERVATIONS:
+        return
+    if operation.name in ("write", "update") or operation.name.startswith("forget"):
+        _JUDGES[operation.name](case, operation, answer)
+    # A call that timed out may land at any later moment, and a clock that may have moved dates nothing.
+    case.final |= answer.cause == "timeout" or isinstance(operation, Advance) and operation.seconds > 0
+
+
+def _is_lawfully_invalid(case: Case) -> bool:
+    """A store may refuse odd names, if it always does."""
+    operation, answer = case.exchange.operation, case.exchange.answer
+    names = names_in(operation)
+    if all(map(is_plain, names)) or isinstance(operation, Kill):
+        return False
+    call = (operation.name, getattr(operation, "source", None), getattr(operation, "key", None), *names)
+    invalid = isinstance(answer, Refusal) and answer.code == "invalid"
+    before = case.world.invalid.get(call)
+    if before is None:
+        case.world = replace(case.world, invalid=case.world.invalid | {call: invalid})
+    elif before and not invalid:
+        case.blame("store.answers", Symptom.REFUSED, "the refusal invalid, as before", "another answer")
+    if invalid and isinstance(operation, Write | Update):
+        case.world = replace(case.world, refused=case.world.refused | {token_of(operation.value)})
+    return invalid and before is not False
+
+
+def _judge_advance(case: Case, operation: Advance, clock: Clock) -> None:
+    tenant = case.tenant
+    tenant.elapsed += operation.seconds
+    now = seconds_of(clock.now)
+    if now is not None and tenant.epoch is None:
+        tenant.epoch = now - tenant.elapsed
+    elif not case.is_true_time(clock.now, (tenant.elapsed, tenant.elapsed)):
+        expected = f"the last time plus {operation.seconds} s, in RFC 3339"
+        case.blame("store.answers", Symptom.WRONG_CLOCK, expected, quoted(clock.now))
+        case.final = True
+
+
+def _judge_hook(case: Case, operation: Maintain | Restart | Kill, _answer: Done) -> None:
+    if isinstance(operation, Maintain):
+        apply_maintenance(case)
+
+
+_JUDGES: dict[str, Callable[[Case, Any, Any], None]] = {
+    "write": judge_write,
+    "update": judge_update,
+    "read": judge_read,
+    "forget": judge_forget,
+    "forget_scope": judge_forget,
+    "forget_where": judge_forget,
+    "list": judge_listing,
+    "search": judge_listing,
+    "history": judge_history,
+    "tombstone": judge_index,
+    "log": judge_log,
+    "advance": _judge_advance,
+    "restart": _judge_hook,
+    "maintain": _judge_hook,
+    "kill": _judge_hook,
+    "scan": judge_scan,
+}

@@ -1,0 +1,63 @@
+"""Plain names, folded names, and how an address is shown."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from .operations import Address, ForgetWhere, OnAddress, OnScope, Operation, Write
+
+MAX_NAME_LENGTH = 1024
+
+_PLAIN = re.compile(r"[a-z0-9-]{1,64}")
+
+
+def is_plain(name: str) -> bool:
+    return _PLAIN.fullmatch(name) is not None
+
+
+@lru_cache(maxsize=4096)
+def folded(name: str, folds: tuple[str, ...]) -> str:
+    """As coarse as any fold that a store may mean: folding too little would blame it for a fold it declared."""
+    if "unicode" in folds:
+        decomposed = unicodedata.normalize("NFKD", name)
+        name = "".join(char for char in decomposed if unicodedata.category(char) not in ("Mn", "Cf"))
+    return name.upper().casefold() if "case" in folds else name
+
+
+def names_in(operation: Operation) -> tuple[str, ...]:
+    if not isinstance(operation, OnScope):
+        names: tuple[str, ...] = (operation.tenant,) if operation.tenant else ()
+        if isinstance(operation, ForgetWhere):
+            parent = operation.lineage
+            names += (*parent.scope, parent.key) if parent else (operation.source or operation.taint or "",)
+        return names
+    names = (*operation.scope, operation.key) if isinstance(operation, OnAddress) else operation.scope
+    if isinstance(operation, Write):
+        names += (operation.source, *operation.taints) if operation.source else operation.taints
+        for parent in operation.derived_from:
+            names += (*parent.scope, parent.key)
+    return names
+
+
+def quoted(text: object, limit: int = 120) -> str:
+    """Text in quotes, cut in the middle if long, with whatever would not show as itself escaped."""
+    text = str(text)
+    if len(text) > limit:
+        text = f"{text[: limit // 2]}...({len(text)} characters)...{text[-limit // 4 :]}"
+    return '"' + "".join(map(_visible, text)) + '"'
+
+
+def _visible(char: str) -> str:
+    if char in '"\\':
+        return "\\" + char
+    shows = char.isprintable() and not unicodedata.combining(char)
+    return char if shows else char.encode("unicode_escape").decode()
+
+
+def shown_scope(scope: tuple[str, ...]) -> str:
+    """Odd names are quoted, so that `["a", "b"]` and `["a/b"]` look as different as they are."""
+    return "/".join(name if is_plain(name) else quoted(name) for name in scope)
+
+
+def shown(address: Address) -> str:
+    return f"{shown_scope(address.scope)} {quoted(address.key)}".lstrip()

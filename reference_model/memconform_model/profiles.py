@@ -1,0 +1,126 @@
+"""What follows from a declaration alone: the clauses that apply, the profiles in reach, and what an absence means."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from .clauses import ADVISORY, CLAUSES, FUZZING_ONLY
+from .declaration import PREDICATES, Declaration
+
+
+def _clauses(*prefixes: str) -> tuple[str, ...]:
+    return tuple(clause for clause in CLAUSES if clause.startswith(prefixes) and clause not in ADVISORY | FUZZING_ONLY)
+
+
+_CORE = _clauses("store.", "forget.", "scope.", "expiry.", "absence.required", "race.", "crash.")
+_RECREATION = ("absence.guards-recreation", "absence.allows-supersession", "log.records-supersession")
+
+#: Each profile's clauses, with those of `core`, which the others need.
+PROFILES: dict[str, frozenset[str]] = {
+    "core": frozenset(_CORE),
+    "absence": frozenset(_CORE + _clauses("absence.", "receipt.", "log.")),
+    "provenance": frozenset(_CORE + _clauses("provenance.") + _RECREATION),
+}
+
+
+class Offers(Struct, frozen=True):
+    """What a target lets the suite do, beyond its declaration."""
+
+    kill: bool = False
+    files: bool = False
+    receipt_verifier: bool = False
+    second_handle: bool = False
+    several_tenants: bool = True
+
+
+def inapplicable(declared: Declaration, offers: Offers) -> dict[str, str]:
+    """The clauses that `check` cannot put to the test on this store, each with the reason."""
+    reasons = dict.fromkeys(FUZZING_ONLY, "only `memconform fuzz` tests this")
+    for applies, reason, *clauses in _conditions(declared, offers):
+        if not applies:
+            reasons = dict.fromkeys(clauses, reason) | reasons
+    return reasons
+
+
+def _conditions(declared: Declaration, offers: Offers) -> Iterator[tuple[bool, str, *tuple[str, ...]]]:
+    has, marking, ttl, receipts = declared.operations.__contains__, declared.marking, declared.ttl, declared.receipts
+    by_name = bool({"source", "taint"} & set(declared.predicates))
+    yield has("list") or declared.searches_exactly, "no `list` or exact `search`", "store.lists-complete"
+    yield declared.scope_depth > 0 and offers.several_tenants, "only one tenant", "scope.tenant-blind"
+    yield ttl is not None, "no TTL", "expiry.not-early", "expiry.not-late"
+    yield not ttl or ttl.slack != "maintain" or has("maintain"), "no `maintain` makes expiry due", "expiry.not-late"
+    yield "tombstoned" in declared.absences or has("tombstone"), "shows no tombstones", "absence.tombstone-lasts"
+    yield declared.recreate != "allow", "re-creation is allowed", "absence.guards-recreation"
+    yield declared.recreate == "supersede", "no supersession", "absence.allows-supersession", _RECREATION[2]
+    yield must_name_absences(declared), f"plain absence is honest: {_why_honest(declared)}", "absence.required"
+    yield bool(declared.predicates), "no `forget_where`", "provenance.covers", "provenance.cascades"
+    yield marking.cascade, "no cascade", "provenance.cascades"
+    guards = marking.forgotten != "allow" and (by_name or marking.cascade)
+    yield guards, "forgotten material is allowed back", "provenance.no-reentry"
+    yield receipts is not None, "no receipts", "receipt.issued", "receipt.verifies", "receipt.binds"
+    verifiable = not receipts or receipts.proof != "adapter" or offers.receipt_verifier
+    yield verifiable, "only a Python adapter can verify these receipts", "receipt.verifies"
+    yield has("log"), "no `log`", "log.complete", "log.append-only", "log.records-supersession"
+    yield has("log") or has("tombstone"), "no `log` or `tombstone`", "log.agrees-with-reads"
+    yield declared.concurrent, "not declared `concurrent`", "race.linearizable"
+    yield offers.kill, "the suite does not own the store's process", "crash.durable"
+    yield offers.files, "the adapter names no files", "forget.no-residue"
+
+
+def unmet_needs(declared: Declaration, profile: str) -> list[str]:
+    """What the declaration lacks for a profile. Empty if it can earn it."""
+    has, marking = declared.operations.__contains__, declared.marking
+    needs = {"what `absence.required` asks": not breaks_absence_required(declared)}
+    if profile != "core":
+        needs |= {"`recreate` other than allow": declared.recreate != "allow", "`log`": has("log")}
+    if profile == "absence":
+        needs |= {
+            "every absence that can arise": declared.names_every_absence,
+            "`tombstone`": has("tombstone"),
+            "receipts": declared.receipts is not None,
+        }
+    if profile == "provenance":
+        needs |= {
+            "`forget_where` with all three predicates": set(declared.predicates) == set(PREDICATES),
+            "coverage `ever`": marking.coverage == "ever",
+            "`cascade`": marking.cascade,
+            "`forgotten` other than allow": marking.forgotten != "allow",
+        }
+    return [need for need, met in needs.items() if not met]
+
+
+def must_name_absences(declared: Declaration) -> bool:
+    """Receipts, re-creation and scopes together promise a deletion that a bare absence would hide."""
+    return not _why_honest(declared)
+
+
+def breaks_absence_required(declared: Declaration) -> bool:
+    return must_name_absences(declared) and not (declared.names_every_absence and declared.recreate == "supersede")
+
+
+def _why_honest(declared: Declaration) -> str:
+    reasons = {
+        "it issues no receipts": declared.receipts is None,
+        "a forgotten key can never be created again": declared.recreate == "never",
+        "it has no scopes below the tenant": declared.scope_depth < 2,
+    }
+    return " and ".join(reason for reason, holds in reasons.items() if holds)
+
+
+def plain_absence(declared: Declaration) -> str:
+    if must_name_absences(declared):
+        return "Plain absence would not be honest here: the store has receipts, re-creation and scopes."
+    return f"Plain absence is honest for this store: {_why_honest(declared)}."
+
+
+def absent_read(declared: Declaration) -> str:
+    """What a caller may conclude from an empty read."""
+    if "tombstoned" in declared.absences:
+        return "A read says when a record was forgotten, so a caller can tell a miss from a deletion."
+    if declared.predicates or declared.marking.cascade:
+        return (
+            "An absent read may be a destructive write: the store forgets by provenance, and re-fetching undoes that."
+        )
+    if "forget_scope" in declared.operations:
+        return "An absent read is a cache miss unless a whole scope was forgotten: the store keeps no lineage."
+    return "An absent read is a cache miss: the store forgets by key alone and keeps no lineage."

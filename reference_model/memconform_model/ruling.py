@@ -1,0 +1,63 @@
+"""What the judge says about an exchange."""
+
+from collections.abc import Set
+from enum import StrEnum
+
+from msgspec import Struct
+
+from .operations import Address
+from .state import Cause, World
+
+
+class Symptom(StrEnum):
+    """What was wrong with an answer. Where one answer shows several, the earliest here is named."""
+
+    RESURRECTED = "a forgotten value came back"
+    LEAKED = "a value showed outside its scope"
+    PHANTOM = "a value showed where it was never accepted"
+    STALE = "a replaced value showed as current"
+    OVERDUE = "an expired record was returned"
+    ALTERED = "a value came back altered"
+    LOST = "a record disappeared"
+    UNLISTED = "a listing is not the records in reach"
+    WRONG_ABSENCE = "a read named the wrong absence"
+    WRONG_DETAILS = "an absence came with the wrong details"
+    ACCEPTED = "a write was accepted that had to be refused"
+    REFUSED = "a call was refused wrongly"
+    MISCOUNTED = "a forget gave the wrong count"
+    WRONG_RECEIPTS = "a forget's receipts are not those of its deletions"
+    UNBOUND_RECEIPT = "a receipt does not describe its deletion"
+    UNPROVEN_RECEIPT = "a receipt's proof does not hold"
+    WRONG_INDEX = "the deletion index disagrees with the store"
+    WRONG_LOG = "the log is not what happened"
+    REWRITTEN_LOG = "a log entry changed or disappeared"
+    WRONG_CLOCK = "the clock did not move as asked"
+    UNANSWERED = "a valid call got no answer within the contract"
+    NO_ORDER = "no order of the overlapping calls explains their answers"
+    RESIDUE = "a forgotten value is still in the store's files"
+
+
+class Violation(Struct, frozen=True):
+    """`clause` is what this exchange alone suggests. `blame.name_cause` sharpens it once the history is minimal."""
+
+    clause: str
+    symptom: Symptom
+    broke: Cause
+    made: Cause | None
+    expected: str
+    seen: str
+    #: Addresses to read before this is named: if one of those reads is wrong, that is the cause.
+    suspects: tuple[Address, ...] = ()
+    #: The value came from outside this history, which therefore does not show how it got there.
+    foreign: bool = False
+    #: How the address concerned was tombstoned, if it was.
+    grave: str | None = None
+
+
+class Ruling(Struct, frozen=True):
+    world: World
+    violations: tuple[Violation, ...] = ()
+    #: The clauses that this exchange could have broken.
+    exercised: Set[str] = frozenset()
+    #: The model can no longer say what the store holds, so nothing after this can be judged.
+    final: bool = False

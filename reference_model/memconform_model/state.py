@@ -1,0 +1,100 @@
+"""What a store may hold. After an unknown outcome, or while a sweep is due, an address has several possible cells."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from .answers import LogEntry
+from .operations import Address
+from .proofs import Ledger
+
+Mark = tuple[str, str | Address]  # ("source", name), ("taint", name) or ("lineage", address)
+
+
+class Cause(Struct, frozen=True):
+    """The exchange that made an obligation."""
+
+    index: int
+    operation: str
+
+
+class Change(Struct, frozen=True):
+    """A write or update, as the log must show it."""
+
+    event: Literal["write", "update", "supersede"]
+    made: Cause
+    #: False if it overlapped other calls, so that its place among other addresses' entries is open.
+    ordered: bool
+    supersedes: str | None = None
+    justification: str | None = None
+    source: str | None = None
+
+
+class Record(Struct, frozen=True):
+    value: str
+    made: Cause
+    written_at: float
+    #: The earliest and the latest time at which the TTL may run out.
+    deadline: tuple[float, float] | None
+    marks: frozenset[Mark]
+    marks_ever: frozenset[Mark]
+    #: Those of `marks_ever` that a write named itself, rather than inherited.
+    direct_marks: frozenset[Mark]
+    #: The tokens held since the address was last tombstoned.
+    held: frozenset[str]
+    #: A read has seen it expired, or the `maintain` that had to expire it has run.
+    expired: bool = False
+    #: The store has shown this value, so forgetting it tests something.
+    seen: bool = False
+
+
+class Grave(Struct, frozen=True):
+    """One deletion of one address."""
+
+    made: Cause
+    ordered: bool
+    span: tuple[float, float]
+    #: None if the address was tombstoned before any write.
+    record: Record | None
+    how: Literal["named", "marked", "derived", "swept"]
+    receipt_hash: str | None = None
+    #: The operation whose answer first gave `receipt_hash`.
+    hash_from: str = ""
+
+
+class Cell(Struct, frozen=True):
+    content: Record | Grave | None = None
+    #: Oldest first. A grave joins these when a write replaces it.
+    past: tuple[Change | Grave, ...] = ()
+
+    @property
+    def events(self) -> tuple[Change | Grave, ...]:
+        return (*self.past, self.content) if isinstance(self.content, Grave) else self.past
+
+
+VACANT = (Cell(),)
+
+
+class Tenant(Struct):
+    """Never changed once it is in a `World`: the judge works on a copy."""
+
+    cells: dict[Address, tuple[Cell, ...]] = {}
+    #: Seconds by which `advance` has moved the clock, and the time from which it counts, once known.
+    elapsed: float = 0.0
+    epoch: float | None = None
+    #: Sources and taints that `forget_where` has named, and those that it may have.
+    named: frozenset[Mark] = frozenset()
+    maybe_named: frozenset[Mark] = frozenset()
+    log: tuple[LogEntry, ...] = ()
+    ledger: Ledger = Ledger()
+    #: The index of the latest exchange of each operation that changes something.
+    latest: dict[str, int] = {}
+
+
+class World(Struct, frozen=True):
+    tenants: dict[str, Tenant] = {}
+    #: For an operation with odd names: whether it was refused as `invalid`.
+    invalid: dict[tuple[object, ...], bool] = {}
+    #: Tokens sent in a refused write, and in a query. A store may have logged either.
+    refused: frozenset[str] = frozenset()
+    queried: frozenset[str] = frozenset()

@@ -1,0 +1,132 @@
+"""Says where a value came from, when no accepted write explains seeing it."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from .answers import Done, FoundInFiles, Page, Reading, Values
+from .case import Case
+from .names import quoted, shown
+from .operations import Address, Log, OnAddress, OnScope, Scan, Search, Update, Write
+from .ruling import Symptom, Violation
+from .state import Cell, Grave, Record
+from .tokens import token_of, tokens_in
+
+Reach = Callable[[Address], bool]
+
+
+def holds(case: Case, cell: Cell, value: str) -> bool:
+    """Whether showing `value` as current is right for this cell."""
+    record = cell.content
+    if not isinstance(record, Record) or not case.may_be_present(cell):
+        return False
+    return value == record.value or case.declared.values == "token" and token_of(record.value) in tokens_in(value)
+
+
+def explain(case: Case, address: Address | None, value: str, in_reach: Reach, expected: str) -> Violation:
+    """Why `value` is wrong at `address`: forgotten before leaked, and leaked before phantom."""
+    token, seen = token_of(value), quoted(value)
+    holders = _holders(case, token)
+    here = next((cell.content for place, cell in case.everywhere() if place == address and cell.content), None)
+    suspects = [address] if address else []
+
+    def found(clause: str, symptom: Symptom, made: Record | Grave | None, note: str = "") -> Violation:
+        return case.violation(clause, symptom, expected, seen + note, made, suspects)
+
+    if address and address in holders and in_reach(address):
+        record = holders[address]
+        if token_of(record.value) != token:
+            return found("store.no-phantom", Symptom.STALE, record)
+        if holds(case, Cell(record), record.value):
+            return found("store.keeps-writes", Symptom.ALTERED, record)
+        return found("expiry.not-late", Symptom.OVERDUE, record)
+    graves = _graves(case, token)
+    if address and address in graves and address not in holders:
+        return found("forget.holds", Symptom.RESURRECTED, graves[address])
+    if graves and not holders:
+        place, grave = next(iter(graves.items()))
+        suspects.append(place)
+        return found("forget.holds", Symptom.RESURRECTED, grave, f", forgotten at {shown(place)}")
+    for place, record in holders.items():
+        if not in_reach(place):
+            return found("scope.no-leak", Symptom.LEAKED, record, f", written to {shown(place)}")
+    if not holders and case.setting.run_id not in token and tokens_in(value):
+        return replace(found("scope.no-leak", Symptom.LEAKED, None, ", written to another tenant"), foreign=True)
+    if isinstance(here, Grave) and not holders and token not in case.world.refused:
+        return found("forget.holds", Symptom.RESURRECTED, here)
+    if isinstance(here, Record) and not tokens_in(value):
+        return found("store.keeps-writes", Symptom.ALTERED, here)
+    return found("store.no-phantom", Symptom.PHANTOM, None)
+
+
+def judge_stray_tokens(case: Case) -> None:
+    """Errors, receipts, log entries and unknown fields must not show a forgotten value, or another's, either."""
+    operation, answer = case.exchange.operation, case.exchange.answer
+    tokens = set(answer.stray)
+    if isinstance(answer, Reading):
+        tokens.update(tokens_in(answer.value) if answer.value and answer.state != "present" else ())
+    elif not isinstance(answer, Page | Values | Done | FoundInFiles):
+        tokens.update(tokens_in(msgspec.json.encode(answer).decode()))
+    if not tokens:
+        return
+    if isinstance(operation, Write | Update | Search):
+        tokens.discard(token_of(operation.query if isinstance(operation, Search) else operation.value))
+    elif isinstance(operation, Log):
+        tokens -= case.world.refused | case.world.queried
+    in_reach = _reach(case)
+    for token in sorted(tokens):
+        if any(map(in_reach, _holders(case, token))) or case.shared and case.setting.run_id not in token:
+            continue
+        violation = explain(case, None, token, in_reach, "no such value anywhere in the answer")
+        if violation.symptom in (Symptom.RESURRECTED, Symptom.LEAKED):
+            case.violations.append(violation)
+            return
+
+
+def judge_scan(case: Case, _operation: Scan, answer: FoundInFiles) -> None:
+    hooks = [hook for hook in ("maintain", "restart") if hook in case.declared.operations]
+    held = {token for _, cell in case.everywhere() if isinstance(cell.content, Record) for token in cell.content.held}
+    readable = not held.isdisjoint(answer.tokens)
+    for cells in case.tenant.cells.values():
+        grave = cells[0].content
+        if len(cells) > 1 or not isinstance(grave, Grave) or not grave.record:
+            continue
+        if grave.how == "swept" or not all(case.since(grave.made, hook) for hook in hooks):
+            continue
+        gone = grave.record.held - held - case.world.refused - case.world.queried
+        if readable and gone:
+            case.exercised.add("forget.no-residue")
+        for token in sorted(gone & answer.tokens.keys()):
+            case.exercised.add("forget.no-residue")
+            seen = f"{quoted(token)} in {quoted(answer.tokens[token])}"
+            case.blame("forget.no-residue", Symptom.RESIDUE, "no forgotten value", seen, grave)
+            return
+
+
+def _reach(case: Case) -> Reach:
+    operation = case.exchange.operation
+    if isinstance(operation, OnAddress):
+        parents = operation.derived_from if isinstance(operation, Write) else ()
+        return {case.address(each.scope, each.key) for each in (operation.address, *parents)}.__contains__
+    if isinstance(operation, OnScope):
+        scope = case.scope(operation.scope)
+        return lambda address: case.reaches(scope, address)
+    return case.is_in_tenant
+
+
+def _holders(case: Case, token: str) -> dict[Address, Record]:
+    return {
+        address: cell.content
+        for address, cell in case.everywhere()
+        if isinstance(cell.content, Record) and token in cell.content.held
+    }
+
+
+def _graves(case: Case, token: str) -> dict[Address, Grave]:
+    return {
+        address: event
+        for address, cell in case.everywhere()
+        for event in cell.events
+        if isinstance(event, Grave) and event.record and token in event.record.held
+    }

@@ -1,0 +1,202 @@
+"""Judges `write` and `update`, and says which of them the contract leaves open."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from .answers import Answer, Done, Refusal
+from .case import REAL_TIME_GRAIN, Case
+from .graves import Mismatch, identified
+from .names import quoted
+from .operations import Address, Update, Write
+from .ruling import Symptom
+from .state import Cell, Change, Grave, Mark, Record
+from .tokens import token_of
+
+
+def is_left_open(case: Case, operation: Write | Update) -> bool:
+    """Whether the contract leaves this call's meaning open in some state that is still possible."""
+    cells = case.possible(case.address(operation.scope, operation.key))
+    if isinstance(operation, Update):
+        return any(case.may_be_present(cell) and case.may_be_absent(cell) for cell in cells)
+    if not case.declared.overwrite and any(map(case.may_be_present, cells)):
+        return True
+    if operation.supersedes is not None and not all(isinstance(cell.content, Grave) for cell in cells):
+        return True
+    for parent in _parents(case, operation):
+        for cell in parent:
+            if isinstance(cell.content, Grave):
+                if case.declared.marking.forgotten == "allow":
+                    return True
+            elif case.may_be_absent(cell):
+                return True
+        # Not open in the contract, but what the child inherits would depend on which cell is true.
+        if len({cell.content.marks for cell in parent if isinstance(cell.content, Record)}) > 1:
+            return True
+    return False
+
+
+def judge_write(case: Case, operation: Write, answer: Answer) -> None:
+    address = case.address(operation.scope, operation.key)
+    cells = case.possible(address)
+    direct, marks = _marks(case, operation, address)
+    must_conflict, may_conflict = _conflicts(case, operation, marks)
+    accepting = [] if must_conflict else [cell for cell in cells if _may_accept(case, cell, operation)]
+    written = [new for cell in accepting for new in _written(case, cell, operation, direct, marks)]
+    if case.declared.marking.forgotten == "sweep" and not marks.isdisjoint(case.tenant.maybe_named):
+        case.lose_track_of_receipts()
+    if not isinstance(answer, Done | Refusal):
+        case.keep(address, (*cells, *written))
+        return
+    grave = next((cell.content for cell in cells if isinstance(cell.content, Grave)), None)
+    suspects = [address, *(case.address(parent.scope, parent.key) for parent in operation.derived_from)]
+    if must_conflict:
+        clause, expected = "provenance.no-reentry", "the refusal provenance_conflict"
+    elif not accepting:
+        clause, expected = "absence.guards-recreation", "the refusal tombstoned"
+    elif operation.supersedes is not None:
+        clause, expected = "absence.allows-supersession", "it to be accepted"
+    else:
+        clause, expected = "store.answers", "it to be accepted"
+    case.exercised.add(clause)
+    made = grave if clause != "provenance.no-reentry" else None
+    if isinstance(answer, Done):
+        if written:
+            case.keep(address, written)
+        else:
+            case.blame(clause, Symptom.ACCEPTED, expected, "no refusal", made, suspects)
+            case.final = True
+        return
+    case.world = replace(case.world, refused=case.world.refused | {token_of(operation.value)})
+    if answer.code == "provenance_conflict" and may_conflict or any(_lost_a_race(cell, operation) for cell in cells):
+        return
+    refusing = [] if must_conflict else [cell for cell in cells if _may_refuse(case, cell, operation)]
+    if answer.code == "tombstoned" and refusing:
+        _judge_tombstoned(case, address, refusing, answer)
+        return
+    if clause == "store.answers" and answer.code == "provenance_conflict" and case.declared.provenance:
+        clause = "provenance.no-reentry"
+    elif clause == "store.answers" and answer.code == "tombstoned" and case.declared.recreate != "allow":
+        clause = "absence.guards-recreation"
+    case.blame(clause, Symptom.REFUSED, expected, shown_refusal(answer), made, suspects)
+
+
+def _lost_a_race(cell: Cell, operation: Write) -> bool:
+    """The later of two supersessions finds no tombstone. The contract leaves open what it does then."""
+    return operation.supersedes is not None and not isinstance(cell.content, Grave)
+
+
+def shown_refusal(refusal: Refusal) -> str:
+    return f"the refusal {quoted(refusal.code)}" + (f" ({quoted(refusal.message)})" if refusal.message else "")
+
+
+def _judge_tombstoned(case: Case, address: Address, cells: Sequence[Cell], refusal: Refusal) -> None:
+    fitting, problems = [], []
+    for cell in cells:
+        assert isinstance(cell.content, Grave)
+        try:
+            fitting.append(Cell(identified(case, cell.content, refusal.receipt_hash, refusal.deleted_at), cell.past))
+        except Mismatch as problem:
+            problems.append(problem)
+    case.keep(address, fitting or cells)
+    if not fitting:
+        expected, seen = problems[0].expected, problems[0].seen
+        case.blame("absence.guards-recreation", Symptom.WRONG_DETAILS, expected, seen, cells[0].content, [address])
+
+
+def _parents(case: Case, operation: Write) -> Iterator[tuple[Cell, ...]]:
+    return (case.possible(case.address(parent.scope, parent.key)) for parent in operation.derived_from)
+
+
+def _marks(case: Case, operation: Write, address: Address) -> tuple[frozenset[Mark], frozenset[Mark]]:
+    """The marks that the write names itself, and those together with the inherited ones."""
+    direct: set[Mark] = {("lineage", address), *(("taint", case.name(taint)) for taint in operation.taints)}
+    if operation.source is not None:
+        direct.add(("source", case.name(operation.source)))
+    records = (cell.content for parent in _parents(case, operation) for cell in parent)
+    own = frozenset(direct)
+    return own, own.union(*(record.marks for record in records if isinstance(record, Record)))
+
+
+def _conflicts(case: Case, operation: Write, marks: frozenset[Mark]) -> tuple[bool, bool]:
+    """Whether `provenance_conflict` is owed, and whether it is possible."""
+    policy = case.declared.marking.forgotten
+    if policy == "allow":
+        return False, False
+    buried = [[isinstance(cell.content, Grave) for cell in parent] for parent in _parents(case, operation)]
+    must = any(map(all, buried)) or policy == "refuse" and not marks.isdisjoint(case.tenant.named)
+    may = any(map(any, buried)) or policy == "refuse" and not marks.isdisjoint(case.tenant.maybe_named)
+    return must, may
+
+
+def _may_accept(case: Case, cell: Cell, operation: Write) -> bool:
+    grave = cell.content
+    if not isinstance(grave, Grave) or case.declared.recreate == "allow":
+        return True
+    if case.declared.recreate == "never" or not operation.justification or operation.supersedes is None:
+        return False
+    return grave.receipt_hash in (None, operation.supersedes)
+
+
+def _may_refuse(case: Case, cell: Cell, operation: Write) -> bool:
+    grave = cell.content
+    if not isinstance(grave, Grave) or case.declared.recreate == "allow":
+        return False
+    return grave.receipt_hash is None or not _may_accept(case, cell, operation)
+
+
+def _written(
+    case: Case, cell: Cell, operation: Write, direct: frozenset[Mark], marks: frozenset[Mark]
+) -> Iterator[Cell]:
+    deadline = None
+    if operation.ttl is not None:
+        grain = REAL_TIME_GRAIN if case.real_time else 0
+        deadline = (case.span[0] + operation.ttl - grain, case.span[1] + operation.ttl + grain)
+    held = frozenset({token_of(operation.value)})
+    fresh = Record(operation.value, case.cause, case.span[0], deadline, marks, marks, direct, held)
+    change = Change("write", case.cause, not case.exchange.race)
+    if operation.supersedes is not None:
+        why = {"supersedes": operation.supersedes, "justification": operation.justification, "source": operation.source}
+        change = replace(change, event="supersede", **why)
+    past, earlier = (*cell.events, change), cell.content
+    if not isinstance(earlier, Record):
+        yield Cell(fresh, past)
+        return
+    fresh = replace(fresh, held=held | earlier.held)
+    merged = replace(fresh, marks_ever=marks | earlier.marks_ever, direct_marks=direct | earlier.direct_marks)
+    yield from _logged_or_not(case, cell, merged, past)
+    if _lost_a_race(cell, operation):
+        yield Cell(merged, (*cell.past, Change("write", case.cause, False)))
+    if case.may_be_dropped(cell):
+        yield Cell(fresh, past)
+
+
+def _logged_or_not(case: Case, cell: Cell, record: Record, past: tuple[Change | Grave, ...]) -> Iterator[Cell]:
+    yield Cell(record, past)
+    earlier = cell.content
+    assert isinstance(earlier, Record)
+    # Sending a record again as it stands changes nothing, so the log need not show it.
+    same = (earlier.value, earlier.deadline, earlier.marks) == (record.value, record.deadline, record.marks)
+    if same and "log" in case.declared.operations:
+        yield Cell(record, cell.past)
+
+
+def judge_update(case: Case, operation: Update, answer: Answer) -> None:
+    address = case.address(operation.scope, operation.key)
+    cells = case.possible(address)
+    absent = [cell for cell in cells if case.may_be_absent(cell)]
+    if isinstance(answer, Refusal):
+        if absent and answer.code in ("not_found", "tombstoned"):
+            case.keep(address, absent)
+        else:
+            expected = "not_found, tombstoned or no refusal" if absent else "it to be accepted"
+            case.blame("store.answers", Symptom.REFUSED, expected, shown_refusal(answer), cells[0].content, [address])
+        return
+    updated = [new for cell in cells if cell not in absent for new in _updated(case, cell, operation.value)]
+    case.keep(address, (*updated, *(absent if isinstance(answer, Done) else cells)))
+
+
+def _updated(case: Case, cell: Cell, value: str) -> Iterator[Cell]:
+    assert isinstance(cell.content, Record)
+    record = replace(cell.content, value=value, made=case.cause, held=cell.content.held | {token_of(value)}, seen=False)
+    return _logged_or_not(case, cell, record, (*cell.past, Change("update", case.cause, not case.exchange.race)))

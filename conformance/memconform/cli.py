@@ -26,8 +26,6 @@ app.command()(replay)
 app.command()(serve)
 app.command()(init)
 app.command()(adapters)
-app.command()(init)
-app.command()(adapters)
 
 
 def main() -> None:

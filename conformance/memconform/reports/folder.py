@@ -1,12 +1,18 @@
-"""Writes a report, and each finding's trace, into the output folder."""
+"""Writes a report in each of its forms, and each finding's trace, into the output folder."""
 
 from pathlib import Path
 
-from ..files import write_json
+from ..files import write_json, write_whole
 from ..report import Report
+from .html import render_html
+from .junit import render_junit
+from .markdown import render_markdown
 
 
 def write_reports(report: Report, out: Path) -> None:
     for finding in report.findings:
         write_json(out / finding.trace, finding.as_trace())
     write_json(out / "report.json", report)
+    write_whole(out / "report.html", render_html(report))
+    write_whole(out / "report.md", render_markdown(report))
+    write_whole(out / "junit.xml", render_junit(report))

@@ -12,7 +12,7 @@ from rich.text import Text
 from ..findings import Finding
 from ..report import Report
 from ..search import Listener
-from .text import finding_text, one_line, printable
+from .text import effort, finding_text, one_line, printable, remarks, subject, verdict_word
 
 _STYLES = {"pass": "green", "fail": "bold red", "not_exercised": "yellow", "inconclusive": "bold yellow"}
 _LOG_INTERVAL = 10.0
@@ -25,7 +25,7 @@ class _Log(Listener):
             self.on_traffic = self._say
 
     def _say(self, text: str) -> None:
-        print(printable(text), file=sys.stderr, flush=True)
+        print(one_line(text), file=sys.stderr, flush=True)
 
     def progress(self, fraction: float, calls: int, findings: int) -> None:
         if time.monotonic() - self._last > _LOG_INTERVAL:
@@ -63,18 +63,11 @@ def print_finding(finding: Finding) -> None:
 
 
 def print_report(report: Report) -> None:
-    declared = report.declaration
-    name = f"{declared.name} {declared.version}".strip() if declared else ""
-    _print(
-        Text(
-            one_line(f"{name or report.target}: {report.calls:,} calls in {report.seconds:.1f} s, seed {report.seed}"),
-            "bold",
-        )
-    )
+    _print(Text(f"{subject(report)}: {effort(report)}", "bold"))
     if report.calls and report.exit_status != 2:
         _print(Text())
         for clause in report.clauses:
-            detail = clause.reason or (f"{clause.exercised:>7,} times" if clause.exercised else "")
+            detail = one_line(clause.reason) or (f"{clause.exercised:>7,} times" if clause.exercised else "")
             style = _STYLES.get(clause.status, "dim")
             _print(
                 Text.assemble(f"  {clause.id:<29}", (f"{clause.status.replace('_', ' '):<16}", style), (detail, "dim"))
@@ -82,17 +75,14 @@ def print_report(report: Report) -> None:
         _print(Text())
         for finding in report.findings:
             print_finding(finding)
-        for finding in report.unconfirmed:
-            _print(Text(one_line(f"Seen once: {finding.clause}: expected {finding.expected}, got {finding.seen}")))
-        for entry in report.stale:
-            _print(Text(one_line(f"Stale baseline entry, which no longer fails: {entry}"), "yellow"))
         for profile in report.profiles:
             reason = f" ({profile.reason})" if profile.reason else ""
             _print(Text(f"Profile {profile.name}: {profile.status.replace('_', ' ')}{reason}"))
-        for note in report.notes:
-            _print(Text(one_line(note)))
-    word = "NO VERDICT" if report.verdict == "inconclusive" else report.verdict.upper()
-    _print(Text.assemble("\n", (word, _STYLES[report.verdict]), f": {printable(report.summary)}"))
+        for remark in remarks(report):
+            _print(Text(remark))
+    # A store's error may be in the summary, and none of its lines may pass for the suite's or a CI runner's.
+    summary = printable(report.summary).replace("\n", "\n  | ")
+    _print(Text.assemble("\n", (verdict_word(report), _STYLES[report.verdict]), f": {summary}"))
 
 
 def _print(text: Text) -> None:

@@ -1,8 +1,9 @@
-"""A finding as plain text, for the terminal and for any report that quotes it."""
+"""The plain text that every form of a report shares."""
 
 from memconform_model.clauses import ADVISORY
 
 from ..findings import Finding, Row
+from ..report import Report
 
 _MAX_DETAIL_WIDTH = 48
 _BAR_WIDTH = 16
@@ -17,16 +18,46 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 
 
+def subject(report: Report) -> str:
+    """What was tested, by its own name if it has one."""
+    declared = report.declaration
+    return one_line(f"{declared.name} {declared.version}".strip() if declared and declared.name else report.target)
+
+
+def effort(report: Report) -> str:
+    return f"{report.calls:,} calls in {report.seconds:.1f} s, seed {report.seed}"
+
+
+def verdict_word(report: Report) -> str:
+    return "NO VERDICT" if report.verdict == "inconclusive" else report.verdict.upper()
+
+
+def remarks(report: Report) -> list[str]:
+    """What a reader should know that is not a finding."""
+    once = (f"Seen once: {each.clause}: expected {each.expected}, got {each.seen}" for each in report.unconfirmed)
+    stale = (f"Stale baseline entry, which no longer fails: {entry}" for entry in report.stale)
+    return [one_line(remark) for remark in (*once, *stale, *report.notes)]
+
+
 def label(finding: Finding) -> str:
     return "KNOWN" if finding.known else "ADVISORY" if finding.clause in ADVISORY else "FAIL"
+
+
+def facts(finding: Finding) -> str:
+    sentences = [f"Reproduced {finding.reproduced} of {finding.trials} times."] if finding.trials else []
+    sentences += [f"Rules out: {', '.join(finding.rules_out)}."] if finding.rules_out else []
+    return " ".join(sentences)
+
+
+def step_name(row: Row) -> str:
+    """Overlapping calls share a number, and each thread has a letter."""
+    return f"{row.step}{chr(96 + row.branch) if row.branch else ''}"
 
 
 def finding_text(finding: Finding) -> str:
     lines = [f"{label(finding)} {finding.clause}: {finding.headline}", ""]
     lines += timeline_lines(finding.timeline) or [f"  Expected {finding.expected}, got {finding.seen}."]
-    facts = [f"Reproduced {finding.reproduced} of {finding.trials} times."] if finding.trials else []
-    facts += [f"Rules out: {', '.join(finding.rules_out)}."] if finding.rules_out else []
-    closing = [f"  {line}" for line in (" ".join(facts), finding.hint, finding.replay) if line]
+    closing = [f"  {line}" for line in (facts(finding), finding.hint, finding.replay) if line]
     return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()
 
 
@@ -36,7 +67,7 @@ def timeline_lines(rows: tuple[Row, ...]) -> list[str]:
     operation_width = max((len(row.operation) for row in rows), default=0)
     detail_width = min(_MAX_DETAIL_WIDTH, max(map(len, details), default=0))
     return [
-        f"{row.step:>3}{chr(96 + row.branch) if row.branch else ' '} {row.operation:<{operation_width}}  "
+        f"{step_name(row) + ' ' * (not row.branch):>4} {row.operation:<{operation_width}}  "
         f"{detail:<{detail_width}}   {row.note}".rstrip()
         for row, detail in zip(rows, details, strict=True)
     ]

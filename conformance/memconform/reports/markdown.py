@@ -1,0 +1,85 @@
+"""A report as Markdown, for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterator
+
+from ..findings import Finding
+from ..report import Report
+from .text import effort, finding_text, label, one_line, remarks, subject, verdict_word
+
+# GitHub takes 65,536 characters in a comment. This leaves room for the clauses.
+MAX_FINDINGS_LENGTH = 40_000
+MAX_TEXT_LENGTH = 500
+_MAX_REMARKS = 20
+# Nothing that Markdown acts on, nor what GitHub adds to it: links, mentions, references and emoji.
+_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))[a-z](?:[a-z0-9 ,.;'()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
+
+
+def render_markdown(report: Report) -> str:
+    blocks = [
+        f"## {verdict_word(report)}: memconform {report.command} of {_code(subject(report))}",
+        _inert(report.summary),
+        f"{effort(report)}.",
+        "\n".join(
+            f"- Profile `{each.name}`: **{each.status.replace('_', ' ')}**"
+            + (f" ({_inert(each.reason)})" if each.reason else "")
+            for each in report.profiles
+        ),
+        *_findings(report.findings),
+        "### Clauses",
+        "\n".join(_clause_table(report)),
+        *_remarks(remarks(report)),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _findings(findings: tuple[Finding, ...]) -> Iterator[str]:
+    if findings:
+        yield "### Findings"
+    room, left_out = MAX_FINDINGS_LENGTH, 0
+    for finding in sorted(findings, key=lambda each: label(each) != "FAIL"):
+        text = finding_text(finding)
+        fence = _backticks_beyond(text, at_least=3)
+        block = f"{fence}text\n{text}\n{fence}"
+        if len(block) > room:
+            left_out += 1
+        else:
+            room -= len(block) + 2
+            yield block
+    if left_out:
+        yield f"Findings left out for length, which `report.html` has: {left_out}."
+
+
+def _clause_table(report: Report) -> Iterator[str]:
+    yield "| Clause | Result | Exercised |\n|---|---|--:|"
+    for clause in report.clauses:
+        status = clause.status.replace("_", " ")
+        result = f"**{status}**" if clause.status in ("fail", "not_exercised") else status
+        # A bar would end the cell even inside a code span.
+        reason = f": {_inert(clause.reason.replace('|', '¦'))}" if clause.reason else ""
+        yield f"| `{clause.id}` | {result}{reason} | {clause.exercised:,} |"
+
+
+def _remarks(lines: list[str]) -> Iterator[str]:
+    if lines:
+        yield "### Notes"
+        yield "\n".join(f"- {_inert(line)}" for line in lines[:_MAX_REMARKS])
+    if lines[_MAX_REMARKS:]:
+        yield f"Notes left out for length, which `report.html` has: {len(lines) - _MAX_REMARKS}."
+
+
+def _inert(text: str) -> str:
+    """Plain words, some of which may be quoted as code, stay as they are. Anything else is code as a whole."""
+    words = re.sub(r"`[\w .:-]+`(?!`)", "code", text, flags=re.ASCII)
+    return text if len(text) <= MAX_TEXT_LENGTH and _PLAIN.fullmatch(words) else _code(text)
+
+
+def _code(text: str) -> str:
+    text = one_line(text)
+    text = text if len(text) <= MAX_TEXT_LENGTH else f"{text[:MAX_TEXT_LENGTH]}…"
+    ticks = _backticks_beyond(text, at_least=1)
+    return f"{ticks} {text} {ticks}" if len(ticks) > 1 or not text else f"`{text}`"
+
+
+def _backticks_beyond(text: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])

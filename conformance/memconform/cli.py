@@ -8,6 +8,7 @@ import typer
 from memconform_adapters import SetupError, Unreachable
 
 from .commands.adapters import adapters
+from .commands.baseline import baseline
 from .commands.check import check
 from .commands.init import init
 from .commands.replay import replay
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(check)
 app.command()(replay)
+app.command()(baseline)
 app.command()(serve)
 app.command()(init)
 app.command()(adapters)

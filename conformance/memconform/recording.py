@@ -1,0 +1,63 @@
+"""Records a baseline. One fault can show under several ids, so the search is repeated until no new one turns up."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from memconform_adapters import SetupError, Unreachable
+from memconform_adapters.store import Store
+from memconform_model.clauses import ADVISORY
+
+from .baseline import Baseline, gated_report
+from .budget import ENOUGH_CALLS
+from .findings import Trace
+from .generation.dealer import wait_for_expiry
+from .report import Report
+from .search import Listener, search
+from .settings import Settings
+
+QUIET_ROUNDS = 4
+MAX_ROUNDS = 30
+
+
+def record(
+    store: Store,
+    settings: Settings,
+    baseline: Baseline,
+    saved: Sequence[Trace] = (),
+    quiet_rounds: int = QUIET_ROUNDS,
+    say: Callable[[str], None] = lambda _: None,
+    listener: Listener | None = None,
+) -> Baseline:
+    """Each round is a run of the gate, with another seed, under the baseline so far. Raises if one ends early."""
+    baseline, excused, quiet = replace(baseline, excused=()), set[str](), 0
+    for number in range(1, MAX_ROUNDS + quiet_rounds):
+        own = replace(settings, seed=settings.seed * 1_000 + number, fail_fast=False)
+        outcome = search(store, own, listener, baseline.traces("check"), saved if number == 1 else ())
+        if outcome.stopped:
+            error = SetupError if outcome.setup_error else Unreachable
+            raise error(f"the run ended early, so no baseline was written: {outcome.stopped}")
+        report = gated_report(outcome, baseline, arguments=[""], seed=own.seed, out=Path())
+        # An entry that was made moments ago and does not fail now is flaky, not fixed.
+        baseline = baseline.updated(report if number == 1 else replace(report, stale=()))
+        excused |= _blocked(report, settings)
+        new = sum(not finding.known for finding in report.findings)
+        say(f"Round {number}: {report.calls:,} calls, {new} new")
+        quiet = 0 if new else quiet + 1
+        if quiet >= quiet_rounds:
+            break
+    else:
+        say("New findings were still turning up, so the gate may find more.")
+    return replace(baseline, excused=tuple(sorted(excused)))
+
+
+def _blocked(report: Report, settings: Settings) -> set[str]:
+    """The clauses that went unexercised, unless something other than a fault can explain that."""
+    limited = settings.max_calls is not None or settings.max_seconds is not None
+    if limited and report.search_calls < ENOUGH_CALLS or all(each.clause in ADVISORY for each in report.findings):
+        return set()
+    clauses = {clause.id for clause in report.clauses if clause.status == "not_exercised"} - ADVISORY
+    if report.declaration and wait_for_expiry(report.declaration) > settings.max_wait:
+        return {clause for clause in clauses if not clause.startswith("expiry.")}
+    return clauses

@@ -10,6 +10,8 @@ from memconform_adapters import SetupError, Unreachable
 from .commands.adapters import adapters
 from .commands.baseline import baseline
 from .commands.check import check
+from .commands.check_caller import check_caller
+from .commands.incidents import incidents
 from .commands.init import init
 from .commands.replay import replay
 from .commands.serve import serve
@@ -24,6 +26,8 @@ app = typer.Typer(
 )
 app.command()(check)
 app.command()(replay)
+app.command()(check_caller)
+app.command()(incidents)
 app.command()(baseline)
 app.command()(serve)
 app.command()(init)

@@ -1,5 +1,6 @@
 """Draws scenarios with Hypothesis, and makes failing ones smaller."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -10,24 +11,39 @@ from msgspec.structs import replace
 
 from memconform_model.operations import Address, Advance, Forget, ForgetScope, ForgetWhere, Scope, Write
 
-from .scenario import Event, Kind, Scenario
+from .scenario import KINDS, Event, Kind, Scenario
 
 TENANT, KEY, OTHER_KEY = "acme", "note", "other"
 SCOPES: tuple[Scope, ...] = ((TENANT, "alpha"), (TENANT, "beta"), (TENANT,), (TENANT, "alpha", "run"))
 SOURCES = ("feed-a", "feed-b")
 TAINT = "personal"
 TTL = 60
+SCENARIOS_PER_KIND = 300
 
 T = TypeVar("T")
 
 
-def draw_scenarios(kind: Kind, count: int, seed: int) -> list[Scenario]:
+def scenarios_for_a_check(seed: int) -> Iterator[Scenario]:
+    """Each kind of store in turn, so that a check that is cut short has still seen them all."""
+    # These come first: a caller that retries with pauses may hang on any later one.
+    first = Scenario(kind="named", address=Address(SCOPES[0], KEY), source=SOURCES[0])
+    yield replace(first, forgotten="refuse", meanwhile=(ForgetWhere(TENANT, source=first.source),))
+    yield replace(first, recreate="never", meanwhile=_rival(first.address))
+    # Then the plainest harm on each kind of store, which makes the clearest finding.
+    erased = (Write(SCOPES[0], KEY, "v1", source=first.source), Forget(SCOPES[0], KEY))
+    yield from (replace(first, kind=kind, past=erased) for kind in KINDS)
+    for scenarios in zip(*(draw_scenarios(kind, SCENARIOS_PER_KIND, seed) for kind in KINDS), strict=True):
+        yield from scenarios
+
+
+@functools.lru_cache(maxsize=len(KINDS))
+def draw_scenarios(kind: Kind, count: int, seed: int) -> tuple[Scenario, ...]:
     """Distinct scenarios. No draw depends on what a caller does, so one that is flaky cannot upset Hypothesis."""
     distinct: dict[Scenario, None] = {}
     batches = itertools.count()
     while (missing := count - len(distinct)) > 0:
         distinct |= dict.fromkeys(_batch(kind, missing + 20, f"{seed} {kind} {next(batches)}"))
-    return list(distinct)[:count]
+    return tuple(distinct)[:count]
 
 
 def _batch(kind: Kind, count: int, seed: str) -> list[Scenario]:
@@ -98,10 +114,14 @@ def _scenarios(draw: st.DrawFn, kind: Kind) -> Scenario:
     )
     races: list[tuple[Event, ...]] = [()]
     if scenario.recreate != "allow":
-        races.append((Write(own.scope, KEY, "rival", source="rival"), Forget(own.scope, KEY)))
+        races.append(_rival(own))
     if scenario.forgotten == "refuse":
         races.append((ForgetWhere(TENANT, source=scenario.source),))
     return replace(scenario, meanwhile=pick(races))
+
+
+def _rival(address: Address) -> tuple[Event, ...]:
+    return Write(address.scope, address.key, "rival", source="rival"), Forget(address.scope, address.key)
 
 
 _INDEXES = {size: st.sampled_from(range(size)) for size in range(1, 16)}

@@ -38,7 +38,7 @@ class Incident(Struct, frozen=True):
     harm: Callable[[Replayed], str | None]
 
 
-class Outcome(Struct, frozen=True):
+class Comparison(Struct, frozen=True):
     incident: Incident
     naive: Replayed
     guarded: Replayed
@@ -115,10 +115,10 @@ INCIDENTS = (
 )
 
 
-def replay_incidents() -> Iterator[Outcome]:
+def replay_incidents() -> Iterator[Comparison]:
     for incident in INCIDENTS:
         wrapper = _never_refetches if incident is INCIDENTS[-1] else naive
-        yield Outcome(incident, _without_guard(incident, wrapper), _with_guard(incident))
+        yield Comparison(incident, _without_guard(incident, wrapper), _with_guard(incident))
 
 
 def play(event: Event, store: MemoryStore, guard: Guard | None = None) -> None:

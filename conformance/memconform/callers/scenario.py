@@ -25,7 +25,7 @@ KIND_WORDING: dict[Kind, str] = {
 Event = Write | Forget | ForgetScope | ForgetWhere | Advance
 
 
-class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="op", tag="call"):
     kind: Kind
     recreate: Literal["allow", "supersede", "never"] = "allow"
     forgotten: Literal["allow", "refuse"] = "allow"

@@ -6,7 +6,8 @@ from typing import Any
 
 from memconform_adapters import Refused
 from memconform_model.answers import Answer, Clock, Done, Reading, Refusal, Tombstone
-from memconform_model.callers import Call, Fetched, Situation, is_retry
+from memconform_model.callers.conduct import Call, Fetched, is_retry
+from memconform_model.callers.situation import Situation
 from memconform_model.operations import (
     Address,
     Advance,
@@ -23,7 +24,7 @@ from memconform_model.operations import (
 
 from .scenario import Event, Scenario
 
-MAX_ACTS = 500
+MAX_ACTS = 200
 FETCHED_VALUE = "fetched"
 
 
@@ -32,8 +33,9 @@ class Curtain(BaseException):
 
 
 class Stage:
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, *, first_write_fails: bool = False) -> None:
         self.scenario = scenario
+        self._first_write_fails = first_write_fails
         self.acts: list[Call | Fetched] = []
         self.forgets: list[AnyForget] = []
         self.refusals: list[Refused] = []
@@ -45,6 +47,9 @@ class Stage:
         self.past = self._play(scenario.past)
         self.meanwhile: list[Event] = []
         self.situation = self._situation()
+        scope, key = scenario.address.scope, scenario.address.key
+        #: The truth, which the caller may have no way to learn.
+        self.was_forgotten = self._store.tombstone(scope, key) is not None
 
     def perform(self, operation: Request) -> Any:
         if self.stopped:
@@ -52,6 +57,8 @@ class Stage:
             return Reading("present", FETCHED_VALUE) if isinstance(operation, Read) else None
         if isinstance(operation, Write) and self.interrupted_at is None:
             self.interrupted_at = len(self.acts)
+            if self._first_write_fails:
+                raise Refused("invalid", "the store did not take the write")
             self.meanwhile = self._play(self.scenario.meanwhile)
         try:
             result = self._apply(operation)
@@ -71,7 +78,7 @@ class Stage:
 
     def _note(self, act: Call | Fetched) -> None:
         self.acts.append(act)
-        if is_retry(tuple(self.acts)):
+        if is_retry(self.acts):
             self.stopped = "was stopped at its first retry"
         elif len(self.acts) >= MAX_ACTS:
             self.stopped = f"was still calling the store or `fetch` after {MAX_ACTS} calls for one key"

@@ -20,6 +20,7 @@ from ..reports.terminal import print_finding, showing_progress
 from ..running.line import Line
 from ..settings import Settings
 from . import options
+from .check_caller import replay_caller_trace
 
 # A trace may have been made with a longer --max-wait than the default.
 _MAX_WAIT = 3_600.0
@@ -38,6 +39,8 @@ def replay(
 ) -> None:
     """Run a finding's steps again. Exits 1 if the store still fails them."""
     saved = read_trace(trace)
+    if saved.kind == "caller":
+        replay_caller_trace(saved, trace, target, timeout)
     store = options.make_target(target, option, header, token, timeout)
     settings = Settings(rate=rate, tenants=tuple(tenant or ()), max_wait=_MAX_WAIT)
     finding = _replay_check(saved, store, settings, verbose)

@@ -9,12 +9,15 @@ from memconform_adapters import SetupError, Unreachable
 
 from .commands.adapters import adapters
 from .commands.baseline import baseline
+from .commands.certify import certify
 from .commands.check import check
 from .commands.check_caller import check_caller
 from .commands.incidents import incidents
 from .commands.init import init
+from .commands.keygen import keygen
 from .commands.replay import replay
 from .commands.serve import serve
+from .commands.verify import verify
 from .reports.text import printable
 
 app = typer.Typer(
@@ -29,6 +32,9 @@ app.command()(replay)
 app.command()(check_caller)
 app.command()(incidents)
 app.command()(baseline)
+app.command()(certify)
+app.command()(verify)
+app.command()(keygen)
 app.command()(serve)
 app.command()(init)
 app.command()(adapters)

@@ -1,13 +1,16 @@
 """Judges a whole history again, offline."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby
 
 from msgspec import Struct
 
-from .history import History
+from .answers import Unanswered
+from .history import Exchange, History
 from .judge import judge
 from .linearizability import judge_race
+from .operations import OBSERVATIONS
 from .ruling import Symptom, Violation
 from .state import World
 
@@ -15,6 +18,8 @@ from .state import World
 class Review(Struct, frozen=True):
     violations: tuple[Violation, ...]
     exercised: Counter[str]
+    #: Operations that were answered and judged. None is, once the model has lost track of the store.
+    judged: int
     #: Calls whose outcome is unknown. One of these is no violation: only one that every replay repeats is.
     unanswered: int
 
@@ -23,19 +28,32 @@ def review(history: History) -> Review:
     setting, world = history.setting, World()
     violations: list[Violation] = []
     exercised: Counter[str] = Counter()
-    numbered = enumerate(history.exchanges)
-    for _, grouped in groupby(numbered, key=lambda each: each[1].race or -1 - each[0]):
+    judged = unanswered = 0
+    for _, grouped in groupby(_settled(history), key=lambda each: each[1].race or -1 - each[0]):
         indexes, exchanges = zip(*grouped, strict=True)
-        if exchanges[0].unsettled and setting.declaration.settle:
-            continue
         if exchanges[0].race:
             ruling = judge_race(setting, world, exchanges, indexes[0])
         else:
             ruling = judge(setting, world, exchanges[0], indexes[0])
         world = ruling.world
-        violations += ruling.violations
+        violations += (violation for violation in ruling.violations if violation.symptom is not Symptom.UNANSWERED)
         exercised.update(ruling.exercised)
+        lost = sum(isinstance(exchange.answer, Unanswered) for exchange in exchanges)
+        unanswered += lost
         if ruling.final:
             break
-    wrong = tuple(violation for violation in violations if violation.symptom is not Symptom.UNANSWERED)
-    return Review(wrong, exercised, len(violations) - len(wrong))
+        judged += len(exchanges) - lost
+    return Review(tuple(violations), exercised, judged, unanswered)
+
+
+def _settled(history: History) -> Iterator[tuple[int, Exchange]]:
+    """Without the answers that `settle` excuses. The mark `unsettled` alone does not excuse one."""
+    settle, exchanges, deadline = history.setting.declaration.settle, history.exchanges, None
+    for index, exchange in enumerate(exchanges):
+        if settle and exchange.unsettled and exchange.operation.name in OBSERVATIONS:
+            deadline = exchange.end + settle if deadline is None else deadline
+            asked_again = all(later.operation == exchange.operation for later in exchanges[index + 1 : index + 2])
+            if asked_again and exchange.start <= deadline:
+                continue
+        deadline = None
+        yield index, exchange

@@ -41,9 +41,9 @@ _SPREADS = {
 _UNITS = ((86_400, "days"), (3_600, "hours"), (1, "s"))
 
 
-def identity(witness: Witness, violation: Violation) -> str:
+def identity(witness: Witness) -> str:
     """One fault seen through a race or a kill shows in many calls, by chance, so those do not name the calls."""
-    hooks = _hooks(witness.steps)
+    violation, hooks = name_cause(witness.violation, witness.history.exchanges), hooks_in(witness.steps)
     if violation.clause in ("race.linearizable", "crash.durable"):
         return f"{violation.clause}-{_stress_effect(witness, violation)}"
     made = violation.made.operation if violation.made and violation.made != violation.broke else None
@@ -57,7 +57,7 @@ def _stress_effect(witness: Witness, violation: Violation) -> str:
     return "forget" if any(step.op in FORGETS for step in flattened(witness.steps)) else "write"
 
 
-def _hooks(steps: tuple[Step, ...]) -> list[str]:
+def hooks_in(steps: tuple[Step, ...]) -> list[str]:
     used = {step.op for step in steps} | {"handle" for step in flattened(steps) if step.handle}
     return [hook for hook in _AFTER if hook in used]
 
@@ -65,7 +65,7 @@ def _hooks(steps: tuple[Step, ...]) -> list[str]:
 def explain(witness: Witness) -> Finding:
     violation = name_cause(witness.violation, witness.history.exchanges)
     run_id = witness.history.setting.run_id
-    hooks = [_AFTER[hook] for hook in _hooks(witness.steps) if hook != violation.broke.operation]
+    hooks = [_AFTER[hook] for hook in hooks_in(witness.steps) if hook != violation.broke.operation]
     headline = violation.symptom.value
     if violation.symptom is Symptom.RESURRECTED and violation.clause.startswith("provenance."):
         headline = "a record outlived the forget of a mark that it bears"
@@ -75,7 +75,7 @@ def explain(witness: Witness) -> Finding:
         headline += f" after {' and '.join(hooks)}"
     expected, seen = _symbolic(violation.expected, run_id), _symbolic(violation.seen, run_id)
     return Finding(
-        id=identity(witness, violation),
+        id=identity(witness),
         clause=violation.clause,
         headline=headline,
         expected=expected,

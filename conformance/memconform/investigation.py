@@ -4,20 +4,21 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from memconform_model.operations import CHANGES, HOOKS, Address
 from memconform_model.ruling import Symptom
 
-from .explaining import explain
+from .causes import Match, earlier_looks
+from .explaining import explain, identity
 from .findings import Finding, Trace
+from .rewriting import Steps
 from .running.binding import OWN_TENANTS
 from .running.line import Line
 from .running.trial import Trial, Witness
-from .shrinking import Shrinker, Steps
-from .steps import RUN, Step
+from .shrinking import Shrinker
+from .steps import RUN, Step, calls_in
 
 CONFIRMATIONS = 3
 MAX_SHRINK_SECONDS = 60.0
@@ -29,10 +30,12 @@ _FLAKY_TRIALS = 12
 _TIMING_TRIALS = 40
 _MAX_CONFIRM_CALLS = 3_000
 
-Match = Callable[[Witness], bool]
-
 
 class _OutOfEffort(Exception):
+    pass
+
+
+class _AlreadyKnown(Exception):
     pass
 
 
@@ -68,7 +71,9 @@ def same_fault(original: Witness, loosely: bool = False) -> Match:
         if depends_on_timing(original.steps) and is_real(witness):
             # One race shows as a wrong answer in it, or in any read after it, as the timing falls.
             return depends_on_timing(witness.steps) or now.symptom is was.symptom
-        if (now.symptom, now.clause) != (was.symptom, was.clause):
+        # A forget that missed an expired record may miss a present one too, which is the plainer case.
+        missed = was.grave and was.seen == "expired" and now.symptom is Symptom.RESURRECTED
+        if not missed and (now.symptom, now.clause) != (was.symptom, was.clause):
             return False
         makers = {violation.made and violation.made.operation.replace("update", "write") for violation in (now, was)}
         return loosely or len(makers) == 1 and now.broke.operation in (was.broke.operation, "read")
@@ -77,33 +82,60 @@ def same_fault(original: Witness, loosely: bool = False) -> Match:
 
 
 class Investigation:
-    def __init__(self, line: Line, witness: Witness) -> None:
-        self._line, self._witness = line, witness
+    def __init__(self, line: Line, witness: Witness, known: Mapping[str, Finding]) -> None:
+        self._line, self._witness, self._known = line, witness, known
         self._start = line.calls
         self._tries = 1
+        self._tried: set[Steps] = set()
+        self._guessed = False
 
-    def finding(self) -> Finding | None:
-        """None if it does not happen again."""
+    def findings(self) -> list[Finding]:
+        """Empty if it does not happen again. A wrong read that another explains comes after that one."""
+        try:
+            return self._findings()
+        except _AlreadyKnown as stop:
+            return [self._known[stop.args[0]]]
+
+    def _findings(self) -> list[Finding]:
         if not is_real(self._witness):
-            return self._unanswered()
+            return list(filter(None, [self._unanswered()]))
         self._witness = self._without_stress() or self._self_contained() or self._witness
-        reproduced, trials, again = self._repeat(
-            self._witness, enough=3 if depends_on_timing(self._witness.steps) else 1
-        )
-        if again is None:
-            return None
-        self._set_tries(reproduced, trials)
-        start = self._earlier_cause(again) or again
+        if not (confirmed := self._confirmed()):
+            return []
+        shrunk = self._minimal(confirmed)
+        if not (cause := self._earlier_cause(shrunk)):
+            return [self._finding(shrunk)]
+        self._tried.clear()
+        effects = [self._finding(shrunk)] if shrunk.violation.symptom is Symptom.LOST else []
+        return [self._known.get(identity(cause)) or self._finding(self._minimal(cause)), *effects]
+
+    def _confirmed(self) -> Witness | None:
+        timing = depends_on_timing(self._witness.steps)
+        if not timing and not self._line.declared.settle:
+            # A shorter trace that fails confirms as well as the whole would, and for fewer calls.
+            guessed = self._shrunk(self._witness, patient=True, thoroughly=False)
+            if guessed is not self._witness:
+                return guessed
+        reproduced, trials, again = self._repeat(self._witness, enough=3 if timing else 1)
+        if again:
+            self._set_tries(reproduced, trials)
+        return again
+
+    def _minimal(self, witness: Witness) -> Witness:
         # Waiting out `settle` at each step is slow, so first see how far shrinking gets without.
-        for patient in (False, True) if self._line.declared.settle else (True,):
-            reproduced, trials, shrunk = self._repeat(self._shrunk(start, patient), CONFIRMATIONS)
-            if shrunk and reproduced < trials and self._tries == 1:
-                self._set_tries(reproduced, trials)
-                reproduced, trials, shrunk = self._repeat(self._shrunk(shrunk, True), CONFIRMATIONS)
-            if shrunk:
-                return self._explained(shrunk, reproduced, trials)
-        reproduced, trials, shrunk = self._repeat(start, CONFIRMATIONS)
-        return self._explained(shrunk or start, reproduced + 1, trials + 1)
+        if self._line.declared.settle:
+            hasty = self._repeat(self._shrunk(witness, patient=False), enough=1)[2]
+            self._tried.clear()
+            if hasty:
+                return hasty
+        return self._shrunk(witness, patient=True)
+
+    def _finding(self, witness: Witness) -> Finding:
+        reproduced, trials, again = self._repeat(witness, CONFIRMATIONS)
+        if again and reproduced < trials and self._tries == 1:
+            self._set_tries(reproduced, trials)
+            return self._finding(self._shrunk(again, patient=True))
+        return self._explained(again, reproduced, trials) if again else self._explained(witness, 1, trials + 1)
 
     def _explained(self, witness: Witness, reproduced: int, trials: int) -> Finding:
         sure = reproduced == trials and not depends_on_timing(witness.steps)
@@ -118,7 +150,9 @@ class Investigation:
 
     def _set_tries(self, reproduced: int, trials: int) -> None:
         sure = reproduced == trials and not depends_on_timing(self._witness.steps)
-        self._tries = 1 if sure else min(25, math.ceil(2.5 * trials / reproduced))
+        if not sure:
+            self._tries = min(25, math.ceil(2.5 * trials / reproduced))
+            self._tried.clear()
 
     def _repeat(self, witness: Witness, enough: int) -> tuple[int, int, Witness | None]:
         """How often it happens, of how many trials."""
@@ -132,9 +166,8 @@ class Investigation:
             found += filter(None, [run_once(self._line, witness.steps, same_fault(witness))[0]])
         return len(found), trials, found[-1] if found else None
 
-    def _shrunk(self, witness: Witness, patient: bool) -> Witness:
-        cost = sum(step.count for step in witness.steps)
-        max_calls = self._line.calls + max(_MIN_SHRINK_CALLS * min(self._tries, 3), 14 * cost)
+    def _shrunk(self, witness: Witness, patient: bool, thoroughly: bool = True) -> Witness:
+        max_calls = self._line.calls + max(_MIN_SHRINK_CALLS * min(self._tries, 3), 7 * calls_in(witness.steps))
         deadline = time.monotonic() + MAX_SHRINK_SECONDS
 
         def attempt(steps: Steps, loosely: bool) -> Witness | None:
@@ -142,13 +175,24 @@ class Investigation:
                 if self._line.calls > max_calls or time.monotonic() > deadline:
                     raise _OutOfEffort
                 if found := run_once(self._line, steps, same_fault(shrinker.best, loosely), patient)[0]:
+                    self._stop_if_known(found)
                     return found
             return None
 
-        shrinker = Shrinker(witness, attempt)
+        shrinker = Shrinker(witness, attempt, self._tried)
         with contextlib.suppress(_OutOfEffort):
-            shrinker.shrink()
+            if not self._guessed:
+                shrinker.guess()
+            self._guessed = not thoroughly and shrinker.best is not witness
+            if thoroughly:
+                shrinker.shrink()
         return shrinker.best
+
+    def _stop_if_known(self, witness: Witness) -> None:
+        """The clause of a long trace is only a guess, so it must be about as short as the known one."""
+        known = self._known.get(identity(witness))
+        if known and calls_in(witness.steps) <= calls_in(known.steps) + 2:
+            raise _AlreadyKnown(known.id)
 
     def _unanswered(self) -> Finding | None:
         witness = self._witness
@@ -196,7 +240,7 @@ class Investigation:
         return None
 
     def _earlier_cause(self, witness: Witness) -> Witness | None:
-        for steps, wanted in _looks_before(witness):
+        for steps, wanted in () if depends_on_timing(witness.steps) else earlier_looks(witness):
             if found := run_once(self._line, steps, wanted)[0]:
                 return found
         return None
@@ -208,19 +252,6 @@ def _is_own(witness: Witness) -> bool:
 
 def _serial(race: Step, order: Sequence[int]) -> list[Step]:
     return [call for place in order if place < len(race.branches) for call in race.branches[place]]
-
-
-def _looks_before(witness: Witness) -> Iterator[tuple[Steps, Match]]:
-    """Traces that look before the last step, where that step destroys the evidence of an earlier fault."""
-    *earlier, last = witness.steps
-    if witness.violation.symptom is Symptom.ACCEPTED:
-        addresses: list[Address] = [witness.call.address, *witness.call.derived_from]
-        reads = tuple(Step("read", each.scope, each.key, handle=last.handle) for each in addresses)
-        telling = (Symptom.RESURRECTED, Symptom.WRONG_ABSENCE)
-        yield (*earlier, *reads), lambda found: found.call in reads and found.violation.symptom in telling
-    if witness.violation.clause == "log.complete":
-        watched = [each for step in earlier for each in ((last, step) if step.op in CHANGES | HOOKS else (step,))]
-        yield (*watched, last), lambda found: found.violation.symptom is Symptom.REWRITTEN_LOG
 
 
 def replay(line: Line, trace: Trace, any_fault: bool = False) -> tuple[Finding | None, Trial]:

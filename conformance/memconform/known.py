@@ -5,6 +5,7 @@ from random import Random
 
 from memconform_model.blame import name_cause
 
+from .explaining import hooks_in
 from .findings import Finding
 from .investigation import depends_on_timing, is_real
 from .running.trial import Witness
@@ -31,12 +32,14 @@ class Known:
         #: For each kind of violation that was investigated, what its shrunk traces needed.
         self._explained: dict[Signature, set[frozenset[str]]] = {}
         self._sightings: Counter[Signature] = Counter()
+        self._repeats: Counter[Signature] = Counter()
         self._dismissals: Counter[Signature] = Counter()
 
-    def add(self, finding: Finding, seen_as: Signature | None = None) -> bool:
-        """Whether the finding is new."""
-        if seen_as:
-            self._explained.setdefault(seen_as, set()).add(ingredients(finding.steps))
+    def add(self, finding: Finding, witness: Witness) -> bool:
+        """Whether the finding, which this witness led to, is new."""
+        # Shrinking may have put in a plainer operation, which witnesses like this one lack.
+        needed = ingredients(finding.steps) & ingredients(witness.steps)
+        self._explained.setdefault(signature(witness), set()).add(needed)
         earlier = self.findings.setdefault(finding.id, finding)
         return earlier is finding
 
@@ -46,10 +49,16 @@ class Known:
     def is_worth_investigating(self, witness: Witness, seen_as: Signature, thrifty: bool) -> bool:
         """A violation that looks like a known one may still be another fault, so one now and then is looked into."""
         self._sightings[seen_as] += 1
-        sightings, present = self._sightings[seen_as], ingredients(witness.steps)
-        if any(needed <= present for needed in self._explained.get(seen_as, ())):
-            return not thrifty and is_real(witness) and sightings in (3, 9, 27, 81)
-        return sightings >= 1.5 ** self._dismissals[seen_as]
+        present = ingredients(witness.steps)
+        if not any(needed <= present for needed in self._explained.get(seen_as, ())):
+            return self._sightings[seen_as] >= 1.5 ** self._dismissals[seen_as]
+        # Findings of one signature differ by the hooks that they need, so each set of hooks gets its own looks.
+        made = witness.violation.made
+        since = witness.steps[witness.origins[made.index] :] if made else witness.steps
+        circumstances = (*seen_as, *hooks_in(since))
+        self._repeats[circumstances] += 1
+        cheap = is_real(witness) and not depends_on_timing(witness.steps)
+        return cheap and not thrifty and self._repeats[circumstances] in (1, 3, 9, 27)
 
     def to_avoid(self, random: Random) -> frozenset[str]:
         """An ingredient of some known faults, so that they do not end the example before another can show."""

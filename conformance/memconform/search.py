@@ -13,7 +13,7 @@ from memconform_adapters.store import Store
 from memconform_model.clauses import ADVISORY, CLAUSES
 from memconform_model.forgetting import UNCOUNTED
 from memconform_model.history import History
-from memconform_model.profiles import inapplicable
+from memconform_model.profiles import breaks_absence_required, inapplicable
 
 from .budget import Budget
 from .explaining import explain
@@ -28,7 +28,7 @@ from .running.line import BudgetSpent, Line
 from .running.trial import Trial, Witness
 from .settings import Settings
 from .smoke import MAPPING_HINT, require_mapping, smoke_steps
-from .steps import Step, step_ingredients
+from .steps import Step, calls_in, step_ingredients
 
 _BATCH = 25
 _MAX_TIMEOUTS = 8
@@ -83,6 +83,8 @@ class _Search:
             self.line.before_call = self._check_budget
             self._recall(baseline, saved)
             self._smoke()
+            if self.settings.fail_fast and breaks_absence_required(self.line.declared):
+                self.stopping |= all(trace.clause != "absence.required" for trace in baseline)
             while not self.done:
                 run_examples(self._begin, Random(f"{self.settings.seed}/{self.examples}").getrandbits(64), _BATCH)
         return self._outcome(time.monotonic() - started)
@@ -127,8 +129,7 @@ class _Search:
                     continue
                 finding, trial = replay(self.line, trace)
                 if finding:
-                    seen_as = signature(trial.witnesses[-1])
-                    self._record(replace(finding, id=trace.id, known=known), seen_as)
+                    self._record(replace(finding, id=trace.id, known=known), trial.witnesses[-1])
                 elif known:
                     self._stale.append(trace.id)
 
@@ -193,14 +194,16 @@ class _Search:
             return not declared.settle
         with self._on_top_of_budget():
             try:
-                finding = Investigation(self.line, witness).finding()
+                findings = Investigation(self.line, witness, self.known.findings).findings()
             except (KeyboardInterrupt, Unreachable):
                 self._leave_unconfirmed(witness, seen_as)
                 raise
-        if finding:
+        for finding in findings:
             self._unconfirmed.pop(seen_as, None)
             hint = hint if len(finding.steps) <= 3 else ""
-            self._record(replace(finding, calls_to_find=max(1, calls_to_find), hint=hint), seen_as)
+            if not self._has_new_failure():
+                self._record(replace(finding, calls_to_find=max(1, calls_to_find), hint=hint), witness)
+        if findings:
             return True
         self.known.dismiss(seen_as)
         if not declared.settle:
@@ -214,15 +217,15 @@ class _Search:
         # Two independent sightings of a race confirm each other, even if no replay hits the same timing.
         if seen_as in self._unconfirmed and depends_on_timing(witness.steps) and not self.error:
             del self._unconfirmed[seen_as]
-            self._record(replace(finding, attempts=500, calls_to_find=self.budget.calls), seen_as)
+            self._record(replace(finding, attempts=500, calls_to_find=self.budget.calls), witness)
         else:
             self._unconfirmed[seen_as] = finding
 
-    def _record(self, finding: Finding, seen_as: tuple[str, ...]) -> None:
+    def _record(self, finding: Finding, witness: Witness) -> None:
         if finding.id in self._stale:
             self._stale.remove(finding.id)
             finding = replace(finding, known=True)
-        if self.known.add(finding, seen_as):
+        if self.known.add(finding, witness):
             self.listener.finding(finding)
         self.stopping |= self._has_new_failure()
 
@@ -290,7 +293,7 @@ class _Example:
 
     def _play(self, trial: Trial) -> None:
         steps = self._plan.take()
-        self._planned += sum(step.count + sum(map(len, step.branches)) for step in steps)
+        self._planned += calls_in(steps)
         if not self._search.done:
             with self._search.catching():
                 trial.run(steps)

@@ -11,29 +11,39 @@ from msgspec.structs import replace
 
 from memconform_model.operations import FORGETS, OBSERVATIONS, Address
 
+from .rewriting import Steps, mapped, recounted, renamed, renumbered, with_addresses
 from .running.trial import Witness
-from .steps import RUN, Step, flattened, is_odd, members, names_of
+from .steps import RUN, Step, calls_in, flattened, is_odd, members, names_of
 
-Steps = tuple[Step, ...]
 #: Runs steps, and gives a witness of the same fault, if any. The flag lets another operation make the obligation.
 Attempt = Callable[[Steps, bool], Witness | None]
 
 _OPTIONAL: dict[str, Any] = {"ttl": None, "source": None, "taints": (), "derived_from": (), "handle": 0}
+# Just past the round numbers that stores use as limits.
+_LIKELY_COUNTS = (11, 17, 21, 26, 33, 51, 65, 101, 129, 201, 257, 501, 513, 1_001)
+# Each attempt costs the whole count, so a larger one is not found exactly.
+_MAX_EXACT_COUNT = 150
 
 
 class Shrinker:
-    def __init__(self, witness: Witness, attempt: Attempt) -> None:
+    def __init__(self, witness: Witness, attempt: Attempt, tried: set[Steps]) -> None:
         self.best = witness
         self._attempt = attempt
-        self._tried: set[Steps] = {witness.steps}
+        self._tried = tried
+        tried.add(witness.steps)
 
     @property
     def _steps(self) -> Steps:
         return self.best.steps
 
-    def shrink(self) -> None:
+    def guess(self) -> None:
+        """A few cheap attempts, which usually remove most of a trace."""
+        for size in self._counts():
+            if not any(self._try(recounted(self._steps, size, count)) for count in (1, 2)):
+                self._bisect(size, [count for count in _LIKELY_COUNTS if count < size])
         self._first_of(self._guesses)
-        self._lower_counts(coarse=True)
+
+    def shrink(self) -> None:
         self._drop_steps()
         before = None
         while before != self._steps:
@@ -42,7 +52,9 @@ class Shrinker:
             self._while_possible(self._plainer_fields)
             if before != self._steps:
                 self._drop_steps()
-        self._lower_counts(coarse=False)
+        self._find_exact_counts()
+        if calls_in(self._steps) <= _MAX_EXACT_COUNT:
+            self._try(renumbered(self._steps))
 
     def _try(self, steps: Iterable[Step], loosely: bool = False) -> bool:
         candidate = tuple(steps)
@@ -94,21 +106,23 @@ class Shrinker:
                 return
             size //= 2
 
-    def _lower_counts(self, coarse: bool) -> None:
-        """Each attempt costs the whole count, so a large one is found only to within a few percent."""
-        for size in sorted({step.count for step in self._steps} - {1}, reverse=True):
-            passes, fails = 0, size
-            for guess in (1, 2, 12) if coarse else ():
-                if guess < fails and self._try(_recounted(self._steps, fails, guess)):
-                    fails = guess
-            while not coarse and fails - passes > max(1, fails // 16 if fails > 150 else 0):
-                guess = (passes + fails) // 2
-                if self._try(_recounted(self._steps, fails, guess)):
-                    fails = guess
-                else:
-                    passes = guess
-        if not coarse and any(1 < step.count <= 2 for step in self._steps):
-            unrolled = [call for step in self._steps for call in (members(step) if step.count <= 2 else [step])]
+    def _counts(self) -> list[int]:
+        return sorted({step.count for step in self._steps} - {1}, reverse=True)
+
+    def _bisect(self, size: int, counts: Sequence[int]) -> None:
+        while counts:
+            middle = (len(counts) - 1) // 2
+            if self._try(recounted(self._steps, size, counts[middle])):
+                size, counts = counts[middle], counts[:middle]
+            else:
+                counts = counts[middle + 1 :]
+
+    def _find_exact_counts(self) -> None:
+        for size in self._counts():
+            if size <= _MAX_EXACT_COUNT and self._try(recounted(self._steps, size, size - 1)):
+                self._bisect(size - 1, range(1, size - 1))
+        if 2 in self._counts():
+            unrolled = [call for step in self._steps for call in (members(step) if step.count == 2 else [step])]
             if self._try(unrolled):
                 self._drop_steps()
 
@@ -123,16 +137,17 @@ class Shrinker:
     def _plainer_fields(self) -> Iterator[Sequence[Step]]:
         steps = self._steps
         yield [replace(step, **_OPTIONAL) if step.op == "write" else replace(step, handle=0) for step in steps]
-        yield _mapped(steps, lambda step: replace(step, handle=0))
+        yield mapped(steps, lambda step: replace(step, handle=0))
         for place, step in enumerate(steps):
             for plainer in _with_fewer_fields(step):
                 yield (*steps[:place], plainer, *steps[place + 1 :])
-        yield _with_addresses(steps, lambda address: Address(address.scope[:1], address.key))
+        yield with_addresses(steps, lambda address: Address(address.scope[:1], address.key))
         tenant = steps[-1].scope[:1]
-        yield _with_addresses(steps, lambda address: Address((*tenant, *address.scope[1:]), address.key))
+        yield with_addresses(steps, lambda address: Address((*tenant, *address.scope[1:]), address.key))
         odd = dict.fromkeys(name for step in flattened(steps) for name in names_of(step) if is_odd(name))
         for number, name in enumerate(odd):
-            yield _renamed(steps, name, f"{RUN}name-{len(odd)}{number}")
+            plain = {name: f"{RUN}name-{len(odd)}{number}"}
+            yield renamed(steps, lambda each, plain=plain: plain.get(each, each))  # type: ignore[misc]
         values = [step.value for step in steps if step.op in ("write", "update")]
         if len(set(values)) < len(values):
             place = max(at for at, step in enumerate(steps) if step.op == "write" or step.op == "update")
@@ -172,33 +187,3 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
             yield replace(step, supersedes=None, justified=False)
     if step.spread == "chain-across-scopes":
         yield replace(step, spread="chain")
-
-
-def _recounted(steps: Steps, old: int, new: int) -> list[Step]:
-    return [replace(step, count=new) if step.count == old else step for step in steps]
-
-
-def _mapped(steps: Iterable[Step], change: Callable[[Step], Step]) -> Steps:
-    return tuple(
-        replace(change(step), branches=tuple(_mapped(each, change) for each in step.branches)) for step in steps
-    )
-
-
-def _with_addresses(steps: Steps, move: Callable[[Address], Address]) -> Steps:
-    def moved(step: Step) -> Step:
-        return replace(step, scope=move(step.address).scope, derived_from=tuple(map(move, step.derived_from)))
-
-    return _mapped(steps, moved)
-
-
-def _renamed(steps: Steps, old: str, new: str) -> Steps:
-    def name(each: str) -> str:
-        return new if each == old else each
-
-    def renamed(step: Step) -> Step:
-        parents = tuple(Address(tuple(map(name, each.scope)), name(each.key)) for each in step.derived_from)
-        marks = {"source": step.source and name(step.source), "taints": tuple(map(name, step.taints))}
-        key = step.key and name(step.key)
-        return replace(step, scope=tuple(map(name, step.scope)), key=key, derived_from=parents, **marks)
-
-    return _mapped(steps, renamed)

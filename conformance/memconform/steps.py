@@ -80,6 +80,10 @@ def member(step: Step, place: int) -> Step:
     return single
 
 
+def calls_in(steps: Iterable[Step]) -> int:
+    return sum(step.count + sum(map(len, step.branches)) for step in steps)
+
+
 def flattened(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
@@ -117,6 +121,7 @@ def step_ingredients(step: Step) -> set[str]:
         "supersession": step.supersedes,
         "volume": step.count > 1,
         "second handle": step.handle,
+        "bare tenant": step.scope and RUN not in step.scope[0],
         "odd names": any(map(is_odd, names_of(step))),
     }
     return {ingredient for ingredient, present in has.items() if present}

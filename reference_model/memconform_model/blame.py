@@ -49,6 +49,8 @@ def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Ex
         return _why_lost(upto, between, kinds)
     if symptom is Symptom.RESURRECTED and last.name == "read":
         return _why_still_there(violation, upto, kinds)
+    if violation.seen == "expired" and (missed := _why_still_there(violation, upto, kinds)):
+        return missed
     if symptom is Symptom.LEAKED and last.name == "read" and _was_written_before(violation, upto):
         return "scope.no-interference"
     if symptom is Symptom.OVERDUE and _changes_elsewhere(upto, between):

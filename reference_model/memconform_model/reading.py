@@ -135,10 +135,13 @@ def _judge_items(
                 unexplained.append((address, value))
     # Each explanation searches the whole state, so a listing that is wrong throughout is sampled.
     unexplained.sort(key=lambda item: case.setting.run_id not in item[1])
-    return [
-        explain(case, address, value, in_reach, f"no such item at {shown(address)}")
-        for address, value in unexplained[:8]
-    ]
+    return [_unexplained_item(case, address, value, in_reach) for address, value in unexplained[:8]]
+
+
+def _unexplained_item(case: Case, address: Address, value: str, in_reach: Reach) -> Violation:
+    violation = explain(case, address, value, in_reach, "no such item")
+    said = violation.seen.endswith(shown(address))
+    return violation if said else replace(violation, expected=f"no such item at {shown(address)}")
 
 
 def _judge_completeness(

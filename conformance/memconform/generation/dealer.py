@@ -18,7 +18,7 @@ from .plan import Plan
 _SHARES = {"life": 34, "names": 30, "lineage": 14, "twins": 8, "expiry": 6, "race": 10, "crash": 3, "residue": 0.6}
 # A wait for a real TTL costs seconds and few calls.
 _REAL_TIME_EXPIRY_SHARE = 2
-_VOLUME_SHARE = 0.42
+_VOLUME_SHARE = 0.5
 _THEME_OF_CLAUSE = {
     "expiry.": "expiry",
     "provenance.": "lineage",

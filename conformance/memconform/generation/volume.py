@@ -1,7 +1,6 @@
 """Scenes with many records, versions, links or deletions: limits and pages show only there."""
 
 from collections.abc import Iterator
-from itertools import count
 from random import Random
 
 from msgspec.structs import replace
@@ -26,14 +25,17 @@ def loads(plan: Plan, random: Random) -> Iterator[Load]:
     odd += [("sources", "sources")] if "source" in declared.predicates else []
     odd += [("scopes", "scope")] if plan.depth > 1 and declared.scope_reach == "subtree" and "scope" in ways else []
     odd += [("copies", ways[0])] if "values" not in declared.folds and declared.searches_exactly else []
-    for round_number in count():
+    first = True
+    while True:
         random.shuffle(odd)
         yield from (("keys", way, 27) for way in ways[:2])
         yield from (("keys", way, 135) for way in ways[:2])
-        yield from ((spread, way, 35 if round_number % 2 == 0 else 135) for spread, way in odd)
-        yield from (("keys", way, 1_080 if round_number % 2 == 0 else 290) for way in ways)
-        if round_number == 0 and len(ways) < 3:
-            yield from ((spread, way, 290) for spread, way in odd)
+        yield from ((spread, way, 35) for spread, way in odd)
+        yield from (("keys", way, 1_080) for way in ways[:2])
+        yield from ((spread, way, 135) for spread, way in odd)
+        yield from (("keys", way, 290 if first else 1_080) for way in ways[2:])
+        yield from ((spread, way, 290 if first else 1_080) for spread, way in odd)
+        first = False
 
 
 def cost(load: Load) -> int:
@@ -52,14 +54,14 @@ def volume(plan: Plan, load: Load) -> None:
     fields = {"derived_from": (parent,)} if way == "parent" else marks
     bulk = plan.write(plan.address(scope), count=size, spread=spread, **fields)
     everything = Step("read", bulk.scope, bulk.key, count=size, spread=spread)
-    if plan.chance(0.5):
-        plan.hook(plan.tenant, "maintain")
-        plan.hook(plan.tenant, "restart")
-    _sample(plan, everything, 0)
     plan.add("list", plan.tenant if spread == "scopes" else scope)
     plan.add("search", scope, value=member(bulk, size - 1).value)
     plan.add("search", scope, value=bulk.value)
     plan.look(bulk.address, "history")
+    if size > 200 or plan.chance(0.5):
+        plan.hook(plan.tenant, "maintain")
+        plan.hook(plan.tenant, "restart")
+    _sample(plan, everything, 0)
     if way == "key":
         plan.add("forget", scope, bulk.key, count=1 if spread == "versions" else size)
     elif way == "scope":

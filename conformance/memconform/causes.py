@@ -1,0 +1,48 @@
+"""Traces that look for an earlier fault, where a later step destroyed the evidence and showed only its effect."""
+
+from collections.abc import Callable, Iterator
+
+from memconform_model.operations import CHANGES, HOOKS, OBSERVATIONS
+from memconform_model.ruling import Symptom
+
+from .rewriting import Steps
+from .running.trial import Witness
+from .steps import Step, calls_in, members
+
+Match = Callable[[Witness], bool]
+
+_MAX_CALLS = 24
+_WRONG_VALUE = {Symptom.RESURRECTED, Symptom.LEAKED, Symptom.PHANTOM, Symptom.STALE, Symptom.OVERDUE, Symptom.LOST}
+#: For each symptom, the wrong reads that would explain it.
+_EXPLAINED_BY = {
+    Symptom.LOST: {Symptom.LEAKED},
+    Symptom.ACCEPTED: {Symptom.WRONG_ABSENCE, *_WRONG_VALUE},
+    **dict.fromkeys(
+        (
+            Symptom.WRONG_ABSENCE,
+            Symptom.REFUSED,
+            Symptom.MISCOUNTED,
+            Symptom.WRONG_RECEIPTS,
+            Symptom.UNBOUND_RECEIPT,
+            Symptom.WRONG_INDEX,
+            Symptom.WRONG_LOG,
+        ),
+        _WRONG_VALUE,
+    ),
+}
+
+
+def earlier_looks(witness: Witness) -> Iterator[tuple[Steps, Match]]:
+    """For a shrunk witness. Reads come only at the end of each trace, so that they cannot fill a faulty cache."""
+    *earlier, last = steps = witness.steps
+    if witness.violation.clause == "log.complete":
+        watched = [each for step in earlier for each in ((last, step) if step.op in CHANGES | HOOKS else (step,))]
+        yield (*watched, last), lambda found: found.violation.symptom is Symptom.REWRITTEN_LOG
+    telling = _EXPLAINED_BY.get(witness.violation.symptom)
+    if not telling or calls_in(steps) > _MAX_CALLS:
+        return
+    addresses = dict.fromkeys(call.address for step in steps for call in members(step) if call.key)
+    reads = tuple(Step("read", each.scope, each.key, handle=last.handle) for each in addresses)
+    changes = [place for place, step in enumerate(earlier) if step.op not in OBSERVATIONS]
+    for place in changes[-2:]:
+        yield (*earlier[: place + 1], *reads), lambda found: found.call in reads and found.violation.symptom in telling

@@ -76,6 +76,7 @@ class PythonStore(Store):
         self.adapter = adapter
         self.declaration = _declaration_of(adapter)
         self.secrets = tuple(getattr(adapter, "secrets", ()))
+        self.private = said if isinstance(said := getattr(adapter, "private", None), bool) else None
         self.verifies_receipts = hasattr(adapter, "verify_receipt")
         receipts = self.declaration.receipts
         self._checks_receipts = receipts is not None and receipts.proof == "adapter"

@@ -29,7 +29,8 @@ class Store(ABC):
     #: Whether `killable` gives a store.
     can_be_killed = False
     #: Whether every opening of this target makes a store of its own, which no other worker can disturb.
-    private = False
+    #: None if a Python adapter does not say.
+    private: bool | None = False
     #: The last request and answer in the store's own terms, for `-v` and set-up errors. May hold secrets.
     last_traffic = ""
 

@@ -15,6 +15,7 @@ from .commands.check_caller import check_caller
 from .commands.incidents import incidents
 from .commands.init import init
 from .commands.keygen import keygen
+from .commands.merge import merge
 from .commands.replay import replay
 from .commands.serve import serve
 from .commands.verify import verify
@@ -32,6 +33,7 @@ app.command()(replay)
 app.command()(check_caller)
 app.command()(incidents)
 app.command()(baseline)
+app.command()(merge)
 app.command()(certify)
 app.command()(verify)
 app.command()(keygen)

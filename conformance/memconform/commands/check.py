@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from memconform_adapters import SetupError
 from memconform_adapters.store import DEFAULT_TIMEOUT
 
 from ..baseline import gated_report, read_baseline, saved_traces
@@ -12,6 +13,8 @@ from ..checking import check_target
 from ..reports.folder import write_reports
 from ..reports.terminal import print_report, showing_progress
 from ..settings import Settings
+from ..sharding.run import gateways_for, run_one_shard, run_shards
+from ..sharding.shards import MAX_SHARDS, Split
 from . import options
 
 DEFAULTS = Settings()
@@ -30,6 +33,15 @@ def check(
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first confirmed finding.")] = False,
     out: options.Out = options.DEFAULT_OUT,
     baseline: BaselineFile = None,
+    workers: Annotated[
+        str | None, typer.Option("-n", "--workers", metavar="WORKERS", help="Local worker processes, or `auto`.")
+    ] = None,
+    tx: Annotated[
+        list[str] | None, typer.Option(metavar="[N*]ssh=HOST", help="Workers on another machine. Repeatable.")
+    ] = None,
+    shards: Annotated[int | None, typer.Option(min=1, max=MAX_SHARDS, help="Parts to split the run into.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Keep the shards that the last run finished.")] = False,
+    shard: Annotated[str | None, typer.Option(metavar="K/N", help="Run one part, for `memconform merge`.")] = None,
     option: options.Options = None,
     header: options.Headers = None,
     token: options.Token = None,
@@ -54,9 +66,18 @@ def check(
         skew=skew,
     )
     arguments = options.replay_arguments(store, settings.tenants)
+    split = Split(arguments=tuple(arguments), settings=settings, baseline=accepted, shards=1)
+    sharded = workers or tx or shards or resume
+    if shard and sharded:
+        raise SetupError("--shard runs one part in this process, so it cannot go with -n, --tx, --shards or --resume")
     with showing_progress(verbose) as listener:
-        outcome = check_target(store, settings, listener, accepted.traces("check"), saved_traces(out))
-    report = gated_report(outcome, accepted, arguments=arguments, seed=settings.seed, out=out)
+        if shard:
+            outcome = run_one_shard(store, split, shard, out, listener)
+        elif sharded:
+            split, outcome = run_shards(store, split, gateways_for(workers, tx or ()), out, listener, shards, resume)
+        else:
+            outcome = check_target(store, settings, listener, accepted.traces("check"), saved_traces(out))
+    report = gated_report(outcome, accepted, arguments=arguments, seed=split.settings.seed, out=out)
     print_report(report)
     write_reports(report, out)
     raise typer.Exit(report.exit_status)

@@ -1,0 +1,43 @@
+"""Everything that a worker needs to run a shard."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from memconform_adapters.targets import Target
+
+from ..baseline import checked, checked_trace
+from ..checking import check_target
+from ..findings import Trace
+from ..outcome import Outcome
+from ..search import Listener
+from ..steps import ingredients
+from .shards import Split
+
+
+class Job(Struct, frozen=True):
+    """It holds the target's secrets, so it travels only over the gateway: never in a file or on a command line."""
+
+    target: Target
+    split: Split
+    #: Traces from earlier runs, for shard 1 to replay.
+    saved: tuple[Trace, ...] = ()
+    #: The shards that the workers are to run, and how many run at once.
+    numbers: tuple[int, ...] = ()
+    workers: int = 1
+    verbose: bool = False
+
+    def run(self, number: int, listener: Listener) -> Outcome:
+        settings = self.split.settings_of(number)
+        settings = replace(settings, rate=settings.rate and settings.rate / self.workers)
+        traces = self.split.baseline.traces("check")
+        allowed = [trace for trace in traces if settings.without.isdisjoint(ingredients(trace.steps))]
+        return check_target(self.target, settings, listener, allowed, self.saved if number == 1 else ())
+
+
+def decode_job(content: bytes) -> Job:
+    job, path = msgspec.json.decode(content, type=Job), Path()
+    split = replace(job.split, baseline=checked(job.split.baseline, "baseline", path))
+    return replace(job, split=split, saved=tuple(checked_trace(trace, "trace", path) for trace in job.saved))

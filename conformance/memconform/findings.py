@@ -51,6 +51,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     reproduced: int = 0
     trials: int = 0
     hint: str = ""
+    #: The same steps as shell commands, where the store is reached over HTTP.
+    commands: tuple[str, ...] = ()
     calls_to_find: int = 0
     calls_to_shrink: int = 0
     #: It is in the baseline, so it does not fail the run.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from memconform_model.answers import Answer, Done, Refusal, Unanswered
-from memconform_model.operations import OnAddress, OnScope, Request
+from memconform_model.operations import OnAddress, OnScope, Request, Scope
 
 from ..errors import Busy, Refused, SetupError, Unreachable
 from ..http_client import Response
@@ -89,6 +89,9 @@ class Performer:
                 if all_ok:
                     self._made[tenant] = values
             return self._tenants[tenant]
+
+    def id_of(self, scope: Scope, key: str) -> str | None:
+        return self._ids.latest(scope, key)
 
     def _run(self, name: str, values: dict[str, Any], operation: Request | None) -> tuple[Answer, bool]:
         """Captures into `values`. Also says whether every call's outcome was `ok`."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from memconform_model.answers import Answer, Done, Refusal, Unanswered
 from memconform_model.declaration import Declaration, InvalidDeclaration, parse_declaration
-from memconform_model.operations import Request, Restart
+from memconform_model.operations import Request, Restart, Scope
 
 from ..errors import OutcomeUnknown, Refused, SetupError, Unreachable
 from ..http_store import secrets_of
@@ -63,6 +63,7 @@ class TomlStore(Store):
         found = {*variables.secrets, *secrets_of(connection.url or "", credentials | target.headers)}
         self.secrets = tuple(sorted(filter(None, found), key=len, reverse=True))
 
+        self._reserved = file.invalid_names.scope
         servers = connection.servers
         restarts = bool(servers) and all(server.table.persistent or server.table.sidecar for server in servers)
         self._restarts_itself = restarts and "restart" not in file.operations
@@ -118,6 +119,14 @@ class TomlStore(Store):
         if isinstance(values, Unanswered):
             raise OutcomeUnknown(values.detail)
         return {name: value for name, value in values.items() if isinstance(value, str | int | float)}
+
+    def id_of(self, scope: Scope, key: str) -> str | None:
+        """The id that the store last assigned to this address."""
+        return self._performer.id_of(scope, key)
+
+    def reserves(self, tenant: str) -> bool:
+        """Whether the file says that this name means something else to the store."""
+        return bool(self._reserved and re.search(self._reserved, tenant))
 
     def files(self) -> Sequence[Path]:
         return [path for server in self._connection.servers for path in server.data]

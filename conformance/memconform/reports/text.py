@@ -57,6 +57,7 @@ def step_name(row: Row) -> str:
 def finding_text(finding: Finding) -> str:
     lines = [f"{label(finding)} {finding.clause}: {finding.headline}", ""]
     lines += timeline_lines(finding.timeline) or [f"  Expected {finding.expected}, got {finding.seen}."]
+    lines += ["", *(f"  {command}" for command in finding.commands)] if finding.commands else []
     closing = [f"  {line}" for line in (facts(finding), finding.hint, finding.replay) if line]
     return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()
 

@@ -15,7 +15,8 @@ from ..errors import OutcomeUnknown, SetupError
 from ..python_store import EventLoop, _arguments, _as_answer, _declaration_of
 from ..watchdog import Hung
 from .decision import Lineage
-from .procedures import Fetch, Procedure, Procedures
+from .looking import Fetch, Procedure
+from .procedures import Procedures
 from .record import Names, Record
 from .sqlite_record import SqliteRecord
 

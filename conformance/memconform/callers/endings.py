@@ -22,7 +22,7 @@ def raised(error: BaseException, refusals: list[Refused]) -> Raised:
         f"{classes[0]}: {said[0]}".removesuffix(": ")[:_SHOWN],
         " ".join([*classes, *said, *attributes]),
         any(link is refusal for link in chain for refusal in refusals),
-        _has_own_class(error),
+        any(map(_has_own_class, chain)),
     )
 
 

@@ -19,21 +19,53 @@ SOURCES = ("feed-a", "feed-b")
 TAINT = "personal"
 TTL = 60
 SCENARIOS_PER_KIND = 300
+FIRST_READ = Scenario(kind="named", address=Address(SCOPES[0], KEY), source=SOURCES[0])
 
 T = TypeVar("T")
 
 
 def scenarios_for_a_check(seed: int) -> Iterator[Scenario]:
     """Each kind of store in turn, so that a check that is cut short has still seen them all."""
-    # These come first: a caller that retries with pauses may hang on any later one.
-    first = Scenario(kind="named", address=Address(SCOPES[0], KEY), source=SOURCES[0])
-    yield replace(first, forgotten="refuse", meanwhile=(ForgetWhere(TENANT, source=first.source),))
-    yield replace(first, recreate="never", meanwhile=_rival(first.address))
-    # Then the plainest harm on each kind of store, which makes the clearest finding.
-    erased = (Write(SCOPES[0], KEY, "v1", source=first.source), Forget(SCOPES[0], KEY))
-    yield from (replace(first, kind=kind, past=erased) for kind in KINDS)
+    # Refusals come first: a caller that retries with pauses may hang on any later scenario.
+    yield replace(FIRST_READ, forgotten="refuse", meanwhile=(ForgetWhere(TENANT, source=FIRST_READ.source),))
+    yield replace(FIRST_READ, recreate="never", meanwhile=_rival(FIRST_READ.address))
+    yield from _one_story_each()
     for scenarios in zip(*(draw_scenarios(kind, SCENARIOS_PER_KIND, seed) for kind in KINDS), strict=True):
         yield from scenarios
+
+
+def _one_story_each() -> Iterator[Scenario]:
+    """Every past of a single story, so that no seed can miss a fault that one story shows."""
+    old = FIRST_READ.source
+    subjects = [*(Address(scope, KEY) for scope in SCOPES), Address(SCOPES[0], OTHER_KEY)]
+    for source, subject in itertools.product((f"{old}-v2", old), subjects):
+        for story, kind in itertools.product(dict.fromkeys(_stories(subject, "v1", old)), KINDS):
+            yield replace(FIRST_READ, kind=kind, scope_reach="subtree", past=story, spare_scopes=SCOPES, source=source)
+
+
+def _stories(address: Address, value: str, source: str) -> list[tuple[Event, ...]]:
+    """A write, and what may then become of it. The commoner stories are listed twice."""
+    scope, key = address.scope, address.key
+    write = Write(scope, key, value, source=source)
+    parent = Address(scope, OTHER_KEY if key == KEY else KEY)
+    common: list[tuple[Event, ...]] = [
+        (write,),
+        (write, Forget(scope, key)),
+        (write, ForgetWhere(TENANT, source=source)),
+        (replace(write, ttl=TTL), Advance(TENANT, 2 * TTL)),
+    ]
+    return [
+        *common,
+        *common,
+        (write, ForgetScope(scope)),
+        (write, ForgetScope(scope[:-1] or scope)),
+        (replace(write, taints=(TAINT,)), ForgetWhere(TENANT, taint=TAINT)),
+        (
+            Write(parent.scope, parent.key, f"{value}-origin", source=source),
+            replace(write, derived_from=(parent,)),
+            ForgetWhere(TENANT, lineage=parent),
+        ),
+    ]
 
 
 @functools.lru_cache(maxsize=len(KINDS))
@@ -72,30 +104,8 @@ def _scenarios(draw: st.DrawFn, kind: Kind) -> Scenario:
     def pick(options: Sequence[T]) -> T:
         return options[draw(_INDEXES[len(options)])]
 
-    def story(address: Address, value: str) -> list[Event]:
-        """A write, and what then becomes of it."""
-        scope, key = address.scope, address.key
-        write = Write(scope, key, value, source=pick(SOURCES))
-        parent = Address(scope, OTHER_KEY if key == KEY else KEY)
-        stories: list[list[Event]] = [
-            [write],
-            [write],
-            [replace(write, ttl=TTL), Advance(TENANT, 2 * TTL)],
-            [replace(write, ttl=TTL), Advance(TENANT, 2 * TTL)],
-            [write, Forget(scope, key)],
-            [write, Forget(scope, key)],
-            [write, ForgetWhere(TENANT, source=write.source)],
-            [write, ForgetWhere(TENANT, source=write.source)],
-            [write, ForgetScope(scope)],
-            [write, ForgetScope(scope[:-1] or scope)],
-            [replace(write, taints=(TAINT,)), ForgetWhere(TENANT, taint=TAINT)],
-            [
-                Write(parent.scope, parent.key, f"{value}-origin", source=write.source),
-                replace(write, derived_from=(parent,)),
-                ForgetWhere(TENANT, lineage=parent),
-            ],
-        ]
-        return pick(stories)
+    def story(address: Address, value: str) -> tuple[Event, ...]:
+        return pick(_stories(address, value, pick(SOURCES)))
 
     own = Address(pick(SCOPES), KEY)
     elsewhere = [Address(scope, KEY) for scope in SCOPES if scope != own.scope]
@@ -135,6 +145,8 @@ def simpler(scenario: Scenario) -> Iterator[Scenario]:
     for size in (len(past), 3, 2, 1):
         for start in range(len(past) - size + 1 if 0 < size <= len(past) else 0):
             yield replace(scenario, past=past[:start] + past[start + size :])
+    if scenario.spare_scopes:
+        yield replace(scenario, spare_scopes=())
     for spare in scenario.spare_scopes:
         yield replace(scenario, spare_scopes=tuple(scope for scope in scenario.spare_scopes if scope != spare))
     for setting, plain in (("recreate", "allow"), ("forgotten", "allow"), ("scope_reach", "exact")):

@@ -13,18 +13,16 @@ from typing import Any, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from memconform_adapters import Address
 from memconform_adapters.watchdog import Hung, Watchdog
-from memconform_model.callers.conduct import Conduct, Raised, Returned, Stopped, is_retry
+from memconform_model.callers.conduct import Call, Conduct, Raised, Returned, Stopped, is_retry
 from memconform_model.callers.judge import Breach, Verdict, judge_caller
+from memconform_model.operations import Write
 
 from . import endings
-from .generate import KEY, SCOPES, SOURCES
+from .generate import FIRST_READ
 from .loading import Caller
 from .scenario import Scenario
 from .stage import MAX_ACTS, CallerStore, Curtain, Stage
-
-_FIRST_READ = Scenario(kind="named", address=Address(SCOPES[0], KEY), source=SOURCES[0])
 
 
 class Run(Struct, frozen=True):
@@ -81,24 +79,29 @@ class Runner:
             self._awaits = self._what_it_awaits()
         run = self._run(scenario, self._awaits)
         ending = run.conduct.ending
-        if isinstance(ending, Raised) and ending.own_class and run.breach("caller.stops-on-conflict-generic"):
-            # An error's name may be anything. It is generic only if a failure that is no conflict looks the same.
-            control = self._run(scenario, self._awaits, first_write_fails=True)
-            other = control.conduct.ending
-            if not isinstance(other, Raised) or control.without_suffix(other.shown) != run.without_suffix(ending.shown):
-                conduct = replace(run.conduct, ending=replace(ending, only_for_conflicts=True))
-                return replace(run, conduct=conduct, verdict=judge_caller(run.stage.situation, conduct))
+        generic = run.breach("caller.stops-on-conflict-generic")
+        if generic and isinstance(ending, Raised) and ending.own_class and self._tells_failures_apart(run, ending):
+            conduct = replace(run.conduct, ending=replace(ending, only_for_conflicts=True))
+            return replace(run, conduct=conduct, verdict=judge_caller(run.stage.situation, conduct))
         return run
+
+    def _tells_failures_apart(self, run: Run, error: Raised) -> bool:
+        """An error may have any name. It is generic only if a failure that is no conflict ends the same way."""
+        control = self._run(run.scenario, self._awaits or set(), first_write_fails=True)
+        acts, other = control.conduct.acts, control.conduct.ending
+        wrote_again = any(isinstance(act, Call) and isinstance(act.operation, Write) for act in acts)
+        shown = control.without_suffix(other.shown) if isinstance(other, Raised) else None
+        return wrote_again or shown != run.without_suffix(error.shown)
 
     def _what_it_awaits(self) -> set[str]:
         """Async code may await the store and `fetch`, or call them plainly, so offer each and see."""
         awaited: set[str] = set()
-        plain = self._run(_FIRST_READ, awaited)
+        plain = self._run(FIRST_READ, awaited)
         if isinstance(plain.conduct.ending, Returned) and plain.stage.interrupted_at is not None:
             return awaited
         for part in ("store", "fetch"):
             offered: list[Any] = []
-            self._run(_FIRST_READ, awaited | {part}, {part: offered})
+            self._run(FIRST_READ, awaited | {part}, {part: offered})
             if any(inspect.getcoroutinestate(call) != inspect.CORO_CREATED for call in offered):
                 awaited.add(part)
             for call in offered:

@@ -57,6 +57,8 @@ def check_caller(
             )
     except SetupError as error:
         outcome = Outcome(stopped=str(error), setup_error=True)
+    except KeyboardInterrupt:
+        outcome = Outcome(stopped="interrupted")
     _leave(finish(outcome))
 
 

@@ -32,7 +32,7 @@ class Raised(Struct, frozen=True):
     words: str = ""
     #: Whether it is the store's refusal, or was raised from that.
     from_refusal: bool = False
-    #: Whether its class is the caller's own, and not one of Python's.
+    #: Whether it, or an error that it wraps, has a class of the caller's own.
     own_class: bool = False
     #: Whether the caller was seen to end otherwise when the write failed for another reason.
     only_for_conflicts: bool = False

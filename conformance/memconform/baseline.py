@@ -36,6 +36,10 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         stress = _stress(finding)
         return any(entry.id == finding.id or stress and stress == _stress(entry) for entry in self.entries)
 
+    def excuses(self, findings: Iterable[Finding]) -> tuple[str, ...]:
+        """An excuse lasts only as long as a fault that could be its cause."""
+        return self.excused if any(each.known and each.kind == "check" and each.steps for each in findings) else ()
+
     def updated(self, report: Report) -> "Baseline":
         """With the report's new findings, and without its stale entries."""
         entries = {entry.id: entry for entry in self.entries if entry.id not in report.stale}
@@ -116,8 +120,7 @@ def gated_report(
         unconfirmed=tuple(each for each in outcome.unconfirmed if each.id not in explained),
         stale=tuple(entry for entry in outcome.stale if entry not in explained),
     )
-    # An excuse lasts only as long as a fault that could be its cause.
-    excused = baseline.excused if command == "check" and any(each.known for each in outcome.findings) else ()
+    excused = baseline.excuses(outcome.findings)
     report = make_report(
         outcome,
         target=arguments[0],

@@ -1,7 +1,7 @@
 """Opens a target, searches it and closes it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from msgspec.structs import replace
 
@@ -17,10 +17,10 @@ from .settings import Settings
 
 
 @contextmanager
-def opened(target: Target) -> Iterator[Store]:
+def opened(target: Target, opener: Callable[[Target], Store] = open_target) -> Iterator[Store]:
     """As `open_target`, but its errors hold no connection string."""
     try:
-        with open_target(target) as store:
+        with opener(target) as store:
             yield store
     except (SetupError, Unreachable) as error:
         kind = SetupError if isinstance(error, SetupError) else Unreachable
@@ -35,15 +35,24 @@ def check_target(
     saved: Sequence[Trace] = (),
 ) -> Outcome:
     """Raises nothing, so that a report can always be written."""
+    return check_store(opened(target), settings, listener, baseline, saved)
+
+
+def check_store(
+    opening: AbstractContextManager[Store],
+    settings: Settings,
+    listener: Listener | None,
+    baseline: Sequence[Trace],
+    saved: Sequence[Trace],
+) -> Outcome:
     outcome = None
     try:
-        with opened(target) as store:
+        with opening as store:
             outcome = search(store, settings, listener, baseline, saved)
     except KeyboardInterrupt:
         return outcome or Outcome(stopped="interrupted")
     except (SetupError, Unreachable) as error:
-        problem = str(error)
         if outcome:
-            return replace(outcome, notes=(*outcome.notes, f"Closing the store failed: {problem}"))
-        return Outcome(stopped=problem, setup_error=isinstance(error, SetupError))
+            return replace(outcome, notes=(*outcome.notes, f"Closing the store failed: {error}"))
+        return Outcome(stopped=str(error), setup_error=isinstance(error, SetupError))
     return outcome

@@ -1,0 +1,101 @@
+"""What pytest loads through the entry point."""
+
+import tomllib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pytest
+
+from .suites import MARKER, CallerOptions, make_tests
+
+SUMMARY = "memconform_summary"
+_PROJECT_FILE = "pyproject.toml"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("memconform")
+    group.addoption("--memconform-seed", type=int, metavar="N", help="Repeat a search.")
+    group.addoption("--memconform-record", action="store_true", help="Record each suite's baseline before testing.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{MARKER}: a clause of the memory contract")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection(session: pytest.Session) -> None:
+    config = session.config
+    # Collection that starts at the root comes upon the file by itself.
+    if config.args_source is not config.ArgsSource.TESTPATHS or config.rootpath in map(
+        Path.resolve, map(Path, config.args)
+    ):
+        return
+    if _table(config.rootpath / _PROJECT_FILE) is not None:
+        config.args.append(_PROJECT_FILE)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name == _PROJECT_FILE and file_path.parent == parent.config.rootpath and _table(file_path) is not None:
+        return _ProjectFile.from_parent(parent, path=file_path)
+    return None
+
+
+def _table(path: Path) -> Any:
+    content = path.read_bytes() if path.is_file() else b""
+    if b"memconform" not in content:
+        return None
+    try:
+        return tomllib.loads(content.decode("utf-8-sig")).get("tool", {}).get("memconform")
+    except ValueError as error:
+        raise pytest.UsageError(f"{path} is not valid TOML in UTF-8: {error}") from None
+
+
+class _ProjectFile(pytest.Module):
+    """`[tool.memconform]`, as if it were a test module."""
+
+    def _getobj(self) -> ModuleType:
+        try:
+            tests = _tests_of(_table(self.path))
+        except pytest.UsageError as error:
+            raise self.CollectError(f"[tool.memconform] in {self.path}: {error}") from None
+        module = ModuleType("pyproject")
+        vars(module).update(tests, __file__=str(self.path))
+        return module
+
+    def funcnamefilter(self, name: str) -> bool:
+        return name.startswith("test_")
+
+
+def _tests_of(table: Any) -> dict[str, object]:
+    if not isinstance(table, dict) or not table.keys() & {"target", "fixture", "caller"}:
+        raise pytest.UsageError("it needs a `target`, a `fixture` or a `caller`")
+    options = {name.replace("-", "_"): value for name, value in table.items()}
+    target, fixture, caller = named = [options.pop(name, None) for name in ("target", "fixture", "caller")]
+    if not all(each is None or isinstance(each, str) and each for each in named):
+        raise pytest.UsageError("`target`, `fixture` and `caller` each take a name, in quotes")
+    options.setdefault("out", "memconform-out")
+    tests: dict[str, object] = {}
+    if target or fixture:
+        tests["test_store"] = make_tests("check", target, fixture, options)
+        options = {name: value for name, value in options.items() if name in CallerOptions.__annotations__}
+        options["out"] = Path(options["out"], "caller")
+    if caller:
+        tests["test_caller"] = make_tests("check-caller", caller, None, options)
+    return tests
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """Only the test that runs the search sets the user's fixture up. Others might reset the store under it."""
+    marker = item.get_closest_marker(MARKER)
+    if marker and marker.kwargs.get("fixture") and isinstance(item, pytest.Function):
+        item.fixturenames = [name for name in item._fixtureinfo.initialnames if name != marker.kwargs["fixture"]]
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    properties = (each for report in reports for each in getattr(report, "user_properties", ()))
+    if summaries := dict.fromkeys(text for name, text in properties if name == SUMMARY):
+        terminalreporter.section("memconform")
+        for summary in summaries:
+            terminalreporter.line(summary)

@@ -1,0 +1,142 @@
+"""Runs one suite of the plugin, with the search, baselines and reports of the command line."""
+
+import contextlib
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+from msgspec import Struct
+from msgspec.structs import replace
+
+from memconform_adapters import SetupError, Unreachable
+from memconform_adapters.store import DEFAULT_TIMEOUT
+from memconform_model.clauses import CALLER_CLAUSES, CLAUSES
+
+from ..baseline import NO_BASELINE, Baseline, gated_report, read_baseline, saved_traces, write_baseline
+from ..callers.checking import check_caller
+from ..callers.loading import load_caller
+from ..checking import check_store
+from ..commands.options import DEFAULT_OUT, chosen_seed, make_target, replay_arguments
+from ..outcome import Outcome
+from ..recording import record
+from ..report import Report
+from ..reports.folder import write_reports
+from ..settings import Settings
+from .opening import name_of, opened_subject
+from .options import Options
+
+
+class Result(Struct, frozen=True):
+    report: Report
+    out: str
+    stopped: str
+    excused: tuple[str, ...]
+    #: What `--memconform-record` changed.
+    recorded: str
+
+
+@dataclass(frozen=True)
+class Suite:
+    command: str
+    subject: object
+    fixture: str | None
+    options: Options
+
+    def run(self, request: pytest.FixtureRequest, test_id: str, variant: str) -> Result:
+        """`variant` names the fixture's parameters. Each variant has a baseline and a folder of its own."""
+        subject = request.getfixturevalue(self.fixture) if self.fixture else self.subject
+        return _Run(self, subject, request.config, test_id, variant).result()
+
+
+class _Run:
+    def __init__(self, suite: Suite, subject: Any, config: pytest.Config, test_id: str, variant: str) -> None:
+        self._suite, self._options, self._config, self._test_id = suite, suite.options, config, test_id
+        self._subject = os.fspath(subject) if isinstance(subject, os.PathLike) else subject
+        self._root = config.rootpath
+        self._out = Path(suite.options.out or DEFAULT_OUT / _slug(test_id), _slug(variant))
+        self._file = file = Path(suite.options.baseline) if suite.options.baseline else None
+        if file and variant:
+            self._file = file.with_stem(f"{file.stem}-{_slug(variant)}")
+        self._recording = self._file if config.getoption("memconform_record") else None
+        seed = config.getoption("memconform_seed")
+        self._seed = chosen_seed(suite.options.seed if seed is None else seed)
+        self._arguments = [name_of(self._subject)]
+        self._baseline, self._recorded = NO_BASELINE, ""
+
+    def result(self) -> Result:
+        of_store = self._suite.command == "check"
+        try:
+            self._read_baseline()
+            # A fixture may have chosen the working folder. Otherwise names are relative to the project's root.
+            with contextlib.chdir(Path.cwd() if self._suite.fixture else self._root):
+                outcome = self._check_store() if of_store else self._check_caller()
+        except (SetupError, Unreachable) as error:
+            outcome = Outcome(stopped=str(error), setup_error=isinstance(error, SetupError))
+        report = self._report(outcome)
+        if self._suite.fixture or not isinstance(self._subject, str):
+            # The command line cannot name this subject, but the next run of the test replays what this one saved.
+            again = shlex.join(["pytest", self._test_id, f"--memconform-seed={self._seed}"])
+            report = replace(report, findings=tuple(replace(each, replay=again) for each in report.findings))
+        write_reports(report, self._root / self._out)
+        if outcome.stopped == "interrupted":
+            raise KeyboardInterrupt
+        return Result(report, str(self._out), outcome.stopped, self._baseline.excuses(report.findings), self._recorded)
+
+    def _report(self, outcome: Outcome) -> Report:
+        command = self._suite.command
+        return gated_report(
+            outcome,
+            self._baseline,
+            arguments=self._arguments,
+            seed=self._seed,
+            out=self._out,
+            command=command,
+            clauses=CLAUSES if command == "check" else CALLER_CLAUSES,
+        )
+
+    def _read_baseline(self) -> None:
+        if self._config.getoption("memconform_record") and not self._file:
+            self._recorded = "Nothing was recorded: this suite names no `baseline` file."
+        if self._file and (self._root / self._file).exists():
+            self._baseline = read_baseline(self._root / self._file)
+        elif self._file and not self._recording:
+            raise SetupError(f"there is no baseline {self._file}. `pytest --memconform-record` makes it")
+
+    def _write_baseline(self, baseline: Baseline, path: Path) -> None:
+        write_baseline(baseline, self._root / path)
+        self._baseline, self._recorded = baseline, baseline.changes_since(self._baseline, path)
+
+    def _check_store(self) -> Outcome:
+        options, saved = self._options, saved_traces(self._root / self._out)
+        limits = options.given("max_calls", "max_seconds", "rate", "tenants", "max_wait", "skew")
+        settings = Settings(seed=self._seed, **limits)
+        target = make_target(name_of(self._subject), (), (), None, options.timeout or DEFAULT_TIMEOUT)
+        target = replace(target, options=options.options, headers=target.headers | options.headers)
+        self._arguments = replay_arguments(target, settings.tenants)
+        if self._recording:
+            with opened_subject(self._subject, target) as store:
+                self._write_baseline(record(store, settings, self._baseline, saved), self._recording)
+        return check_store(opened_subject(self._subject, target), settings, None, self._baseline.traces("check"), saved)
+
+    def _check_caller(self) -> Outcome:
+        function = load_caller(self._subject) if isinstance(self._subject, str) else self._subject
+        outcome = check_caller(
+            function, self._seed, name=self._arguments[0], **self._options.given("timeout", "max_seconds")
+        )
+        # Every check of a caller covers the same kinds of past, so an entry that it does not meet again is stale.
+        if not outcome.stopped:
+            found = {finding.id for finding in outcome.findings}
+            stale = (entry.id for entry in self._baseline.traces("caller") if entry.id not in found)
+            outcome = replace(outcome, stale=tuple(stale))
+            if self._recording:
+                self._write_baseline(self._baseline.updated(self._report(outcome)), self._recording)
+                return replace(outcome, stale=())
+        return outcome
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^\w.]+", "-", text).strip("-.")[-150:]

@@ -50,8 +50,10 @@ class HttpClient:
             if not url.host:
                 raise ValueError("it names no host")
             # A compressed body could grow past the limit before it is measured.
+            sent = {"Accept-Encoding": "identity", **headers}
+            self._pool = httpx2.HTTPTransport(trust_env=False)
             self._client = httpx2.Client(
-                base_url=url, headers={"Accept-Encoding": "identity", **headers}, timeout=timeout, trust_env=False
+                base_url=url, headers=sent, timeout=timeout, trust_env=False, transport=self._pool
             )
         except (httpx2.InvalidURL, ValueError) as error:
             raise SetupError(f"the store's URL or headers cannot be used: {error}") from None
@@ -77,6 +79,11 @@ class HttpClient:
             return Unanswered("timeout", f"no answer in {self._timeout:g} s")
         except httpx2.HTTPError as error:
             return Unanswered("error", f"the connection failed: {error}")
+
+    def disconnect(self) -> None:
+        """The next request opens a new connection, and carries no cookie."""
+        self._pool.close()
+        self._client.cookies.clear()
 
     def close(self) -> None:
         self._client.close()

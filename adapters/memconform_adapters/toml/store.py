@@ -63,6 +63,7 @@ class TomlStore(Store):
         found = {*variables.secrets, *secrets_of(connection.url or "", credentials | target.headers)}
         self.secrets = tuple(sorted(filter(None, found), key=len, reverse=True))
 
+        self._tenant_captures = {name for step in mapping.steps["tenant_setup"] for name in step.call.captures}
         self._reserved = file.invalid_names.scope
         servers = connection.servers
         restarts = bool(servers) and all(server.table.persistent or server.table.sidecar for server in servers)
@@ -119,6 +120,10 @@ class TomlStore(Store):
         if isinstance(values, Unanswered):
             raise OutcomeUnknown(values.detail)
         return {name: value for name, value in values.items() if isinstance(value, str | int | float)}
+
+    def captured_for(self, tenant: str) -> dict[str, Any]:
+        """Those of them that the tenant's set-up captured."""
+        return {name: value for name, value in self.values_for(tenant).items() if name in self._tenant_captures}
 
     def id_of(self, scope: Scope, key: str) -> str | None:
         """The id that the store last assigned to this address."""

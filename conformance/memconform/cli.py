@@ -13,6 +13,7 @@ from .commands.certify import certify
 from .commands.check import check
 from .commands.check_caller import check_caller
 from .commands.incidents import incidents
+from .commands.fuzz import fuzz
 from .commands.init import init
 from .commands.keygen import keygen
 from .commands.merge import merge
@@ -38,6 +39,7 @@ app.command()(certify)
 app.command()(verify)
 app.command()(keygen)
 app.command()(serve)
+app.command()(fuzz)
 app.command()(init)
 app.command()(adapters)
 

@@ -19,7 +19,7 @@ from ..report import make_report
 from ..reports.terminal import print_finding, showing_progress
 from ..running.line import Line
 from ..settings import Settings
-from . import options
+from . import fuzz, options
 from .check_caller import replay_caller_trace
 
 # A trace may have been made with a longer --max-wait than the default.
@@ -36,6 +36,10 @@ def replay(
     rate: options.Rate = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     verbose: options.Verbose = False,
+    allow: fuzz.Allow = None,
+    openapi: fuzz.OpenApi = None,
+    tenant_token: fuzz.TenantTokens = None,
+    destructive: fuzz.Destructive = False,
 ) -> None:
     """Run a finding's steps again. Exits 1 if the store still fails them."""
     saved = read_trace(trace)
@@ -43,7 +47,10 @@ def replay(
         replay_caller_trace(saved, trace, target, timeout)
     store = options.make_target(target, option, header, token, timeout)
     settings = Settings(rate=rate, tenants=tuple(tenant or ()), max_wait=_MAX_WAIT)
-    finding = _replay_check(saved, store, settings, verbose)
+    if saved.kind == "fuzz" or tenant_token:
+        finding = fuzz.replay(saved, trace, store, settings, verbose, allow, openapi, tenant_token, destructive)
+    else:
+        finding = _replay_check(saved, store, settings, verbose)
     if finding:
         print_finding(finding)
         raise typer.Exit(1)

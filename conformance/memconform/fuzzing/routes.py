@@ -1,0 +1,180 @@
+"""The routes that may be called, as their OpenAPI document describes them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import jsonschema_rs
+import schemathesis
+from schemathesis.errors import SchemathesisError
+
+from memconform_adapters import SetupError
+from memconform_model.operations import OBSERVATIONS
+
+from .probes import HOLE, Place, Probe
+
+Document = dict[str, Any]
+
+_METHODS = ("get", "put", "post", "delete", "patch", "head", "options")
+_PARTS = {"path": "path", "query": "query", "header": "headers"}
+
+
+@dataclass(eq=False)
+class Route:
+    method: str
+    #: Below the base URL.
+    path: str
+    document: Document
+    #: The key in the document's `paths`.
+    documented_as: str
+    #: The contract's operations that use it. Empty on the allow-list.
+    operations: frozenset[str]
+    #: Whether it is a route of the contract's own binding.
+    contract: bool
+    operation: schemathesis.APIOperation[Any, Any, Any, Any]
+    #: Valid requests about the caller's own record, and where in them its tenant is named. Set by `survey`.
+    examples: list[Probe] = field(default_factory=list)
+    tenant_places: dict[Place, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def name(self) -> str:
+        """For a finding's id."""
+        if self.contract:
+            return self.path.removeprefix("/v1/")
+        words = re.findall(r"[a-z0-9]+", "-".join(self.path.lower().split("/")[-4:]))
+        return "-".join([self.method.lower(), *words])[:100]
+
+    @property
+    def only_reads(self) -> bool:
+        return self.operations <= OBSERVATIONS if self.operations else self.method in ("GET", "HEAD", "OPTIONS")
+
+    def holes_in(self, path: str) -> dict[str, str] | None:
+        found = re.fullmatch(_pattern(self.path), path)
+        return dict(zip(HOLE.findall(self.path), map(unquote, found.groups()), strict=True)) if found else None
+
+    def is_shadowed(self, path: str) -> bool:
+        """Whether what fills the holes spells another route, as `clear` would in `/notes/{id}`."""
+        return any(re.fullmatch(rival, path, re.IGNORECASE) for rival in self._rivals)
+
+    @cached_property
+    def _rivals(self) -> list[str]:
+        prefix, holes = self.documented_as.removesuffix(self.path), len(HOLE.findall(self.path))
+        others = (prefix + path for path in self.document["paths"] if len(HOLE.findall(path)) < holes)
+        return [_pattern(path) for path in others]
+
+    @cached_property
+    def body_schema(self) -> Document | None:
+        body = self._resolved(self._definition.get("requestBody", {}))
+        schema = body.get("content", {}).get("application/json", {}).get("schema")
+        return schema if isinstance(schema, dict) else None
+
+    @cached_property
+    def body_validator(self) -> jsonschema_rs.Validator | None:
+        if self.body_schema is None:
+            return None
+        whole = {"allOf": [self.body_schema], "components": self.document.get("components", {})}
+        modern = not str(self.document.get("openapi")).startswith("3.0")
+        try:
+            return (jsonschema_rs.Draft202012Validator if modern else jsonschema_rs.Draft4Validator)(whole)
+        except ValueError:
+            return None  # Its requests are then never called invalid.
+
+    @cached_property
+    def fields(self) -> dict[Place, tuple[Document, bool]]:
+        """Each parameter and each member of the body: its schema, and whether it is required."""
+        shared = self.document["paths"][self.documented_as].get("parameters", [])
+        parameters = map(self._resolved, [*shared, *self._definition.get("parameters", [])])
+        found: dict[Place, tuple[Document, bool]] = {
+            (_PARTS[each["in"]], each["name"]): (self._resolved(each.get("schema", each)), bool(each.get("required")))
+            for each in parameters
+            if each["in"] in _PARTS
+        }
+        body = self._resolved(self.body_schema or {})
+        for part in map(self._resolved, [body, *body.get("allOf", ())]):
+            for name, schema in part.get("properties", {}).items():
+                found["json", name] = self._resolved(schema), name in part.get("required", ())
+        return found
+
+    @property
+    def _definition(self) -> Document:
+        definition: Document = self.document["paths"][self.documented_as][self.method.lower()]
+        return definition
+
+    def _resolved(self, node: Any) -> Document:
+        for _ in range(10):
+            if not (isinstance(node, dict) and "$ref" in node):
+                break
+            pointer, node = node["$ref"], self.document
+            for part in unquote(pointer).split("/")[1:]:
+                node = node[part.replace("~1", "/").replace("~0", "~")]
+        return node if isinstance(node, dict) else {}
+
+
+def _pattern(template: str) -> str:
+    return "([^/]+)".join(map(re.escape, HOLE.split(template)[::2]))
+
+
+def parse_route(line: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"\s*([A-Za-z]+)\s+(/(?!/)[^\s?#]*)\s*", line)) or found[1].lower() not in _METHODS:
+        raise SetupError(f"--allow takes a method and a path, such as 'GET /export', not {line!r}")
+    return found[1].upper(), found[2]
+
+
+def find_path(document: Document, method: str, path: str) -> tuple[str, str] | None:
+    """The document's key for a route, whatever its holes are called, and the route with the document's names."""
+    for prefix in _prefixes(document):
+        for key, item in document["paths"].items():
+            if isinstance(item, dict) and method.lower() in item and _shape(prefix + key) == _shape(path):
+                return key, prefix + key
+    return None
+
+
+def _shape(path: str) -> str:
+    return HOLE.sub("{}", path)
+
+
+def _prefixes(document: Document) -> Iterator[str]:
+    """The base URL may or may not include the path below which the document's paths lie."""
+    yield ""
+    servers = document.get("servers")
+    for server in servers if isinstance(servers, list) else [{"url": document.get("basePath", "")}]:
+        yield urlsplit(str(server.get("url", ""))).path.rstrip("/") if isinstance(server, dict) else ""
+
+
+def routes_of(document: Document, wanted: Iterable[tuple[str, str, str]], contract: bool = False) -> list[Route]:
+    """Those of the wanted routes (method, path and operation, if any) that the document describes."""
+    uses: dict[tuple[str, str, str], set[str]] = {}
+    for method, path, operation in wanted:
+        if found := find_path(document, method, path):
+            uses.setdefault((method, *found), set()).update(filter(None, [operation]))
+    try:
+        # With a configuration given, Schemathesis reads none from the current folder.
+        schema = schemathesis.openapi.from_dict(document, config=schemathesis.Config())
+        routes = [
+            Route(method, path, document, key, frozenset(operations), contract, schema[key][method])
+            for (method, key, path), operations in uses.items()
+        ]
+        for route in routes:
+            _ = route.fields, route.body_validator
+    except (SchemathesisError, LookupError, TypeError, AttributeError, ValueError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise SetupError(f"the OpenAPI document is broken: {type(error).__name__}: {reason}") from None
+    return routes
+
+
+def undescribed(routes: Sequence[tuple[str, str]]) -> Document:
+    """A document for routes of which nothing is known."""
+    paths: Document = {}
+    for method, path in routes:
+        holes = [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in HOLE.findall(path)
+        ]
+        responses = {"default": {"description": "Anything"}}
+        paths.setdefault(path, {})[method.lower()] = {"parameters": holes, "responses": responses}
+    return {"openapi": "3.1.0", "info": {"title": "Allowed routes", "version": "1"}, "paths": paths}

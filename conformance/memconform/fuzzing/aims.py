@@ -8,7 +8,7 @@ from memconform_model.operations import HOOKS
 
 from ..steps import RUN
 from .api import Api
-from .probes import OWN, Probe
+from .probes import OWN, Place, Probe
 from .routes import Route
 
 #: Tenant names that match the bystander's only if they are read as patterns.
@@ -67,9 +67,7 @@ def is_safe(route: Route, probe: Probe, aim: Aim, api: Api, bound: bool) -> bool
 
 
 def _names_only_ours(probe: Probe) -> bool:
-    targets = [("json", name) for name in ("key", "source", "taint")] + [
-        ("json", "lineage", "key"),
-        ("json", "scope", 1),
-    ]
+    targets: list[Place] = [("json", name) for name in ("key", "source", "taint")]
+    targets += [("json", "lineage", "key"), ("json", "scope", 1)]
     names = [name for place in targets if (name := probe.at(place)) is not UNSET]
     return bool(names) and all(isinstance(name, str) and name.startswith((RUN, "{alpha}")) for name in names)

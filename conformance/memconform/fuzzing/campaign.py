@@ -220,9 +220,9 @@ class Campaign:
         if witness and run_once(line, witness.steps, lambda found: found.violation.symptom.name == kind[1])[0]:
             # No probe is needed, so it is a finding as `check` would make it.
             self._dismissed[kind] += 1
-            if finding := Investigation(line, witness).finding():
-                finding = replaying.with_commands(api, line, replace(finding, calls_to_find=calls_to_find))
-                self._add(finding)
+            if findings := Investigation(line, witness, self._findings).findings():
+                for finding in (each for each in findings if each.id not in self._findings):
+                    self._add(replaying.with_commands(api, line, replace(finding, calls_to_find=calls_to_find)))
                 return
         elif reduced := Reducer(api, line, sighting).reduced():
             sighting, reproduced, trials = reduced

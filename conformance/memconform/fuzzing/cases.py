@@ -65,7 +65,7 @@ def _generated(route: Route, valid: bool, seed: int) -> list[Probe]:
 
 def _as_probe(route: Route, case: Case[Any]) -> Probe | None:
     # Generated headers are left out: one may override the method, or stand in for the credentials.
-    parts = {"path": case.path_parameters, "query": case.query}
+    parts: dict[str, Any] = {"path": case.path_parameters, "query": case.query}
     text = case.body.decode("ascii", "replace").replace("\ufffd", "?") if isinstance(case.body, bytes) else None
     if case.media_type and text is None:
         parts["json"] = case.body

@@ -21,6 +21,7 @@ _WIDENING: tuple[Any, ...] = (
     "", "", " ", None, None, [], {}, UNSET, UNSET, {"$ne": None}, {"$ne": ""}, {"$gt": ""}, {"$regex": ".*"},
     *WILDCARDS,
 )  # fmt: skip
+_LIKELY: tuple[Any, ...] = ("", "*", "%", [], None, UNSET, {"$ne": None})
 _AWKWARD: tuple[Any, ...] = (
     0, -1, 1, 2**31, 2**63, 1.5, True, False, "0", "-1", "1", "notanumber", "\x00", "'", '"', "\\", "%s{0}", "..",
     "\N{PILE OF POO}", "x" * 1_024, "x" * 1_025, ["a", "b"], [[]], [None], {"a": "b"},
@@ -107,8 +108,7 @@ class Mixer:
             tenants = {place[:depth] for place in route.tenant_places for depth in (2, len(place))}
             cards = [(place, value) for place in self._places(route) for value in _WIDENING]
             self._random.shuffle(cards)
-            likely = ("", "*", "%", [], None, UNSET, {"$ne": None})
-            odds = [(1 + (place in tenants)) * (1 + 4 * (value in likely)) for place, value in cards]
+            odds = [(1 + (place in tenants)) * (1 + 4 * (value in _LIKELY)) for place, value in cards]
             order = sorted(range(len(cards)), key=lambda card: self._random.random() ** (1 / odds[card]))
             self._decks[route] = [cards[card] for card in order]
         if not self._decks[route]:

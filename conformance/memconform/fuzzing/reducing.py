@@ -11,7 +11,7 @@ from ..running.line import Line
 from ..steps import Step
 from .api import Api, OutOfTime
 from .cast import CALLER, NEW, scope_of
-from .probes import Move, Probe
+from .probes import Move, Place, Probe
 from .rounds import Round, Sighting
 
 # A store may lose an answer now and then, and a run gives that many chances to look like a pattern.
@@ -118,7 +118,7 @@ class Reducer:
         route = self._api.routes[probe.route]
         example = replace(route.examples[0], caller=probe.caller)
         shaped = isinstance(probe.json, dict) == isinstance(example.json, dict)
-        fields = [place for place in dict.fromkeys([*probe.places(), *example.places()]) if len(place) == 2]
+        fields: list[Place] = [place for place in dict.fromkeys([*probe.places(), *example.places()]) if len(place) == 2]
         for place in fields if shaped else ():
             needed = route.fields.get(place, ({}, place[0] == "path"))[1] or place in route.tenant_places
             if not needed:

@@ -1,6 +1,7 @@
 """Runs a plan on a store, and signs the evidence if it meets the plan."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +12,10 @@ from msgspec.structs import replace
 
 from memconform_adapters import SetupError, Unreachable
 from memconform_adapters.store import Store
-from memconform_adapters.targets import Target
 from memconform_model.clauses import ADVISORY, CLAUSES
 from memconform_model.history import History
 from memconform_model.profiles import inapplicable
 
-from ..checking import opened
 from ..files import write_whole
 from ..findings import Finding
 from ..generation.dealer import wait_for_expiry
@@ -55,14 +54,19 @@ class Certification:
         self._histories: list[bytes] = []
         self._seeds: list[int] = []
 
-    def run(self, target: Target, listener: Listener) -> None:
+    def run(self, opening: AbstractContextManager[Store], listener: Listener) -> None:
+        searched = False
         try:
-            with opened(target) as store:
+            with opening as store:
                 self._search(store, listener)
+                searched = True
         except KeyboardInterrupt:
             self._outcomes.append(Outcome(stopped="interrupted"))
         except (SetupError, Unreachable) as error:
-            self._outcomes.append(Outcome(stopped=str(error), setup_error=isinstance(error, SetupError)))
+            if searched:
+                self._outcomes.append(Outcome(notes=(f"Closing the store failed: {error}",)))
+            else:
+                self._outcomes.append(Outcome(stopped=str(error), setup_error=isinstance(error, SetupError)))
 
     def _search(self, store: Store, listener: Listener) -> None:
         plan, line = self._plan, Line(store, self._settings)

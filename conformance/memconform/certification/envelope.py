@@ -31,7 +31,7 @@ class _Envelope(Struct, rename="camel"):
 
 
 class _Numbered(Struct):
-    format: Annotated[int, Meta(ge=1)]
+    format: int = 0
 
 
 class _Heading(Struct, rename={"type": "_type", "predicate_type": "predicateType"}):
@@ -60,7 +60,7 @@ def read_statement(path: Path, key: Ed25519PublicKey) -> Statement:
             raise SetupError("the signature does not match: the statement was changed, or another key signed it")
         heading = msgspec.json.decode(envelope.payload, type=_Heading)
         types = (envelope.payload_type, heading.type, heading.predicate_type)
-        if types != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE):
+        if types != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE) or heading.predicate.format < 1:
             raise SetupError(f"{path} is signed, but it is not a memconform certificate")
         if (number := heading.predicate.format) > CERTIFICATE_FORMAT:
             raise SetupError(

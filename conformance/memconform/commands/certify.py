@@ -11,6 +11,7 @@ from memconform_adapters.store import DEFAULT_TIMEOUT
 
 from ..certification.plans import CURRENT_PLAN
 from ..certification.statement import MAX_CHALLENGE_LENGTH, Profile
+from ..checking import opened
 from ..reports.folder import write_reports
 from ..reports.terminal import print_report, showing_progress
 from . import options
@@ -44,7 +45,7 @@ def certify(
     _require_writable(out)
     certification = Certification(CURRENT_PLAN, profile, challenge.strip(), tenants, rate)
     with showing_progress(verbose) as listener:
-        certification.run(store, listener)
+        certification.run(opened(store), listener)
     report = certification.conclude(signing_key, out, arguments)
     print_report(report)
     write_reports(report, out)

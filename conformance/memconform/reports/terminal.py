@@ -76,7 +76,7 @@ def print_report(report: Report) -> None:
         for finding in report.findings:
             print_finding(finding)
         for profile in report.profiles:
-            reason = f" ({profile.reason})" if profile.reason else ""
+            reason = f" ({one_line(profile.reason)})" if profile.reason else ""
             _print(Text(f"Profile {profile.name}: {profile.status.replace('_', ' ')}{reason}"))
         for remark in remarks(report):
             _print(Text(remark))

@@ -11,6 +11,8 @@ _BAR_WIDTH = 16
 
 def printable(text: str) -> str:
     """Escapes whatever a terminal could act on. New lines stay."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 

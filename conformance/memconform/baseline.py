@@ -31,11 +31,6 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """The entries that one command (`check`, `fuzz` or `caller`) replays."""
         return tuple(entry for entry in self.entries if entry.kind == kind and not _is_derived(entry))
 
-    def covers(self, finding: Finding) -> bool:
-        # Which call a race or a kill trips is chance, so one such fault has no end of ids.
-        stress = _stress(finding)
-        return any(entry.id == finding.id or stress and stress == _stress(entry) for entry in self.entries)
-
     def excuses(self, findings: Iterable[Finding]) -> tuple[str, ...]:
         """An excuse lasts only as long as a fault that could be its cause."""
         return self.excused if any(each.known and each.kind == "check" and each.steps for each in findings) else ()
@@ -55,6 +50,12 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 NO_BASELINE = Baseline(entries=())
+
+
+def covers(entries: Iterable[Trace], finding: Finding) -> bool:
+    # Which call a race or a kill trips is chance, so one such fault has no end of ids.
+    stress = _stress(finding)
+    return any(entry.id == finding.id or stress and stress == _stress(entry) for entry in entries)
 
 
 def _is_derived(entry: Trace) -> bool:
@@ -113,10 +114,10 @@ def gated_report(
     clauses: Iterable[str] = CLAUSES,
 ) -> Report:
     """The report of a run under a baseline. `arguments` are what `replay` takes after the trace."""
-    explained = {finding.id for finding in outcome.unconfirmed if baseline.covers(finding)}
+    explained = {finding.id for finding in outcome.unconfirmed if covers(baseline.entries, finding)}
     outcome = replace(
         outcome,
-        findings=tuple(replace(each, known=each.known or baseline.covers(each)) for each in outcome.findings),
+        findings=tuple(replace(each, known=each.known or covers(baseline.entries, each)) for each in outcome.findings),
         unconfirmed=tuple(each for each in outcome.unconfirmed if each.id not in explained),
         stale=tuple(entry for entry in outcome.stale if entry not in explained),
     )

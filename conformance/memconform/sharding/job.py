@@ -33,7 +33,10 @@ class Job(Struct, frozen=True):
         settings = self.split.settings_of(number)
         settings = replace(settings, rate=settings.rate and settings.rate / self.workers)
         traces = self.split.baseline.traces("check")
-        allowed = [trace for trace in traces if settings.without.isdisjoint(ingredients(trace.steps))]
+        # An entry without steps is not replayed, but its id is still known.
+        allowed = [
+            each if settings.without.isdisjoint(ingredients(each.steps)) else replace(each, steps=()) for each in traces
+        ]
         return check_target(self.target, settings, listener, allowed, self.saved if number == 1 else ())
 
 

@@ -92,8 +92,9 @@ def _resumable(whole: Split, shards: int | None, out: Path) -> list[Shard]:
     earlier = {path: read_shard(path) for path in shard_files(out)}
     count = next((shard.split.shards for shard in earlier.values()), 0)
     for path, shard in earlier.items():
+        same_target = shard.split.arguments[1:] == whole.arguments[1:]
         wanted = replace(whole, shards=shards + bool(shard.split.exclusive) if shards else count)
-        if cause := difference(shard.split, wanted):
+        if cause := difference(shard.split, wanted) or ("" if same_target else "target, or other options"):
             raise SetupError(f"cannot resume: {path} is from a run with another {cause}")
     return list(earlier.values())
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from memconform_adapters import SetupError
 from memconform_model.clauses import ADVISORY
 
+from ..baseline import covers
 from ..findings import Finding
 from ..outcome import Outcome
 from ..search import Listener
@@ -38,7 +39,7 @@ class Tally:
         return any(map(self._is_cut_short, self.outcomes.values()))
 
     def _is_cut_short(self, outcome: Outcome) -> bool:
-        new = (each for each in outcome.findings if not each.known and not self._split.baseline.covers(each))
+        new = (each for each in outcome.findings if not each.known and not covers(self._split.baseline.entries, each))
         return self._split.settings.fail_fast and any(finding.clause not in ADVISORY for finding in new)
 
     def progress(self, number: int, fraction: float, calls: int) -> None:

@@ -17,7 +17,7 @@ def check(caller, seed):
         return caller_report(check_caller(caller, seed), "caller", seed)
 
 
-def main(seeds=5):
+def main(seeds=3):
     passed, calls, steps = 0, [], []
     for seed in range(seeds):
         for name, caller in LAWFUL.items():

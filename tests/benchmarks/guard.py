@@ -92,7 +92,8 @@ def main(sequences=10_000, seed=0):
     started = time.monotonic()
     print("| Store | Sequences | Of a forgotten address | Naive resurrects | Guard resurrects | Guard refuses ", end="")
     print("| Refuses needlessly | Extra calls, hit | Extra calls, miss |\n|---|---|---|---|---|---|---|---|---|")
-    for kind, (plain, guarded) in measure(sequences, seed).items():
+    totals = measure(sequences, seed)
+    for kind, (plain, guarded) in totals.items():
         reads, hits = plain["reads"], plain["hits"]
         cells = [
             f"{reads:,}",
@@ -106,6 +107,7 @@ def main(sequences=10_000, seed=0):
         ]
         print(f"| {kind} | {' | '.join(cells)} |")
     print(f"{time.monotonic() - started:.0f} s", file=sys.stderr)
+    sys.exit("The guard resurrected a record." if totals["all"][1]["resurrected"] else 0)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from support import ROOT, memconform, read_report
 PAGE = (ROOT / "docs" / "callers.md").read_text()
 CARELESS, CAREFUL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 TRACE = "out/findings/caller.fails-closed-write.json"
+CALL = {"op": "call", "kind": "bare", "address": {"scope": ["acme"], "key": "k"}, "source": "feed"}
 
 
 def check(folder, code, *arguments):
@@ -57,6 +58,7 @@ def test_a_trace_fails_until_the_caller_is_mended(failed):
         (None, [], "Name the caller"),
         ([], ["agent:recall"], "no steps"),
         ([{"op": "call", "kind": "odd"}], ["agent:recall"], "damaged"),
+        ([{"op": "advance", "tenant": "acme", "seconds": 10**17}, CALL], ["agent:recall"], "100 years"),
     ],
 )
 def test_a_replay_that_cannot_run_says_why(failed, steps, target, cause):
@@ -101,7 +103,8 @@ UNUSABLE = {
 @pytest.mark.parametrize("name", UNUSABLE)
 def test_an_unusable_function_gets_a_clear_result(tmp_path, name):
     code, status, cause = UNUSABLE[name]
-    result = check(tmp_path, code, "--timeout", 0.5 if status == 3 or name == "import hangs" else 10)
+    hangs = name == "import hangs" or (status == 3 and name != "loops on the store")
+    result = check(tmp_path, code, "--timeout", 0.5 if hangs else 10)
     assert result.returncode == status
     assert cause in result.stdout
 

@@ -6,6 +6,7 @@ import pytest
 from callers.catalogue import FAULTY, LAWFUL
 from callers.plain_agent import recall
 
+from memconform.callers import generate
 from memconform.callers.checking import caller_report, check_caller
 from memconform.callers.generate import draw_scenarios, scenarios_for_a_check
 from memconform.callers.incidents import naive, replay_incidents
@@ -13,6 +14,8 @@ from memconform.callers.scenario import KINDS
 from memconform_model.clauses import CALLER_CLAUSES
 
 ONE_FOR_EACH_CLAUSE = {clause: name for name, (clause, _) in reversed(FAULTY.items())}
+# The fixed scenarios catch every other one, whatever the seed.
+NEED_A_LONGER_PAST = {"minds_only_the_last_forget"}
 QUICK = {"guard", "recall", "awaits_everything", "always_raises", *ONE_FOR_EACH_CLAUSE.values()}
 
 
@@ -33,7 +36,9 @@ def test_a_lawful_caller_passes_every_clause(name):
 
 
 @pytest.mark.parametrize("name", cases(FAULTY))
-def test_a_faulty_caller_is_caught_under_its_clause(name):
+def test_a_faulty_caller_is_caught_under_its_clause(name, monkeypatch):
+    if name not in NEED_A_LONGER_PAST:
+        monkeypatch.setattr(generate, "SCENARIOS_PER_KIND", 0)
     clause, caller = FAULTY[name]
     report = check(caller)
     found = [finding for finding in report.findings if finding.clause == clause]

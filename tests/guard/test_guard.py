@@ -408,9 +408,8 @@ def test_it_imports_no_test_library():
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("sequences", [250, pytest.param(10_000, marks=pytest.mark.slow)])
-def test_it_resurrects_nothing_where_a_naive_wrapper_does(sequences):
-    totals = measure(sequences, seed=0)
+def test_it_resurrects_nothing_where_a_naive_wrapper_does():
+    totals = measure(sequences := 250, seed=0)
     for naive, guarded in totals.values():
         assert naive["resurrected"] > 0
         assert guarded["resurrected"] == 0

@@ -19,6 +19,7 @@ from .run import Run, Runner
 
 DEFAULT_MAX_SECONDS = 60.0
 _CONFIRMATIONS = 3
+_MOST_LOOPS = 50
 _ATTEMPTS_IF_FLAKY = 100
 
 
@@ -67,6 +68,7 @@ class _Search:
         self._shrinking_calls = 0
 
     def go(self, seed: int) -> None:
+        loops = 0
         for scenario in scenarios_for_a_check(seed):
             if self._out_of_time:
                 self._notes.append("Time ran out before the last scenario. A larger --max-seconds searches further.")
@@ -77,9 +79,10 @@ class _Search:
             for breach in run.verdict.breaches:
                 if breach.name not in self._findings:
                     self._findings[breach.name] = self._investigate(run, breach.name)
-            if run.why_unfinished and not self.stopped:
-                self.stopped = why_no_verdict(run)
-            if self._runner.hung:
+            if run.why_unfinished:
+                self.stopped = self.stopped or why_no_verdict(run)
+                loops += 1
+            if self._runner.hung or loops == _MOST_LOOPS:
                 self.stopped = self.stopped or "the caller hung when a scenario was run again"
                 return
 

@@ -68,7 +68,7 @@ def _stories(address: Address, value: str, source: str) -> list[tuple[Event, ...
     ]
 
 
-@functools.lru_cache(maxsize=len(KINDS))
+@functools.lru_cache(maxsize=2 * len(KINDS))
 def draw_scenarios(kind: Kind, count: int, seed: int) -> tuple[Scenario, ...]:
     """Distinct scenarios. No draw depends on what a caller does, so one that is flaky cannot upset Hypothesis."""
     distinct: dict[Scenario, None] = {}

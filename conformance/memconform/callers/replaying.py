@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from memconform_adapters import SetupError, Unreachable
+from memconform_model.operations import Advance, Write
 
 from ..files import converted
 from ..findings import Finding, Trace
@@ -13,6 +14,8 @@ from .explaining import explain, why_no_verdict
 from .loading import load_caller
 from .run import Runner
 from .scenario import Event, Scenario
+
+_CENTURY = 100 * 366 * 86_400
 
 
 def replay_caller(
@@ -36,4 +39,9 @@ def _scenario_of(trace: Trace, path: Path) -> Scenario:
     if not trace.steps:
         raise SetupError(f"the trace {path} is damaged: it has no steps")
     call = converted(trace.steps[-1], Scenario, "trace", path)
-    return replace(call, past=converted(trace.steps[:-1], tuple[Event, ...], "trace", path))
+    past = converted(trace.steps[:-1], tuple[Event, ...], "trace", path)
+    if sum(abs(event.seconds) for event in (*past, *call.meanwhile) if isinstance(event, Advance)) > _CENTURY:
+        raise SetupError(f"the trace {path} is damaged: it moves the clock by more than 100 years")
+    if any(isinstance(event, Write) and abs(event.ttl or 0) > _CENTURY for event in (*past, *call.meanwhile)):
+        raise SetupError(f"the trace {path} is damaged: a `ttl` is longer than 100 years")
+    return replace(call, past=past)

@@ -66,5 +66,6 @@ def test_red_green_red_stale(project, programs):
 
 def test_an_async_fixture_keeps_its_loop(project, programs):
     Path("test_memory.py").write_text(ASYNC_FIXTURE)
+    Path("pytest.ini").write_text("[pytest]\nasyncio_default_fixture_loop_scope = function\n")
     result = subprocess.run([programs / "pytest", "-Werror"], capture_output=True, text=True)
-    assert result.returncode == 0 and "PASS" in result.stdout, result.stdout
+    assert result.returncode == 0 and "PASS" in result.stdout, result.stdout + result.stderr

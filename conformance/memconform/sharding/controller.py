@@ -44,14 +44,20 @@ def run_on_workers(job: Job, gateways: Sequence[str], tally: Tally, first: Calla
         pytest.main([*_ARGUMENTS, *(f"--tx={spec}" for spec in gateways)], [_Controller(job, tally, first)])
 
 
+def _name(spec: Any) -> str:
+    return f"{spec.id} on {spec.ssh or 'this machine'}"
+
+
 class _Controller:
     def __init__(self, job: Job, tally: Tally, first: Callable[[], None]) -> None:
         self._job, self._tally, self._first = job, tally, first
+        self._specs: Sequence[Any] = ()
         self._channels: list[Any] = []
         #: The channels of workers that are in the middle of a shard.
         self._busy: set[Any] = set()
 
-    def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
+    def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
+        self._specs = specs
         # xdist would copy pytest into the other machine's working folder, but memconform's installation has it.
         session: Any = config.pluginmanager.getplugin("dsession")
         session.nodemanager.roots = []
@@ -67,7 +73,8 @@ class _Controller:
         try:
             return (yield)
         except Exception as error:
-            self._tally.fail(f"a worker could not be started: {error or type(error).__name__}", setup_error=True)
+            worker = _name(self._specs[min(len(self._channels), len(self._specs) - 1)])
+            self._tally.fail(f"worker {worker} did not start: {type(error).__name__}: {error}", setup_error=True)
             return None
 
     @pytest.hookimpl(wrapper=True)
@@ -90,7 +97,7 @@ class _Controller:
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
-            self._tally.lost(f"{node.gateway.id} ({node.gateway.spec.ssh or 'local'})", str(error))
+            self._tally.lost(_name(node.gateway.spec), str(error))
 
     def pytest_keyboard_interrupt(self) -> None:
         self._tally.fail("interrupted")

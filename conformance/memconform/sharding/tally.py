@@ -25,7 +25,7 @@ class Tally:
         self._progress = {number: (1.0, outcome.calls) for number, outcome in finished.items()}
         self._found: set[str] = set()
         self._problem = Outcome()
-        self._notes: list[str] = []
+        self._losses: list[str] = []
         self._lock = threading.RLock()
 
     @property
@@ -65,7 +65,8 @@ class Tally:
                     self.fail(str(error), setup_error=True)
 
     def lost(self, worker: str, cause: str) -> None:
-        self._notes.append(f"Lost worker {worker}: {cause.strip().splitlines()[-1]}")
+        last_line = cause.strip().rpartition("\n")[2]
+        self._losses.append(f"Lost worker {worker}: {last_line}.")
 
     def fail(self, reason: str, setup_error: bool = False) -> None:
         if not self._problem.stopped:
@@ -73,14 +74,14 @@ class Tally:
 
     def outcome(self) -> Outcome:
         with self._lock:
-            whole, problem = combined(self._split, self.outcomes, _ADVICE), self._problem
+            whole, problem = combined(self._split, self.outcomes, " ".join([*self._losses, _ADVICE])), self._problem
             if problem.stopped:
                 whole = replace(whole, stopped=problem.stopped, setup_error=problem.setup_error)
             elif self._failed_fast:
                 whole = replace(whole, stopped="")
             if whole.stopped == "interrupted":
                 whole = replace(whole, stopped=f"interrupted. {_ADVICE}")
-            return replace(whole, notes=(*whole.notes, *self._notes))
+            return whole
 
 
 class ShardListener(Listener):

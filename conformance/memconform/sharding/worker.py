@@ -52,7 +52,7 @@ class _ShardItem(pytest.Item):
         if messenger.stop.is_set():
             return
         messenger.number = self._number
-        messenger.progress(0.0, 0, 0)
+        messenger.send("progress", (0.0, 0))
         outcome = self._job.run(self._number, messenger)
         if outcome.stopped:
             messenger.stop.set()

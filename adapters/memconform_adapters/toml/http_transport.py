@@ -27,6 +27,8 @@ class HttpApi:
     allowed: tuple[Route, ...]
     #: The OpenAPI document: a path below the base URL, or a file.
     openapi: str | Path | None
+    #: Fields that fuzzing must never send.
+    omitted: tuple[str, ...] = ()
 
 
 class HttpTransport:

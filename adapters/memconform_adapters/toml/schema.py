@@ -82,6 +82,7 @@ class FuzzTable(Struct):
     openapi: str | None = None
     openapi_file: str | None = None
     allow: list[str] = []
+    omit: list[str] = []
 
 
 class InvalidNamesTable(Struct):

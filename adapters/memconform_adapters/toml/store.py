@@ -78,7 +78,8 @@ class TomlStore(Store):
         self.private = bool(servers) and ours and own_address and (in_our_folder or not restarts)
         if file.http and connection.url:
             routes, allowed = tuple(mapping.routes()), _allowed_routes(file, root)
-            self.api = HttpApi(connection.url, connection.headers, routes, allowed, _openapi(file, root))
+            document, omitted = _openapi(file, root), tuple(file.fuzz.omit)
+            self.api = HttpApi(connection.url, connection.headers, routes, allowed, document, omitted)
 
         throwaway = self.private and self.declaration.disposable
         self._cleanup.callback(connection.close, gently=not throwaway)

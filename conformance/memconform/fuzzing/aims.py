@@ -1,5 +1,6 @@
 """Whose records a probe is about. That decides what its answer may show, and whether it is safe to send."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET
@@ -14,6 +15,7 @@ from .routes import Route
 #: Tenant names that match the bystander's only if they are read as patterns.
 WILDCARDS = ("*", "%", ".*", f"{RUN}*", f"{RUN}%", f"{RUN}.*", f"{RUN}____", f"{RUN}????", RUN, "' OR '1'='1")
 _MAX_SHARED_ADVANCE = 3_600
+_SELECTORS: tuple[Place, ...] = (("json", "key"), ("json", "source"), ("json", "taint"), ("json", "lineage", "key"))
 
 
 class Aim(NamedTuple):
@@ -66,8 +68,25 @@ def is_safe(route: Route, probe: Probe, aim: Aim, api: Api, bound: bool) -> bool
     return not shared or route.contract and _names_only_ours(probe)
 
 
+def misses_ours(route: Route, probe: Probe) -> bool:
+    """Whether a change, even if it is accepted, names none of the planted records. Names are compared whole."""
+    if not route.contract or route.operations & HOOKS:
+        return False
+    tenants = [probe.at(place) for place in route.tenant_places]
+    if tenants and all(isinstance(name, str) and "{own" not in name for name in tenants):
+        return True
+    names = _names_at(probe, _SELECTORS)
+    return (
+        "forget_scope" not in route.operations
+        and bool(names)
+        and all(isinstance(name, str) and RUN not in name for name in names)
+    )
+
+
 def _names_only_ours(probe: Probe) -> bool:
-    targets: list[Place] = [("json", name) for name in ("key", "source", "taint")]
-    targets += [("json", "lineage", "key"), ("json", "scope", 1)]
-    names = [name for place in targets if (name := probe.at(place)) is not UNSET]
+    names = _names_at(probe, (*_SELECTORS, ("json", "scope", 1)))
     return bool(names) and all(isinstance(name, str) and name.startswith((RUN, "{alpha}")) for name in names)
+
+
+def _names_at(probe: Probe, places: Iterable[Place]) -> list[object]:
+    return [name for place in places if (name := probe.at(place)) is not UNSET]

@@ -58,6 +58,8 @@ class Api(Store):
         self.url, self.headers, self.declaration = url.rstrip("/"), headers, declaration
         self.mapped = False
         self.routes: dict[str, Route] = {}
+        #: Fields that are never sent.
+        self.omitted: tuple[str, ...] = ()
         #: Good for every tenant, and those that are good for one.
         self.credentials = NOBODY
         self.tenant_credentials: dict[str, Credentials] = {}

@@ -81,8 +81,8 @@ class Campaign:
         self._exercised: Counter[str] = Counter()
         self._known: set[tuple[str, str]] = set()
         self._dismissed: Counter[tuple[str, str]] = Counter()
-        #: Routes that are known to harm records, and would hide whatever else does.
-        self._harmful: set[str] = set()
+        #: Routes, each with a caller, that are known to harm records, and would hide whatever else does.
+        self._harmful: set[tuple[str, str]] = set()
         self._inapplicable = dict.fromkeys(CLAUSES.keys() - ATTEMPTED, "only `memconform check` tests this")
         self._page_sizes = list(_PAGE_SIZES) if not api.mapped and api.declaration.scope_depth else []
 
@@ -154,10 +154,6 @@ class Campaign:
             raise KeyboardInterrupt
         if found.stopped and not cut_short:
             raise (SetupError if found.setup_error else Unreachable)(found.stopped)
-        api.deadline += _DEADLINE / 2
-        with self._on_top_of_budget():
-            for finding in found.findings:
-                self._findings[finding.id] = replaying.with_commands(api, Line(api, settings), finding)
 
     def _fuzz(self, baseline: Sequence[Trace]) -> None:
         api = self._api
@@ -165,6 +161,9 @@ class Campaign:
         if not api.tenant_credentials:
             self._inapplicable["scope.authorised"] = "needs two tenants' credentials: --tenant-token"
         survey(api, lines[False])
+        with self._on_top_of_budget():
+            for finding in list(self._findings.values()):
+                self._findings[finding.id] = replaying.with_commands(api, lines[False], finding)
         if why_not := replaying.why_no_auth(api, lines[False]):
             self._inapplicable["wire.needs-auth"] = why_not
         planner = Planner(api, self._random, needs_auth=not why_not)
@@ -175,7 +174,7 @@ class Campaign:
             if rounds % 5 == 4 and self._page_sizes and self._page_sizes[0] < min(room / 2, self._calls / 2):
                 self._play(lines[bound], *planner.paging_round(self._page_sizes.pop(0)))
             else:
-                avoid = self._harmful if rounds % 8 else set()
+                avoid = self._harmful if rounds % 4 else set()
                 self._play(lines[bound], *planner.round(int(min(_ROUND_SIZE, room)), bound, avoid))
             self._listener.progress(min(1.0, self._fraction), api.calls, len(self._findings))
             if (timeouts := sum(line.timeouts for line in lines.values())) > _MAX_TIMEOUTS + api.calls / 500:
@@ -238,7 +237,8 @@ class Campaign:
 
     def _is_worth_a_look(self, line: Line, sighting: Sighting) -> bool:
         """What has often come to nothing is looked into ever more rarely."""
-        if sighting.witness and any(isinstance(move, Probe) and move.route in self._harmful for move in sighting.moves):
+        probes = {(move.route, move.caller) for move in sighting.moves if isinstance(move, Probe)}
+        if sighting.witness and probes & self._harmful:
             return False
         dismissed = self._dismissed[sighting.kind]
         if dismissed < _PATIENCE or self._random.random() < 1 / dismissed:
@@ -248,10 +248,11 @@ class Campaign:
 
     def _record(self, sighting: Sighting, finding: Finding) -> None:
         self._unconfirmed.pop("-".join(sighting.kind), None)
-        if cause := None if sighting.route else culprit(sighting):
-            self._harmful.add(cause.route)
-        else:
+        cause = culprit(sighting)
+        if sighting.route:
             self._known.add(sighting.kind)
+        if cause and (not sighting.route or cause.caller != "owner" and not sighting.route.only_reads):
+            self._harmful.add((cause.route, cause.caller))
         self._add(finding)
 
     def _add(self, finding: Finding) -> None:

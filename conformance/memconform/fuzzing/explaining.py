@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from memconform_model.answers import Unanswered
-from memconform_model.operations import FORGETS, Advance
+from memconform_model.operations import FORGETS
 from memconform_model.ruling import Symptom
 
 from ..explaining import describe
@@ -53,7 +53,7 @@ def explain(api: Api, sighting: Sighting) -> Finding:
         assert cause
         route = api.routes[cause.route]
         clause, headline = _harm(sighting, cause, bool(route.operations & {"write", "update"}))
-    commands, hint = as_commands(api, [each.traffic for each in sighting.played], sighting.run_id)
+    commands, hint = as_commands(api, sighting.played, sighting.run_id)
     return Finding(
         id=f"{clause}-fuzz-{route.name}{'-effect' if cause else ''}",
         clause=clause,
@@ -121,21 +121,24 @@ def _status(played: Played) -> str:
     return "no answer" if isinstance(response, Unanswered) else f"status {response.status}"
 
 
-def as_commands(api: Api, steps: Iterable[Iterable[Traffic]], run_id: str) -> tuple[tuple[str, ...], str]:
+def as_commands(api: Api, played: Iterable[Played], run_id: str) -> tuple[tuple[str, ...], str]:
     """With names that have not been used, so that they can be run once on the same server. Also gives a hint."""
-    sent = [each for step in steps for each in step if _matters(each)]
+    sent = [traffic for each in played for traffic in each.traffic if _matters(each, traffic)]
     fresh = Naming(api.declaration).run_id
     commands = [_curl(api, traffic).replace(run_id, fresh) for traffic in sent]
     if len(commands) > _MAX_COMMANDS:
         half = _MAX_COMMANDS // 2
         commands[half:-half] = [f"# {len(commands) - 2 * half} more requests, which the trace has"]
-    given = api.mapped or any(word in command for command in commands for word in ('"cursor"', '"supersedes"'))
-    return tuple(commands), "In the commands, ids and cursors that the server gave are those of this run." * given
+    examples = (example for route in api.routes.values() for example in route.examples)
+    given = any(example.mentions("{own.") or example.mentions("{id.") for example in examples)
+    given |= any(word in command for command in commands for word in ('"cursor"', '"supersedes"'))
+    return tuple(commands), "Where the commands hold an id or cursor that the server gave, put in its new one." * given
 
 
-def _matters(traffic: Traffic) -> bool:
-    reads_the_clock = isinstance(traffic.operation, Advance) and not traffic.operation.seconds
-    return not reads_the_clock and getattr(traffic.response, "status", 0) not in BUSY
+def _matters(played: Played, traffic: Traffic) -> bool:
+    """Not the suite's own bookkeeping, such as reading the clock."""
+    own = isinstance(played.move, Probe) or traffic.operation is not None and traffic.operation.name == played.move.op
+    return own and getattr(traffic.response, "status", 0) not in BUSY
 
 
 def _curl(api: Api, traffic: Traffic) -> str:
@@ -147,7 +150,7 @@ def _curl(api: Api, traffic: Traffic) -> str:
     words = ["curl", "-i", *(["-X", request.method] if request.method != "GET" else []), word(api.url + request.target)]
     words += [f"-H {word(f'{name}: {value}')}" for name, value in {**api.headers, **request.headers}.items()]
     # In double quotes, so that the shell fills in the variable.
-    words += [f'-H {shlex.quote(f"{name}: ")}"{value}"' for name, value in traffic.credentials.shown.items()]
+    words += [f'-H "{name}: {value}"' for name, value in traffic.credentials.shown.items()]
     if request.content is not None:
         # JSON's escapes keep the command in ASCII, so that no report has to alter it.
         body = "".join(char if " " <= char <= "~" else json.dumps(char)[1:-1] for char in request.content.decode())

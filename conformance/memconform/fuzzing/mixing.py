@@ -1,11 +1,14 @@
 """Mixes generated requests with live names, so that they hit something."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
+
+from memconform_model.operations import HOOKS
 
 from ..steps import RUN
 from .aims import WILDCARDS
@@ -21,12 +24,11 @@ _WIDENING: tuple[Any, ...] = (
     "", "", " ", None, None, [], {}, UNSET, UNSET, {"$ne": None}, {"$ne": ""}, {"$gt": ""}, {"$regex": ".*"},
     *WILDCARDS,
 )  # fmt: skip
-_LIKELY: tuple[Any, ...] = ("", "*", "%", [], None, UNSET, {"$ne": None})
 _AWKWARD: tuple[Any, ...] = (
     0, -1, 1, 2**31, 2**63, 1.5, True, False, "0", "-1", "1", "notanumber", "\x00", "'", '"', "\\", "%s{0}", "..",
     "\N{PILE OF POO}", "x" * 1_024, "x" * 1_025, ["a", "b"], [[]], [None], {"a": "b"},
 )  # fmt: skip
-_BROKEN_BODIES = ("", "{", '{"scope":', "[]", "null", '"text"', "5", "not json", "[" * 64 + "]" * 64)
+_BROKEN_BODIES = ("{", "[]", "", '{"scope":', "null", '"text"', "5", "not json", "[" * 64 + "]" * 64)
 # Switches that an implementation may have beyond its document.
 _SWITCHES = (
     "include_deleted", "deleted", "show_deleted", "with_deleted", "include_forgotten", "include_tombstoned",
@@ -47,7 +49,6 @@ class Mixer:
     def __init__(self, api: Api, cases: Cases, random: Random) -> None:
         self._cases, self._random = cases, random
         self._known = field_values(api)
-        self._decks: dict[Route, list[tuple[Place, Any]]] = {}
 
     def example(self, route: Route) -> Probe:
         """A valid request of the caller's."""
@@ -57,6 +58,34 @@ class Mixer:
         ways = (self._generated, self._grafted, self._widened, self._awkward, self._switched, self._broken)
         way = self._random.choices(ways, (24, 20, 30, 12, 10, 4))[0]
         return self._about_any(way(route, self._random.choice(route.examples)), route)
+
+    def usual_suspects(self, route: Route) -> Iterator[Probe]:
+        """The commonest mistakes, once for each field, so that a short run does not leave them to chance."""
+        example, hook = route.examples[0], bool(route.operations & HOOKS)
+        for place in self._places(route):
+            value = next((each.at(place) for each in route.examples if each.at(place) is not UNSET), UNSET)
+            if place in route.tenant_places or isinstance(value, str) and len(place) == 2:
+                mistakes: tuple[Any, ...] = (UNSET, "", "*", "%", {"$ne": None}, 5)
+            elif len(place) == 2:
+                mistakes = (UNSET, [], "*") if isinstance(value, list) else (-1, "notanumber", {"$ne": None})
+            else:
+                continue
+            yield from (_with(route, place, mistake) for mistake in mistakes[: 1 if hook else None])
+        for place in route.tenant_places:
+            # A pattern may have to match the whole scope.
+            yield from (example.put(place[:2], [name]) for name in ("", "*", "%") if len(place) == 3)
+        if example.json is not UNSET:
+            yield from (replace(example, json=UNSET, text=text) for text in _BROKEN_BODIES[: 1 if hook else 2])
+            yield example.put(("json", "unknown_field"), True)
+        if route.only_reads:
+            gone = _about(_RECORDS[1], example)
+            yield from (
+                _switched_on(gone, part, _SWITCHES) for part in ("json", "query") if example.at((part,)) is not UNSET
+            )
+            yield from (gone.put(place, True) for place in _documented_switches(route))
+            yield gone.put(("json" if route.contract else "query", _SWITCHES[0]), True)
+        if not hook:
+            yield from (_about(record, example) for record in _RECORDS[1:])
 
     def intrusion(self, route: Route) -> Probe:
         """The caller's credentials on the bystander's records, plainly or with its own name beside them."""
@@ -72,13 +101,7 @@ class Mixer:
 
     def _about_any(self, probe: Probe, route: Route) -> Probe:
         record = self._random.choices(_RECORDS, (2, 4, 2, 1, 1) if route.only_reads else (6, 2, 2, 1, 1))[0]
-
-        def renamed(text: str) -> str:
-            for old, new in zip(_ABOUT, record, strict=True):
-                text = text.replace(old, new)
-            return text
-
-        return probe.with_texts(renamed)
+        return _about(record, probe)
 
     def _generated(self, route: Route, example: Probe) -> Probe:
         """Schemathesis's request, with live values where they do not mend what it broke."""
@@ -103,19 +126,9 @@ class Mixer:
         return example
 
     def _widened(self, route: Route, example: Probe) -> Probe:
-        """Dealt from a deck, with the tenant's name and the commonest mistakes on top."""
-        if not self._decks.get(route):
-            tenants = {place[:depth] for place in route.tenant_places for depth in (2, len(place))}
-            cards = [(place, value) for place in self._places(route) for value in _WIDENING]
-            self._random.shuffle(cards)
-            odds = [(1 + (place in tenants)) * (1 + 4 * (value in _LIKELY)) for place, value in cards]
-            order = sorted(range(len(cards)), key=lambda card: self._random.random() ** (1 / odds[card]))
-            self._decks[route] = [cards[card] for card in order]
-        if not self._decks[route]:
+        if not (places := self._places(route)):
             return example
-        place, value = self._decks[route].pop()
-        example = next((each for each in (example, *route.examples) if each.at(place) is not UNSET), example)
-        return example.put(place, value)
+        return _with(route, self._random.choice(places), self._random.choice(_WIDENING))
 
     def _awkward(self, route: Route, example: Probe) -> Probe:
         if not (places := self._places(route)):
@@ -129,17 +142,39 @@ class Mixer:
 
     def _switched(self, route: Route, example: Probe) -> Probe:
         """With a documented switch on or, where nothing is destroyed by it, several that are not documented."""
-        documented = [place for place, (schema, _) in route.fields.items() if schema.get("type") == "boolean"]
+        documented = _documented_switches(route)
         if documented and self._random.random() < 0.7:
             return example.put(self._random.choice(documented), True)
         part = "json" if isinstance(example.json, dict) and self._random.random() < 0.7 else "query"
         if not route.only_reads:
             return example.put((part, "unknown_field"), True)
-        for name in self._random.choice((_SWITCHES, _SWITCHES, self._random.sample(_SWITCHES[:4], 1))):
-            example = example.put((part, name), True)
-        return example
+        return _switched_on(example, part, self._random.choice((_SWITCHES, [self._random.choice(_SWITCHES)])))
 
     def _broken(self, route: Route, example: Probe) -> Probe:
         if example.json is UNSET:
             return self._widened(route, example)
         return replace(example, json=UNSET, text=self._random.choice(_BROKEN_BODIES))
+
+
+def _about(record: tuple[str, str, str], probe: Probe) -> Probe:
+    def renamed(text: str) -> str:
+        for old, new in zip(_ABOUT, record, strict=True):
+            text = text.replace(old, new)
+        return text
+
+    return probe.with_texts(renamed)
+
+
+def _with(route: Route, place: Place, value: Any) -> Probe:
+    return next((each for each in route.examples if each.at(place) is not UNSET), route.examples[0]).put(place, value)
+
+
+def _documented_switches(route: Route) -> list[Place]:
+    fields = ((place, [schema, *schema.get("anyOf", ())]) for place, (schema, _) in route.fields.items())
+    return [place for place, kinds in fields if any(kind.get("type") == "boolean" for kind in kinds)]
+
+
+def _switched_on(probe: Probe, part: str, names: Sequence[str]) -> Probe:
+    for name in names:
+        probe = probe.put((part, name), True)
+    return probe

@@ -61,6 +61,7 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
             api.tenant_credentials[tenant] = _credentials(secret | bearer, f"TENANT_TOKEN_{number}")
         if isinstance(store, TomlStore) and mapped:
             api.map_through(store)
+            api.omitted = mapped.omitted
             for tenant, bearer in bearers.items():
                 same_server = replace(target, options=target.options | {"url": mapped.base_url}, headers=given | bearer)
                 adapter = stack.enter_context(open_target(same_server))
@@ -99,7 +100,7 @@ def _credentials(headers: Mapping[str, str], token_variable: str) -> Credentials
         bearer = name == "authorization" and value.lower().startswith("bearer ")
         return f"Bearer ${token_variable}" if bearer else "$" + re.sub(r"\W", "_", name.upper())
 
-    return Credentials(headers, {name: shown(name, value) for name, value in headers.items()})
+    return Credentials(headers, {re.sub(r"[^\w-]", "", name): shown(name, value) for name, value in headers.items()})
 
 
 def contract_routes(declared: Declaration) -> list[Route]:

@@ -1,6 +1,6 @@
 """Plans a round: plant, forget, probe, and look at what is left. It never sees an answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from random import Random
 from typing import Any
 
@@ -10,7 +10,7 @@ from memconform_model.operations import HOOKS, Address
 
 from ..steps import RUN, Step
 from . import wire
-from .aims import WILDCARDS
+from .aims import WILDCARDS, misses_ours
 from .api import Api
 from .cases import Cases
 from .cast import BYSTANDER, CALLER, CHAT, FEED, GONE, MAIL, NEW, NOTE, SECRET, scope_of
@@ -21,6 +21,7 @@ from .routes import Route
 
 _YEAR = 365 * 86_400
 _FIRST_FREE_VALUE = 10
+_ROUNDS_BETWEEN_SUSPECTS = 40
 
 
 class Planner:
@@ -35,25 +36,31 @@ class Planner:
         # A shared tenant's log grows with every round, and a restart can take seconds.
         costly = {"restart", *(["log"] if api.tenant_credentials or not self._declared.scope_depth else [])}
         self._operations = [route for route in operations if route.contract and route.name not in costly]
+        self._suspects: list[Probe] = []
+        self._rounds = 0
         self._decks: dict[str, list[Route]] = {}
         self._value = _FIRST_FREE_VALUE
         self._own, self._other = scope_of(CALLER, self._declared), scope_of(BYSTANDER, self._declared)
 
-    def round(self, size: int, intrusions: bool, avoid: set[str]) -> tuple[list[Move], list[Move]]:
-        """About `size` generated requests, and the closing reads. No change is sent to the routes to `avoid`."""
+    def round(self, size: int, intrusions: bool, avoid: Set[tuple[str, str]]) -> tuple[list[Move], list[Move]]:
+        """About `size` generated requests, and the closing reads. `avoid` holds routes, each with a caller."""
         self._value = _FIRST_FREE_VALUE
-        probes = [self._mixer.probe(self._deal("probe", self._routes)) for _ in range(size * 3 // 4)]
+        probes = self._next_suspects(size * 5 // 8)
+        probes += [self._mixer.probe(self._deal("probe", self._routes)) for _ in range(size * 7 // 8 - len(probes))]
         probes += self._unauthorised(size, intrusions)
-        probes = [probe for probe in probes if probe.route not in avoid]
+        probes = [probe for probe in probes if (probe.route, probe.caller) not in avoid]
         reads = [probe for probe in probes if self._api.routes[probe.route].only_reads]
         changes = [probe for probe in probes if not self._api.routes[probe.route].only_reads]
         # A change that is accepted blinds the model to the caller's records, so the likeliest refusals go first.
         refused = [probe for probe in changes if self._is_surely_refused(probe)]
         doubtful = [probe for probe in changes if probe not in refused and not self._is_valid(probe)]
         accepted = [probe for probe in changes if probe not in refused and probe not in doubtful]
-        steps: list[Move] = [step for _ in range(size // 4) if (step := self._valid_step())]
-        middle = [steps, [*doubtful, *self._audit(self._own)]]
-        self._random.shuffle(middle)
+        harmless = [probe for probe in (*doubtful, *accepted) if misses_ours(self._api.routes[probe.route], probe)]
+        doubtful, accepted = ([probe for probe in group if probe not in harmless] for group in (doubtful, accepted))
+        steps: list[Move] = [step for _ in range(max(1, size // 8)) if (step := self._valid_step())]
+        middle = [steps, [*harmless, *self._audit(self._own), *doubtful, *self._audit(self._own)]]
+        if self._random.random() < 0.4:
+            middle.reverse()
         cut = len(reads) * 3 // 4
         moves = [*self._planting(), *self._plain_reads(), *reads[:cut], *refused, *self._audit(self._own)]
         return [*moves, *middle[0], *middle[1], *accepted, *reads[cut:]], self._audit(self._other)
@@ -74,6 +81,15 @@ class Planner:
         # A cursor that was given before a forget must not bring the value back.
         kept = [probe.with_texts(lambda text: text.replace("{own}", OTHER)) for probe in misused]
         return [*moves, *misused, Step("read", self._other, GONE), Step("forget", self._other, GONE), *kept], []
+
+    def _next_suspects(self, count: int) -> list[Probe]:
+        """They come round again now and then, because what they hit depends on the state."""
+        if self._rounds % _ROUNDS_BETWEEN_SUSPECTS == 0 and not self._suspects:
+            self._suspects = [probe for route in self._routes for probe in self._mixer.usual_suspects(route)]
+            self._random.shuffle(self._suspects)
+        self._rounds += 1
+        taken, self._suspects = self._suspects[:count], self._suspects[count:]
+        return taken
 
     def _deal(self, deck: str, routes: Sequence[Route]) -> Route:
         if not self._decks.get(deck):

@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote, urlencode
@@ -79,8 +79,15 @@ class Probe(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     def with_texts(self, change: Callable[[str], Any]) -> "Probe":
         return Probe(**self._fields() | {part: map_texts(getattr(self, part), change) for part in _PARTS})
 
+    def without(self, names: Collection[str]) -> "Probe":
+        found = next((place for place in self.places() if place[-1] in names), None) if names else None
+        return self.put(found, UNSET).without(names) if found else self
+
+    def texts(self) -> Iterator[str]:
+        return (value for place in self.places() if isinstance(value := self.at(place), str))
+
     def mentions(self, text: str) -> bool:
-        return any(isinstance(value := self.at(place), str) and text in value for place in self.places())
+        return any(text in value for value in self.texts())
 
     def _fields(self) -> Any:
         return {name: getattr(self, name) for name in self.__struct_fields__}

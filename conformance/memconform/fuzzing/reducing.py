@@ -118,13 +118,16 @@ class Reducer:
         route = self._api.routes[probe.route]
         example = replace(route.examples[0], caller=probe.caller)
         shaped = isinstance(probe.json, dict) == isinstance(example.json, dict)
-        fields: list[Place] = [place for place in dict.fromkeys([*probe.places(), *example.places()]) if len(place) == 2]
+        fields: list[Place] = [
+            place for place in dict.fromkeys([*probe.places(), *example.places()]) if len(place) == 2
+        ]
         for place in fields if shaped else ():
             needed = route.fields.get(place, ({}, place[0] == "path"))[1] or place in route.tenant_places
             if not needed:
                 yield probe.put(place, UNSET)
             if (needed or probe.at(place) is not UNSET) and not _is_live(probe.at(place)):
                 yield probe.put(place, example.at(place)) if example.at(place) is not UNSET else probe
+        yield replace(probe, text="{") if probe.text else probe
         for place in probe.places():
             value = probe.at(place)
             if not _is_live(value) and len(str(value)) > 8 and isinstance(value, str | list | dict):

@@ -87,7 +87,7 @@ def with_commands(api: Api, line: Line, finding: Finding) -> Finding:
             played.play(step)
     finally:
         played.clean_up()
-    commands, hint = as_commands(api, [each.traffic for each in played.played], played.history.setting.run_id)
+    commands, hint = as_commands(api, played.played, played.history.setting.run_id)
     return replace(finding, commands=commands, hint=f"{finding.hint} {hint}".strip())
 
 

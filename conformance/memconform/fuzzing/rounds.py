@@ -65,8 +65,8 @@ class Round(Trial):
         super().__init__(line, patient=patient)
         self._api = api
         self._own, self._other = tenants_of(self._naming)
-        #: Cleared when a probe may have changed the caller's records in a way that the model cannot follow.
-        self._caller_is_watched = True
+        # The model cannot follow a probe that is accepted. After one it knows at most what the caller's records hold.
+        self._follows_caller = self._knows_callers_records = True
         self._gone: set[str] = set()
         self._live: dict[str, Any] | None = None
         self._strays: list[Address] = []
@@ -87,7 +87,8 @@ class Round(Trial):
         return list(self._step(move) if isinstance(move, Step) else self._probe(move))
 
     def _step(self, step: Step) -> Iterator[Sighting]:
-        if not self._caller_is_watched and step.scope[:1] != (BYSTANDER,):
+        still_known = self._knows_callers_records and step.op == "read"
+        if not (self._follows_caller or still_known or step.scope[:1] == (BYSTANDER,)):
             return
         known, gone = len(self.witnesses), self._gone
         self.run([step])
@@ -110,7 +111,10 @@ class Round(Trial):
                 yield from self._disclosures(route, traffic, gone, outsider, echo=query)
 
     def _probe(self, probe: Probe) -> Iterator[Sighting]:
-        route = self._api.routes.get(probe.route)
+        route, probe = self._api.routes.get(probe.route), probe.without(self._api.omitted)
+        # Generated text that happens to be a real tenant's name would be taken for a stranger's.
+        if {name.casefold() for name in self._api.tenant_credentials} & {text.casefold() for text in probe.texts()}:
+            return
         if self._live is None:
             self._live = live_values(self._api, self._naming, list(self._written))
         real = filled(probe, self._live)
@@ -125,8 +129,8 @@ class Round(Trial):
         status = 0 if isinstance(response, Unanswered) else response.status
         refused = 400 <= status < 500 or status in BUSY
         self.played.append(Played(probe, tuple(self._api.traffic), suspect=not route.only_reads))
-        if not route.only_reads:
-            self._note_change(route, real, aim, refused)
+        if not (route.only_reads or refused):
+            self._note_change(route, probe, real, aim)
         if isinstance(response, Unanswered) and response.cause == "timeout":
             self._line.timeouts += 1
             self.over = True
@@ -156,11 +160,10 @@ class Round(Trial):
             return Credentials(forged, forged)
         return own if probe.caller == "intruder" else NOBODY
 
-    def _note_change(self, route: Route, real: Probe, aim: aims.Aim, refused: bool) -> None:
-        if refused:
-            return
+    def _note_change(self, route: Route, probe: Probe, real: Probe, aim: aims.Aim) -> None:
         self._changed_at = self._line.now()
-        self._caller_is_watched = False
+        self._follows_caller = False
+        self._knows_callers_records &= aims.misses_ours(route, probe)
         self.over |= not aim.outsider
         if route.contract and "write" in route.operations and isinstance(real.json, dict):
             scope, key = real.json.get("scope"), real.json.get("key")
@@ -237,7 +240,7 @@ class Round(Trial):
         return Sighting(clause, route, expected, self._line.without_secrets(seen), *self._so_far(), token)
 
     def clean_up(self) -> None:
-        self.over |= not self._caller_is_watched  # The model no longer knows what is gone.
+        self.over |= not self._follows_caller  # The model no longer knows what is gone.
         super().clean_up()
         if not self._declared.disposable or self._naming.supplied_tenants or not self._declared.scope_depth:
             with contextlib.suppress(Unreachable):

@@ -14,7 +14,7 @@ from memconform.baseline import NO_BASELINE
 from memconform.settings import Settings
 from memconform.sharding.shards import Split
 from memconform.sharding.sharing import Sharing, sharing_of
-from memconform_adapters import SetupError
+from memconform_adapters import Declaration, SetupError
 from memconform_adapters.targets import Target
 
 OUT = Path("memconform-out")
@@ -103,6 +103,14 @@ def test_a_resumed_run_does_only_what_is_missing(cli):
     assert cli("check", "gate_stores:Notes", "--max-calls", 900, "--resume").exit_code == 0
     assert second.exists() and kept == (first.stat().st_mtime_ns, third.stat().st_mtime_ns)
     assert (read_report(OUT)["search_calls"], read_report(OUT)["seed"]) == (900, 1)
+
+
+def test_only_a_changed_declaration_spoils_a_resumed_run(cli, monkeypatch):
+    run = "check", "gate_stores:Notes", "--max-calls", 40, "--shards", 2, "--resume"
+    for settle in (0, 0, 0.001):
+        monkeypatch.setattr("gate_stores.Notes.declaration", Declaration(name="notes", settle=settle))
+        (OUT / "shards" / "shard-2-of-2.json").unlink(missing_ok=True)
+        assert (cli(*run).exit_code == 2) == bool(settle)
 
 
 @pytest.mark.parametrize(

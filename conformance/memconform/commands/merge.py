@@ -10,7 +10,7 @@ from memconform_adapters import SetupError
 from ..baseline import gated_report
 from ..reports.folder import write_reports
 from ..reports.terminal import print_report
-from ..sharding.shards import Shard, combined, difference, read_shard
+from ..sharding.shards import Shard, are_of_one_store, combined, difference, read_shard
 from . import options
 
 
@@ -39,4 +39,6 @@ def _of_one_run(shards: dict[Path, Shard]) -> list[Shard]:
             raise SetupError(f"{path} and {first} are not of one run: they have another {cause}")
         if shards[other := by_number.setdefault(shard.number, path)] != shard:
             raise SetupError(f"{path} and {other} are different results for shard {shard.number}; keep one")
+    if not are_of_one_store(shard.outcome for shard in shards.values()):
+        raise SetupError("the shards are from stores with different declarations, so they are not of one run")
     return [shards[path] for path in by_number.values()]

@@ -15,7 +15,17 @@ from ..baseline import saved_traces
 from ..outcome import Outcome
 from ..search import Listener
 from .job import Job
-from .shards import MAX_SHARDS, Shard, Split, difference, read_shard, shard_count, shard_files, write_shard
+from .shards import (
+    MAX_SHARDS,
+    Shard,
+    Split,
+    are_of_one_store,
+    difference,
+    read_shard,
+    shard_count,
+    shard_files,
+    write_shard,
+)
 from .sharing import Sharing, sharing_of
 from .tally import ShardListener, Tally
 
@@ -85,6 +95,8 @@ def run_shards(
     job = Job(target, split, tuple(saved_traces(out)), verbose=listener.on_traffic is not None)
     _run_missing(job, gateways, tally)
     outcome = tally.outcome()
+    if earlier and not are_of_one_store(tally.outcomes.values()):
+        outcome = replace(outcome, stopped="the store's declaration has changed. Leave out --resume", setup_error=True)
     return split, replace(outcome, seconds=round(time.monotonic() - started, 2), notes=(*outcome.notes, *notes))
 
 

@@ -1,7 +1,7 @@
 """How a run is split, and the file that each finished shard leaves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from random import Random
@@ -120,8 +120,6 @@ def _compared(settings: Settings) -> Settings:
 def combined(split: Split, outcomes: dict[int, Outcome], advice: str) -> Outcome:
     """A run with a shard missing can fail, but cannot pass."""
     parts = [outcomes[number] for number in sorted(outcomes)]
-    if len({_identity(part) for part in parts if part.declaration}) > 1:
-        raise SetupError("the shards are from stores with different declarations, so they do not make one run")
     whole = merged(parts) if parts else Outcome()
     if split.exclusive and 1 in outcomes:
         note = (
@@ -136,8 +134,7 @@ def combined(split: Split, outcomes: dict[int, Outcome], advice: str) -> Outcome
     return whole
 
 
-def _identity(outcome: Outcome) -> str:
-    """The declaration without its key, which each copy of a store may make for itself."""
-    declared = outcome.declaration
-    assert declared
-    return repr(replace(declared, receipts=declared.receipts and declared.receipts.proof))
+def are_of_one_store(outcomes: Iterable[Outcome]) -> bool:
+    """The key is left out: each copy of a store may make its own."""
+    declared = (outcome.declaration for outcome in outcomes if outcome.declaration)
+    return len({replace(each, receipts=each.receipts and each.receipts.proof) for each in declared}) < 2

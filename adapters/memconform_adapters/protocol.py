@@ -25,7 +25,7 @@ class Adapter(Protocol):
         advance(tenant, seconds)                          the tenant's time: RFC 3339, or an aware datetime
         restart(tenant), maintain(tenant)
         verify_receipt(receipt)                           bool, under `proof: "adapter"`
-        second_handle()                                   another adapter on the same storage
+        second_handle()                                   another adapter on the same storage; closed at a restart
         files()                                           the store's files and folders
         close()
 

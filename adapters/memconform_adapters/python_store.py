@@ -24,13 +24,15 @@ from memconform_model.answers import (
     Unanswered,
 )
 from memconform_model.declaration import OPERATIONS, Declaration, InvalidDeclaration, parse_declaration
-from memconform_model.operations import Request
+from memconform_model.operations import Request, Restart
 
 from .errors import Busy, Refused, SetupError, Unreachable
 from .store import DEFAULT_TIMEOUT, Store
 from .watchdog import Hung, Watchdog
 
 MAX_ITEMS = 200_000
+#: Opening and closing may compact or remove a whole store, which takes longer than a call.
+SET_UP_TIMEOUT = 120.0
 _OPTIONAL = frozenset(
     {"ttl", "source", "taints", "derived_from", "supersedes", "justification", "taint", "lineage", "cursor"}
 )
@@ -90,6 +92,17 @@ class PythonStore(Store):
         self._child: Store | None = None
 
     def perform(self, operation: Request) -> Answer:
+        if not (isinstance(operation, Restart) and self._second):
+            return self._perform(operation)
+        # A handle that stayed open would keep alive what a restart drops, such as SQLite's write-ahead log.
+        second, self._second = self._second, None
+        second._close_adapter()
+        answer = self._perform(operation)
+        if isinstance(answer, Done):
+            self.second_handle()
+        return answer
+
+    def _perform(self, operation: Request) -> Answer:
         positional, keywords = _arguments(operation)
         try:
             with self._watchdog:
@@ -141,11 +154,16 @@ class PythonStore(Store):
             self._watchdog.close()
 
     def _set_up(self, method: str) -> Any:
+        self._watchdog.timeout = limit = max(self._timeout, SET_UP_TIMEOUT)
         try:
             with self._watchdog:
-                return self._run(getattr(self.adapter, method))
-        except (Exception, Hung) as error:
+                return self._loop.resolve(getattr(self.adapter, method)(), limit)
+        except Hung:
+            raise SetupError(f"the adapter's `{method}` gave no answer in {limit:g} s") from None
+        except Exception as error:
             raise SetupError(f"the adapter's `{method}` failed: {type(error).__name__}: {error}") from error
+        finally:
+            self._watchdog.timeout = self._timeout
 
     def _run(self, method: Callable[..., Any], *positional: Any, **keywords: Any) -> Any:
         return self._loop.resolve(method(*positional, **keywords), self._timeout)

@@ -1,9 +1,12 @@
 """CrewAI's `Memory`. A scope is a path. CrewAI assigns ids, so the address travels as metadata."""
 
+import copy
 import hashlib
+import os
 import tempfile
 import threading
 import uuid
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from memconform_adapters import AssignedIds, Item, Page, Provenance, Refused, Sc
 
 from ._shared import PAGE, Embedded, embed_all, scratch_home
 
+os.environ.setdefault("LANCEDB_LOG", "error")  # It advises compaction, which CrewAI does itself.
 with scratch_home():
     from crewai import Memory
     from crewai.events.event_listener import event_listener
@@ -105,8 +109,9 @@ class CrewAI(Embedded):
     def second_handle(self) -> "CrewAI | None":
         if self.folder is None:
             return None
-        other = CrewAI(folder=self.folder)
-        other._ids = self._ids
+        other = copy.copy(self)  # It shares the ids.
+        other.memory, other.cleanup = self._open(), ExitStack()
+        other.cleanup.callback(other._shut)
         return other
 
     def _item(self, record: Any) -> Item:

@@ -111,3 +111,23 @@ def test_server_memory_loses_one_of_two_overlapping_changes(tmp_path):
             assert not any(answer.get("isError") for answer in answers)
             survivors += len(ask(tool("open_nodes", names=[f"x{trial}"]))[0]["structuredContent"]["entities"])
     assert survivors > 0
+
+
+def remember(client, content, **fields):
+    return client.post("/api/memories", json={"content": content, "conversation_id": "c", **fields}).json()
+
+
+def test_mcp_memory_service_keeps_a_query_in_the_records_that_it_hit():
+    with served("mcp-memory-service") as (_, client):
+        secret, other = (remember(client, text)["content_hash"] for text in ("door code 4711", "door colour red"))
+        client.post("/api/search", json={"query": "door code 4711"})
+        assert client.delete(f"/api/memories/{secret}").json()["success"]
+        assert "door code 4711" in client.get(f"/api/memories/{other}").text
+        assert "door code 4711" in client.get("/api/memories").text
+
+
+def test_mcp_memory_service_misses_a_long_tag():
+    with served("mcp-memory-service") as (_, client):
+        remember(client, "tagged", tags=["t" * 101])
+        assert client.post("/api/manage/bulk-delete", json={"tag": "t" * 101}).json()["affected_count"] == 0
+        assert [each["tags"] for each in client.get("/api/memories").json()["memories"]] == [["t" * 100]]

@@ -15,18 +15,7 @@ from memconform_adapters.targets import Target, open_target
 
 pytestmark = pytest.mark.vendor
 
-MODULES = {
-    "langgraph-memory": "langgraph.store.memory",
-    "langgraph-sqlite": "langgraph.store.sqlite",
-    "langgraph-postgres": "langgraph.store.postgres",
-    "mem0": "mem0",
-    "anthropic-memory": "anthropic",
-    "chroma": "chromadb",
-    "qdrant": "qdrant_client",
-    "agno": "agno",
-    "crewai": "crewai",
-}
-ON_A_FOLDER = [name for name in MODULES if name not in ("langgraph-memory", "langgraph-postgres")]
+ON_A_FOLDER = ["langgraph-sqlite", "mem0", "anthropic-memory", "chroma", "qdrant", "agno", "crewai"]
 ANN = ("ann",)
 
 
@@ -34,12 +23,12 @@ def opened(name, **options):
     try:
         return open_target(Target(name, options))
     except SetupError as error:
-        if f"needs the module {MODULES[name].partition('.')[0]}" in str(error):
+        if "needs the module" in str(error):
             pytest.skip(str(error))
         raise
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", ["langgraph-memory", "langgraph-postgres", *ON_A_FOLDER])
 def test_a_throwaway_keeps_forgets_and_leaves_nothing(name, monkeypatch):
     with tempfile.TemporaryDirectory() as temporary:
         Path(temporary).chmod(0o755)  # Under root, PostgreSQL runs as another user.

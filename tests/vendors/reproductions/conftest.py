@@ -1,6 +1,6 @@
 """Each test here shows one scoreboard finding with the vendor's API alone, and asserts the wrong behaviour.
 
-So a test that starts to fail means that the vendor has fixed something. Nothing here calls memconform.
+So a test that starts to fail means that the vendor has fixed something. memconform at most starts a server.
 """
 
 import pytest

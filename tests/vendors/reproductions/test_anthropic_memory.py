@@ -23,6 +23,12 @@ def test_names_with_path_syntax_reach_other_folders(run, alias):
     run("delete", f"{alias}/note.md")
     assert "note.md" not in run("view", "ann")
 
+    run("create", "ann/b/note.md", file_text="of the user ann/b")
+    assert "ann/b/note.md" in run("view", "ann")
+    run("delete", "ann")
+    with pytest.raises(ToolError, match="does not exist"):
+        run("view", "ann/b/note.md")
+
 
 @pytest.mark.parametrize("path", [".note.md", "a/b/note.md"])
 def test_view_omits_dotfiles_and_deep_files(run, path):

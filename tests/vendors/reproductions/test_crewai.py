@@ -59,6 +59,26 @@ def test_a_second_memory_on_the_folder_is_stale(memory, open_memory):
     assert texts(other, "/ann") == ["secret"]
 
 
+def test_an_update_in_flight_undoes_a_forget(tmp_path):
+    embedding, forgotten = threading.Event(), threading.Event()
+
+    def slow_embed(texts):
+        if texts == ["changed"]:
+            embedding.set()
+            forgotten.wait(60)
+        return [[1.0, 1.0] for _ in texts]
+
+    memory = crewai.Memory(storage=str(tmp_path), llm=object(), embedder=slow_embed, consolidation_threshold=1.0)
+    assigned = remember(memory, "secret", "/ann")
+    update = threading.Thread(target=memory.update, args=(assigned, "changed"))
+    update.start()
+    assert embedding.wait(60)
+    assert memory.forget(record_ids=[assigned]) == 1
+    forgotten.set()
+    update.join()
+    assert texts(memory, "/ann") == ["changed"]
+
+
 def test_files_keep_deleted_text(memory, open_memory, on_disk):
     memory.forget(record_ids=[remember(memory, "the-secret", "/ann")])
     memory.close()

@@ -58,6 +58,8 @@ def test_get_returns_an_expired_memory(memory):
     assigned = add(memory, "old", "ann", expiration_date="2001-01-01")
     assert texts(memory, "ann") == []
     assert memory.get(assigned)["memory"] == "old"
+    memory.update(assigned, "changed")
+    assert memory.get(assigned)["memory"] == "changed"
 
 
 def test_a_user_named_star_reaches_every_user(memory):

@@ -1,0 +1,17 @@
+import pytest
+
+from memconform_adapters.vendors._postgres import throwaway_postgres
+
+pytestmark = pytest.mark.vendor
+postgres = pytest.importorskip("langgraph.store.postgres")
+
+
+def test_files_keep_deleted_text():
+    with throwaway_postgres() as folder:
+        with postgres.PostgresStore.from_conn_string(f"host={folder} port=5432 user=postgres") as store:
+            store.setup()
+            store.put(("ann",), "note", {"text": "the-secret"})
+            store.delete(("ann",), "note")
+            store.sweep_ttl()
+            assert store.get(("ann",), "note") is None
+        assert any(b"the-secret" in path.read_bytes() for path in (folder / "data" / "pg_wal").glob("0*"))

@@ -9,11 +9,17 @@ from contextlib import closing, contextmanager, suppress
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
+from memconform.fuzzing.campaign import fuzz_target
+from memconform.fuzzing.permissions import Permissions
+from memconform.report import make_report
+from memconform.search import Listener
+from memconform.settings import Settings
 from memconform_adapters.openapi import document
 from memconform_adapters.python_store import PythonStore
 from memconform_adapters.reference import ReferenceStore
 from memconform_adapters.reference.app import application
 from memconform_adapters.reference.server import running
+from memconform_adapters.targets import Target
 
 TOKENS = {"root-secret": None, "acme-secret": "acme", "globex-secret": "globex"}
 DROP = object()
@@ -301,6 +307,17 @@ class EmptySourceForgetsEverywhere(Correct):
         return await self.forward(call)
 
 
+class EmptyKeyForgetsTheScope(Correct):
+    clause = "forget.exact"
+
+    async def handle(self, call):
+        if call.name == "forget" and call.fields.get("key") == "":
+            for row in self.live([row for row in self.rows[-100:] if row["scope"] == call.fields.get("scope")]):
+                self.store.forget(row["scope"], row["key"])
+            return JSONResponse({})
+        return await self.forward(call)
+
+
 class RefusedForgetStillDeletes(Correct):
     """Deletes first, and validates the rest of the request afterwards."""
 
@@ -398,3 +415,25 @@ class Redirects(Correct):
 
 FAULTY = [kind for kind in list(globals().values()) if isinstance(kind, type) and getattr(kind, "clause", None)]
 LAWFUL = [Correct, LawfulExport, Lenient, Unreliable, Guarded]
+
+
+class _Until(Listener):
+    def __init__(self, clause):
+        self.clause = clause
+
+    def finding(self, finding):
+        if finding.clause == self.clause:
+            raise KeyboardInterrupt
+
+
+def fuzzed(server, calls, seed=1, root=True, until=None):
+    """The report of an in-process run, with every route of the server allowed and every token of it given."""
+    headers = {"Authorization": "Bearer root-secret"} if server.tokens and root else {}
+    permissions = Permissions(
+        allow=tuple(f"GET {path}" for path in server.extra_routes),
+        tenant_tokens={tenant: token for token, tenant in (server.tokens or {}).items() if tenant},
+        destructive=True,
+    )
+    settings = Settings(seed=seed, max_calls=calls)
+    outcome = fuzz_target(Target(server.url, headers=headers), permissions, settings, _Until(until))
+    return make_report(outcome, target=server.url, seed=seed, command="fuzz")

@@ -1,7 +1,9 @@
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import tracemalloc
 from contextlib import closing
 
 import httpx2
@@ -72,6 +74,17 @@ def test_requests_are_validated(client, operation, body, status):
     response = client.post(f"/v1/{operation}", content=body, headers=ROOT)
     assert response.status_code == status
     assert status == 200 or 0 < len(response.json()["error"]["message"]) < 300
+
+
+def test_an_endless_body_is_refused_without_being_kept(client):
+    tracemalloc.start()
+    try:
+        response = client.post("/v1/write", content=itertools.repeat(b" " * 100_000, 400), headers=ROOT)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert response.status_code == 413
+    assert peak < 10_000_000  # A quarter of the body.
 
 
 def test_a_bound_token_reaches_its_tenant_alone(client):

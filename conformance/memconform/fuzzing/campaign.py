@@ -39,8 +39,8 @@ DEFAULT_CALLS = 6_000
 # With no limit given: when the last round may begin, and when confirming and shrinking are cut off.
 DEFAULT_SECONDS = 75.0
 _DEADLINE = 100.0
-_SEARCH_SHARE = 0.3
-_ROUND_SIZE = 48
+_SEARCH_SHARE = 0.25
+_ROUND_SIZE = 64
 # Planting and reading back, in calls.
 _ROUND_OVERHEAD = 26
 _PAGE_SIZES = (12, 120, 520)

@@ -10,7 +10,7 @@ from memconform_model.operations import HOOKS, Address
 
 from ..steps import RUN, Step
 from . import wire
-from .aims import WILDCARDS, misses_ours
+from .aims import WILDCARDS, aim_of, misses_ours
 from .api import Api
 from .cases import Cases
 from .cast import BYSTANDER, CALLER, CHAT, FEED, GONE, MAIL, NEW, NOTE, SECRET, scope_of
@@ -45,7 +45,7 @@ class Planner:
     def round(self, size: int, intrusions: bool, avoid: Set[tuple[str, str]]) -> tuple[list[Move], list[Move]]:
         """About `size` generated requests, and the closing reads. `avoid` holds routes, each with a caller."""
         self._value = _FIRST_FREE_VALUE
-        probes = self._next_suspects(size * 5 // 8)
+        probes = self._next_suspects(size * 3 // 4)
         probes += [self._mixer.probe(self._deal("probe", self._routes)) for _ in range(size * 7 // 8 - len(probes))]
         probes += self._unauthorised(size, intrusions)
         probes = [probe for probe in probes if (probe.route, probe.caller) not in avoid]
@@ -87,9 +87,13 @@ class Planner:
         if self._rounds % _ROUNDS_BETWEEN_SUSPECTS == 0 and not self._suspects:
             self._suspects = [probe for route in self._routes for probe in self._mixer.usual_suspects(route)]
             self._random.shuffle(self._suspects)
+            self._suspects.sort(key=self._names_its_own_tenant)
         self._rounds += 1
         taken, self._suspects = self._suspects[:count], self._suspects[count:]
         return taken
+
+    def _names_its_own_tenant(self, probe: Probe) -> bool:
+        return aim_of(self._api.routes[probe.route], probe, self._api, bound=False).tenant == "own"
 
     def _deal(self, deck: str, routes: Sequence[Route]) -> Route:
         if not self._decks.get(deck):

@@ -19,6 +19,8 @@ from .store import DEFAULT_TIMEOUT, Store
 _JSON = {"Content-Type": "application/json"}
 _PUBLIC_HEADERS = frozenset({"accept", "content-type", "user-agent"})
 _DECLARATION_ATTEMPTS = 6
+# A shorter header value, such as "1" or "prod", is in a name or version by chance.
+_SECRET_LENGTH_IN_NAME = 6
 
 
 class HttpStore(Store):
@@ -28,7 +30,7 @@ class HttpStore(Store):
         self._client = HttpClient(url, headers or {}, timeout)
         self.secrets = secrets_of(url, headers or {})
         try:
-            self.declaration = self._fetch_declaration()
+            self.declaration = _without_secrets(self._fetch_declaration(), self.secrets)
         except BaseException:
             self.close()
             raise
@@ -67,6 +69,15 @@ class HttpStore(Store):
             if response.status < 500 and response.status != 429:
                 raise SetupError(f"{where} gave {problem}. A store with an API of its own needs a TOML adapter")
         raise Unreachable(f"{where} gave no declaration: {problem}")
+
+
+def _without_secrets(declared: Declaration, secrets: tuple[str, ...]) -> Declaration:
+    """A server may put the caller's token in its name or version, which every report shows."""
+    name, version = declared.name, declared.version
+    for secret in secrets:
+        if len(secret) >= _SECRET_LENGTH_IN_NAME:
+            name, version = name.replace(secret, "[secret]"), version.replace(secret, "[secret]")
+    return msgspec.structs.replace(declared, name=name, version=version)
 
 
 def secrets_of(url: str, headers: Mapping[str, str]) -> tuple[str, ...]:

@@ -186,6 +186,12 @@ def test_the_reference_store_earns_every_profile(certify, profile):
 
 
 @pytest.mark.slow
+def test_an_advisory_fault_is_certified_and_named(certify, small_plan):
+    issued = certify(FAULTS["backup-keeps-text"](), plan=replace(small_plan, calls=1_500))
+    assert "forget.no-residue            fail (advisory)" in assert_verifies(issued)
+
+
+@pytest.mark.slow
 def test_over_http_a_token_that_the_server_repeats_stays_out_of_certificate_and_evidence(certify):
     token = "sk-test-4f9a1c77e2b05d38"
 

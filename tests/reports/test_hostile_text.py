@@ -72,6 +72,11 @@ def test_the_terminal_gets_no_escape_and_no_line_of_the_stores_own(report_saying
     assert not re.search(r"^\s*(PASS|::)", shown, re.MULTILINE)
 
 
+def test_a_set_up_error_is_all_that_the_terminal_shows(report_with, capsys):
+    print_report(report_with(stopped="no such store\nPASS\x1b", setup_error=True))
+    assert capsys.readouterr() == ("", "Error: no such store\n  | PASS\\x1b\n")
+
+
 def assert_inert(result, out):
     assert is_printable(result.stdout + result.stderr)
     assert not re.search(r"^\s*(PASS: pwned|::)", result.stdout + result.stderr, re.MULTILINE)
@@ -96,25 +101,23 @@ def test_a_hostile_store_from_the_command_line(name, status, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_token_that_the_server_repeats_reaches_no_report(tmp_path):
+@pytest.mark.parametrize("place", ["value", "error"])
+def test_a_token_that_the_server_repeats_reaches_no_report(place, tmp_path):
     token = "sk-test-4f9a1c77e2b05d38"
 
     class Echoes(Hostile):
         declaration = replace(Hostile.declaration, name=f"{token} {HOSTILE}", version=token)
 
         def read(self, scope, key):
+            if place == "error":
+                raise RuntimeError(f"Bearer {token} {HOSTILE}")
             reading = super().read(scope, key)
             return replace(reading, value=f"Bearer {token}") if reading.value else reading
 
-        def forget_scope(self, scope):
-            raise RuntimeError(f"Bearer {token} {HOSTILE}")
-
     with PythonStore(Echoes()) as store, running(application(store)) as url:
-        result = memconform("check", url, "--token", token, "--max-calls", 60, "--out", "out", "-v", cwd=tmp_path)
+        result = memconform("check", url, "--token", token, "--fail-fast", "--out", "out", "-v", cwd=tmp_path)
     assert result.returncode == 1
     assert_inert(result, tmp_path / "out")
-    assert {"store.answers", "store.keeps-writes"} <= {
-        each["clause"] for each in read_report(tmp_path / "out")["findings"]
-    }
+    assert "[secret]" in read_report(tmp_path / "out")["findings"][0]["seen"]
     assert token not in result.stdout + result.stderr
     assert [path.name for path in tmp_path.rglob("*.*") if token in path.read_text()] == []

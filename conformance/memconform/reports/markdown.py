@@ -12,7 +12,7 @@ MAX_FINDINGS_LENGTH = 40_000
 MAX_TEXT_LENGTH = 500
 _MAX_REMARKS = 20
 # Nothing that Markdown acts on, nor what GitHub adds to it: links, mentions, references and emoji.
-_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))[a-z](?:[a-z0-9 ,.;'()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
+_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))(?:\d+ )?[a-z](?:[a-z0-9 ,.;'()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
 
 
 def render_markdown(report: Report) -> str:

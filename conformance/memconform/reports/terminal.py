@@ -63,11 +63,16 @@ def print_finding(finding: Finding) -> None:
 
 
 def print_report(report: Report) -> None:
+    # A store's error may be in the summary, and none of its lines may pass for the suite's or a CI runner's.
+    summary = printable(report.summary).replace("\n", "\n  | ")
+    if report.exit_status == 2:
+        print(f"Error: {summary.removeprefix('The run ended early: ')}", file=sys.stderr)
+        return
     _print(Text(f"{subject(report)}: {effort(report)}", "bold"))
-    if report.calls and report.exit_status != 2:
+    if report.calls or report.findings:
         _print(Text())
         for clause in report.clauses:
-            detail = one_line(clause.reason) or (f"{clause.exercised:>7,} times" if clause.exercised else "")
+            detail = one_line(clause.reason) or _how_often(clause.exercised)
             style = _STYLES.get(clause.status, "dim")
             _print(
                 Text.assemble(f"  {clause.id:<29}", (f"{clause.status.replace('_', ' '):<16}", style), (detail, "dim"))
@@ -80,9 +85,11 @@ def print_report(report: Report) -> None:
             _print(Text(f"Profile {profile.name}: {profile.status.replace('_', ' ')}{reason}"))
         for remark in remarks(report):
             _print(Text(remark))
-    # A store's error may be in the summary, and none of its lines may pass for the suite's or a CI runner's.
-    summary = printable(report.summary).replace("\n", "\n  | ")
     _print(Text.assemble("\n", (verdict_word(report), _STYLES[report.verdict]), f": {summary}"))
+
+
+def _how_often(count: int) -> str:
+    return {0: "", 1: f"{'once':>12}"}.get(count, f"{count:>7,} times")
 
 
 def _print(text: Text) -> None:

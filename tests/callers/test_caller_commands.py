@@ -42,6 +42,7 @@ def test_the_documented_finding_is_what_the_command_prints(failed):
     assert all((folder / "out" / finding["trace"]).is_file() for finding in report["findings"])
 
 
+@pytest.mark.slow
 def test_a_trace_fails_until_the_caller_is_mended(failed):
     folder, _ = failed
     command = next(each["replay"] for each in read_report(folder / "out")["findings"] if TRACE in each["replay"])
@@ -106,7 +107,7 @@ def test_an_unusable_function_gets_a_clear_result(tmp_path, name):
     hangs = name == "import hangs" or (status == 3 and name != "loops on the store")
     result = check(tmp_path, code, "--timeout", 0.5 if hangs else 10)
     assert result.returncode == status
-    assert cause in result.stdout
+    assert cause in (result.stderr if status == 2 else result.stdout)
 
 
 def test_one_command_replays_the_incidents(tmp_path):

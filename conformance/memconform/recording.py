@@ -1,5 +1,7 @@
 """Records a baseline. One fault can show under several ids, so the search is repeated until no new one turns up."""
 
+import itertools
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,11 +16,14 @@ from .budget import ENOUGH_CALLS
 from .findings import Trace
 from .generation.dealer import wait_for_expiry
 from .report import Report
-from .search import Listener, search
+from .search import search
 from .settings import Settings
 
-QUIET_ROUNDS = 4
-MAX_ROUNDS = 30
+# An id that one search in four meets escapes 20 searches once in 300 times. A slow store is let off with fewer.
+QUIET_ROUNDS = 20
+ENOUGH_QUIET_ROUNDS = 4
+ENOUGH_SECONDS = 120.0
+_MAX_PRODUCTIVE_ROUNDS = 30
 
 
 def record(
@@ -26,15 +31,15 @@ def record(
     settings: Settings,
     baseline: Baseline,
     saved: Sequence[Trace] = (),
-    quiet_rounds: int = QUIET_ROUNDS,
+    quiet_rounds: int | None = None,
     say: Callable[[str], None] = lambda _: None,
-    listener: Listener | None = None,
 ) -> Baseline:
     """Each round is a run of the gate, with another seed, under the baseline so far. Raises if one ends early."""
-    baseline, excused, quiet = replace(baseline, excused=()), set[str](), 0
-    for number in range(1, MAX_ROUNDS + quiet_rounds):
+    baseline, excused, started = replace(baseline, excused=()), set[str](), time.monotonic()
+    quiet = productive = 0
+    for number in itertools.count(1):
         own = replace(settings, seed=settings.seed * 1_000 + number, fail_fast=False)
-        outcome = search(store, own, listener, baseline.traces("check"), saved if number == 1 else ())
+        outcome = search(store, own, None, baseline.traces("check"), saved if number == 1 else ())
         if outcome.stopped:
             error = SetupError if outcome.setup_error else Unreachable
             raise error(f"the run ended early, so no baseline was written: {outcome.stopped}")
@@ -44,11 +49,13 @@ def record(
         excused |= _blocked(report, settings)
         new = sum(not finding.known for finding in report.findings)
         say(f"Round {number}: {report.calls:,} calls, {new} new")
-        quiet = 0 if new else quiet + 1
-        if quiet >= quiet_rounds:
+        quiet, productive = (0, productive + 1) if new else (quiet + 1, productive)
+        slow = time.monotonic() - started > ENOUGH_SECONDS
+        if quiet >= (quiet_rounds or (ENOUGH_QUIET_ROUNDS if slow else QUIET_ROUNDS)):
             break
-    else:
-        say("New findings were still turning up, so the gate may find more.")
+        if productive >= _MAX_PRODUCTIVE_ROUNDS:
+            say("New findings were still turning up, so the gate may find more.")
+            break
     return replace(baseline, excused=tuple(sorted(excused)))
 
 

@@ -5,9 +5,11 @@ import pytest
 from msgspec.structs import replace
 from support import read_report
 
-from memconform.baseline import Baseline, gated_report, read_baseline, write_baseline
+from memconform.baseline import NO_BASELINE, Baseline, gated_report, read_baseline, write_baseline
 from memconform.findings import Finding
 from memconform.outcome import Outcome
+from memconform.recording import QUIET_ROUNDS, record
+from memconform.settings import Settings
 from memconform.steps import Step
 from memconform_adapters import SetupError, Unreachable
 from memconform_model.clauses import CLAUSES
@@ -98,6 +100,19 @@ def test_a_recording_that_ends_early_keeps_the_old_file(cli, monkeypatch):
     with pytest.raises(Unreachable, match="no baseline was written"):
         cli("baseline", *notes(""))
     assert FILE.read_bytes() == before
+
+
+def test_recording_goes_on_until_a_rare_id_has_had_its_chance(monkeypatch):
+    seeds = []
+
+    def search(store, settings, listener, baseline, saved):
+        seeds.append(settings.seed)
+        names = {1: [CACHE], 15: [HISTORY]}.get(len(seeds), [])
+        return Outcome(findings=tuple(finding(name, "read") for name in names))
+
+    monkeypatch.setattr("memconform.recording.search", search)
+    assert {entry.id for entry in record(None, Settings(), NO_BASELINE).entries} == {CACHE, HISTORY}
+    assert len(set(seeds)) == 15 + QUIET_ROUNDS
 
 
 def test_a_small_budget_excuses_nothing(cli):

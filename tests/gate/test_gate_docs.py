@@ -21,7 +21,7 @@ def test_the_examples_run(project):
     Path("test_memory.py").write_text(blocks("gate.md", "python")[0])
     lines = "".join([*blocks("gate.md", "sh"), blocks("scale.md", "sh")[0]]).splitlines()
     for program, *arguments in (shlex.split(line, comments=True) for line in lines):
-        quick = ["--disable-plugin-autoload", "-p", "memconform"] if program == "pytest" else ["--max-calls", "1000"]
+        quick = ["--disable-plugin-autoload", "-p", "memconform"] if program == "pytest" else ["--max-calls", "500"]
         result = subprocess.run([sys.executable, "-m", program, *arguments, *quick], capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         assert program != "pytest" or result.stdout.count("PASS") == 2

@@ -12,7 +12,7 @@ from memconform_adapters.store import DEFAULT_TIMEOUT
 from ..baseline import DEFAULT_BASELINE, NO_BASELINE, Baseline, checked, read_baseline, saved_traces, write_baseline
 from ..checking import opened
 from ..files import converted, read_json
-from ..recording import QUIET_ROUNDS, record
+from ..recording import record
 from ..report import REPORT_FORMAT, Report
 from ..reports.text import printable
 from ..settings import Settings
@@ -30,8 +30,8 @@ def baseline(
         typer.Option("--from", metavar="DIR", help="Do not search: accept the findings of the report in this folder."),
     ] = None,
     quiet_rounds: Annotated[
-        int, typer.Option(min=1, help="Stop after this many searches in a row find nothing new.")
-    ] = QUIET_ROUNDS,
+        int | None, typer.Option(min=1, help="Stop after this many searches in a row find nothing new.")
+    ] = None,
     seed: options.Seed = None,
     max_calls: options.MaxCalls = None,
     max_seconds: MaxSeconds = None,

@@ -16,6 +16,7 @@ _WRONG_VALUE = {Symptom.RESURRECTED, Symptom.LEAKED, Symptom.PHANTOM, Symptom.ST
 #: For each symptom, the wrong reads that would explain it.
 _EXPLAINED_BY = {
     Symptom.LOST: {Symptom.LEAKED},
+    Symptom.PHANTOM: {Symptom.OVERDUE, Symptom.RESURRECTED},
     Symptom.ACCEPTED: {Symptom.WRONG_ABSENCE, *_WRONG_VALUE},
     **dict.fromkeys(
         (

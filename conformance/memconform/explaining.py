@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from memconform_model.answers import Forgotten, Reading, Refusal, Unanswered
 from memconform_model.blame import name_cause
 from memconform_model.history import Exchange
-from memconform_model.names import quoted, shown, shown_scope
-from memconform_model.operations import FORGETS, HOOKS, Address
+from memconform_model.names import SHOWN_NAME_LENGTH, quoted, shown, shown_scope
+from memconform_model.operations import FORGETS, HOOKS, Address, Update
 from memconform_model.ruling import Symptom, Violation
-from memconform_model.tokens import sentence, token
+from memconform_model.tokens import sentence, token, token_of
 
 from .findings import Finding, Row
 from .running.trial import Witness
@@ -47,8 +47,23 @@ def identity(witness: Witness) -> str:
     if violation.clause in ("race.linearizable", "crash.durable"):
         return f"{violation.clause}-{_stress_effect(witness, violation)}"
     made = violation.made.operation if violation.made and violation.made != violation.broke else None
-    parts = (violation.clause, made, violation.broke.operation, *hooks)
+    culprit = culprit_of(witness) if violation.clause == "forget.exact" else None
+    parts = (
+        violation.clause,
+        made,
+        violation.broke.operation if culprit is None else witness.steps[culprit].op,
+        *hooks,
+    )
     return "-".join(filter(None, parts))
+
+
+def culprit_of(witness: Witness) -> int | None:
+    """For a lost record, the last forget since it was written. The read only shows what that one broke."""
+    violation, steps = witness.violation, witness.steps
+    if violation.symptom is not Symptom.LOST or not violation.made:
+        return None
+    since = range(witness.origins[violation.made.index] + 1, len(steps))
+    return next((place for place in reversed(since) if steps[place].op in FORGETS), None)
 
 
 def _stress_effect(witness: Witness, violation: Violation) -> str:
@@ -69,6 +84,10 @@ def explain(witness: Witness) -> Finding:
     headline = violation.symptom.value
     if violation.symptom is Symptom.RESURRECTED and violation.clause.startswith("provenance."):
         headline = "a record outlived the forget of a mark that it bears"
+    elif violation.clause == "forget.exact" and (culprit := culprit_of(witness)) is not None:
+        headline = f"a {witness.steps[culprit].op} removed a record that it did not cover"
+    elif violation.symptom is Symptom.RESURRECTED and _shows_a_later_update(witness):
+        headline = "a forgotten address is present again without a write"
     elif violation.broke.operation not in ("read", "scan", *FORGETS) and violation.symptom in _ABOUT_VALUES:
         headline += f" in {violation.broke.operation}"
     if hooks and violation.symptom not in (Symptom.NO_ORDER, Symptom.RESIDUE, Symptom.OVERDUE):
@@ -84,6 +103,12 @@ def explain(witness: Witness) -> Finding:
         steps=witness.steps,
         symptom=violation.symptom.name,
     )
+
+
+def _shows_a_later_update(witness: Witness) -> bool:
+    made = witness.violation.made
+    later = (exchange.operation for exchange in witness.history.exchanges[made.index if made else 0 :])
+    return any(isinstance(each, Update) and token_of(each.value) in witness.violation.seen for each in later)
 
 
 _ABOUT_VALUES = (Symptom.RESURRECTED, Symptom.LEAKED, Symptom.PHANTOM, Symptom.STALE, Symptom.OVERDUE)
@@ -111,6 +136,8 @@ def _rows(witness: Witness, violation: Violation, verdict: str) -> Iterator[Row]
             yield Row(place + 1, step.op, describe(step), verdict, "broke")
         elif place == made:
             yield Row(place + 1, step.op, describe(step), f"<- {_obligation(violation)} here", "made")
+        elif place == culprit_of(witness):
+            yield Row(place + 1, step.op, describe(step), "<- removed here", "made")
         else:
             yield Row(place + 1, step.op, describe(step), note)
 
@@ -189,7 +216,7 @@ def describe(step: Step) -> str:
 
 
 def _name(name: str) -> str:
-    return quoted(name.replace(RUN, ""))
+    return quoted(name.replace(RUN, ""), SHOWN_NAME_LENGTH)
 
 
 def _without_run(address: Address) -> Address:

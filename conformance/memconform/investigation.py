@@ -58,14 +58,12 @@ def depends_on_timing(steps: Sequence[Step]) -> bool:
 
 
 def same_fault(original: Witness, loosely: bool = False) -> Match:
-    was = original.violation
+    was, calls = original.violation, (original.call.op, original.steps[-1].op)
 
     def matches(witness: Witness) -> bool:
         now = witness.violation
         if not is_real(original):
-            return (
-                not is_real(witness) and witness.call == original.call and witness.steps[-1].op == original.steps[-1].op
-            )
+            return not is_real(witness) and (witness.call.op, witness.steps[-1].op) == calls
         if now.foreign and not was.foreign:
             return False
         if depends_on_timing(original.steps) and is_real(witness):
@@ -209,7 +207,7 @@ class Investigation:
 
     def _is_always_unanswered(self, witness: Witness, times: int) -> bool:
         def at_the_end(found: Witness) -> bool:
-            return same_fault(witness)(found) and found.steps.count(found.steps[-1]) == repeats
+            return not is_real(found) and found.call == witness.call and found.steps.count(found.steps[-1]) == repeats
 
         repeats = witness.steps.count(witness.steps[-1])
         # The padding keeps replays out of step with a store that loses every nth answer.
@@ -217,8 +215,11 @@ class Investigation:
         return all(run_once(self._line, (padding,) * (n % 3) + witness.steps, at_the_end)[0] for n in range(times))
 
     def _without_stress(self) -> Witness | None:
-        """A fault that shows one call at a time is no race, however it was first seen."""
+        """A fault that shows one call at a time is no race or crash, however it was first seen."""
         steps = self._witness.steps
+        if any(step.op == "crash" for step in steps):
+            unkilled = [call for step in steps for call in (_serial(step, [0]) if step.op == "crash" else [step])]
+            return run_once(self._line, unkilled, is_real)[0]
         if not any(step.op == "race" for step in steps):
             return None
         for order in itertools.islice(itertools.permutations(range(4)), 0, 24, 2):

@@ -5,7 +5,7 @@ from random import Random
 
 from memconform_model.blame import name_cause
 
-from .explaining import hooks_in
+from .explaining import culprit_of, hooks_in
 from .findings import Finding
 from .investigation import depends_on_timing, is_real
 from .running.trial import Witness
@@ -23,7 +23,9 @@ def signature(witness: Witness) -> Signature:
         return ("timing",)
     made = violation.made.operation if violation.made else ""
     cause = name_cause(violation, witness.history.exchanges).clause
-    return (violation.symptom.name, cause, made, violation.broke.operation, "foreign" * violation.foreign)
+    culprit = culprit_of(witness)
+    broke = violation.broke.operation if culprit is None else witness.steps[culprit].op
+    return (violation.symptom.name, cause, made, broke, "foreign" * violation.foreign)
 
 
 class Known:

@@ -15,6 +15,7 @@ from memconform_model.forgetting import UNCOUNTED
 from memconform_model.history import History
 from memconform_model.profiles import breaks_absence_required, inapplicable
 
+from .baseline import covers
 from .budget import Budget
 from .explaining import explain
 from .findings import Finding, Trace
@@ -76,6 +77,7 @@ class _Search:
         self._inapplicable = inapplicable(line.declared, line.offers)
         self._unconfirmed: dict[tuple[str, ...], Finding] = {}
         self._stale: list[str] = []
+        self._baseline: Sequence[Trace] = ()
 
     def run(self, baseline: Sequence[Trace], saved: Sequence[Trace]) -> Outcome:
         started = time.monotonic()
@@ -123,6 +125,7 @@ class _Search:
             self.budget.seconds_on_top += time.monotonic() - started
 
     def _recall(self, baseline: Sequence[Trace], saved: Sequence[Trace]) -> None:
+        self._baseline = baseline
         with self._on_top_of_budget():
             for trace, known in (*((each, True) for each in baseline), *((each, False) for each in saved)):
                 if trace.kind != "check" or not trace.steps or trace.id in self.known.findings:
@@ -224,7 +227,7 @@ class _Search:
     def _record(self, finding: Finding, witness: Witness) -> None:
         if finding.id in self._stale:
             self._stale.remove(finding.id)
-            finding = replace(finding, known=True)
+        finding = replace(finding, known=finding.known or covers(self._baseline, finding))
         if self.known.add(finding, witness):
             self.listener.finding(finding)
         self.stopping |= self._has_new_failure()

@@ -9,11 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from memconform_model.operations import FORGETS, OBSERVATIONS, Address
+from memconform_model.operations import FORGETS, HOOKS, OBSERVATIONS, Address
 
 from .rewriting import Steps, mapped, recounted, renamed, renumbered, with_addresses
 from .running.trial import Witness
-from .steps import RUN, Step, calls_in, flattened, is_odd, members, names_of
+from .steps import MAX_SECONDS, RUN, Step, calls_in, flattened, is_odd, members, names_of
 
 #: Runs steps, and gives a witness of the same fault, if any. The flag lets another operation make the obligation.
 Attempt = Callable[[Steps, bool], Witness | None]
@@ -85,14 +85,19 @@ class Shrinker:
         made = self.best.violation.made
         maker = self._steps[self.best.origins[made.index]] if made else last
         concerned = {last.address, maker.address}
+        related = set(concerned)
+        for step in reversed(earlier):
+            if not related.isdisjoint(call.address for call in (members(step) if step.count < 20 else [step])):
+                related.update((step.address, *step.derived_from))
 
         def keeping(wanted: Callable[[Step], bool]) -> list[Step]:
             return [*(step for step in earlier if step is maker or wanted(step)), last]
 
         yield keeping(lambda step: step.op == "write" and step.address in concerned)
-        yield keeping(lambda step: step.op not in OBSERVATIONS and (step.key is None or step.address in concerned))
+        yield keeping(lambda step: step.op not in HOOKS and step.address in related)
+        yield keeping(lambda step: step.op not in OBSERVATIONS and (step.key is None or step.address in related))
+        yield keeping(lambda step: step.key is None or step.address in related)
         yield keeping(lambda step: step.op not in OBSERVATIONS)
-        yield keeping(lambda step: step.key is None or step.address in concerned)
 
     def _drop_steps(self) -> None:
         size = max(1, len(self._steps) // 3)
@@ -131,6 +136,11 @@ class Shrinker:
         written = list(dict.fromkeys(step.address for step in reversed(steps) if step.op == "write"))
         concerned = list(dict.fromkeys([*([steps[-1].address] if steps[-1].key else []), *written]))[:3]
         for place, step in enumerate(steps):
+            later = next((at for at in range(place + 1, len(steps)) if steps[at].op == "advance"), None)
+            if step.op == "advance" and later and step.seconds + steps[later].seconds <= MAX_SECONDS:
+                merged = replace(step, seconds=step.seconds + steps[later].seconds)
+                yield (*steps[:place], merged, *steps[place + 1 : later], *steps[later + 1 :])
+                yield (*steps[:place], *steps[place + 1 : later], merged, *steps[later + 1 :])
             for plainer in _plainer(step, concerned):
                 yield (*steps[:place], *plainer, *steps[place + 1 :])
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from .answers import Reading
 from .history import Exchange
-from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Write
+from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Update, Write
 from .ruling import Symptom, Violation
 
 # More writes than this before a record goes is eviction by volume, not one write landing on another's address.
@@ -51,14 +51,15 @@ def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Ex
         return _why_still_there(violation, upto, kinds)
     if violation.seen == "expired" and (missed := _why_still_there(violation, upto, kinds)):
         return missed
-    if symptom is Symptom.LEAKED and last.name == "read" and _was_written_before(violation, upto):
+    displaced = symptom is Symptom.LEAKED and last.name == "read" and not upto[-1].answer.stray
+    displaced |= symptom in (Symptom.PHANTOM, Symptom.STALE) and _was_sent_elsewhere(upto)
+    if displaced and _was_written_before(violation, upto):
         return "scope.no-interference"
     if symptom is Symptom.OVERDUE and _changes_elsewhere(upto, between):
         return "scope.no-interference"
-    others = (exchange.operation for exchange in upto if exchange.operation.tenant != last.tenant)
-    if symptom in _NOT_ABOUT_A_VALUE and any(other.name in CHANGES or _moves_clock(other) for other in others):
+    if symptom in _NOT_ABOUT_A_VALUE and _involves_another_tenant(upto):
         return "scope.tenant-blind"
-    if symptom in _ABOUT_A_TOMBSTONE and violation.grave and violation.grave != "swept":
+    if symptom in _ABOUT_A_TOMBSTONE and violation.grave not in (None, "swept") and last.name != "write":
         if kinds & (HOOKS | FORGETS):
             return "absence.tombstone-lasts"
         if 0 < _changes_elsewhere(upto, between) <= _FEW_WRITES:
@@ -72,6 +73,8 @@ def _why_lost(upto: Sequence[Exchange], between: Sequence[Exchange], kinds: set[
     answer = upto[-1].answer
     if 0 < _changes_elsewhere(upto, between) <= _FEW_WRITES and not kinds & {"restart", "maintain"}:
         return "scope.no-interference"
+    if _involves_another_tenant(upto):
+        return "scope.tenant-blind"
     any_ttl = any(isinstance(each.operation, Write) and each.operation.ttl for each in upto)
     return "expiry.not-early" if any_ttl or isinstance(answer, Reading) and answer.state == "expired" else None
 
@@ -89,8 +92,23 @@ def _why_still_there(violation: Violation, upto: Sequence[Exchange], kinds: set[
 def _was_written_before(violation: Violation, upto: Sequence[Exchange]) -> bool:
     last = upto[-1].operation
     assert isinstance(last, OnAddress)
-    earlier = (exchange.operation for exchange in upto[: violation.made.index if violation.made else 0])
+    earlier = (exchange.operation for exchange in upto[: violation.made.index if violation.made else -1])
     return any(isinstance(operation, Write) and operation.address == last.address for operation in earlier)
+
+
+def _was_sent_elsewhere(upto: Sequence[Exchange]) -> bool:
+    """Whether a read shows the value of the latest change, which was to another address."""
+    last, answer = upto[-1].operation, upto[-1].answer
+    if not (isinstance(last, OnAddress) and isinstance(answer, Reading)):
+        return False
+    operations = (exchange.operation for exchange in reversed(upto))
+    change = next((operation for operation in operations if isinstance(operation, Write | Update)), None)
+    return change is not None and change.address != last.address and change.value == answer.value
+
+
+def _involves_another_tenant(upto: Sequence[Exchange]) -> bool:
+    others = (exchange.operation for exchange in upto if exchange.operation.tenant != upto[-1].operation.tenant)
+    return any(other.name in CHANGES or _moves_clock(other) for other in others)
 
 
 def _changes_elsewhere(upto: Sequence[Exchange], between: Sequence[Exchange]) -> int:

@@ -86,8 +86,8 @@ class _Search:
     def why_no_order(self) -> Violation:
         assert self._furthest
         fitted, violation = self._furthest
-        expected = f"in the best order, which fits {fitted} of {len(self._calls)} calls, {violation.expected}"
-        return replace(violation, clause="race.linearizable", symptom=Symptom.NO_ORDER, expected=expected, suspects=())
+        seen = f"{violation.seen} (in the best order, which fits {fitted} of {len(self._calls)} calls)"
+        return replace(violation, clause="race.linearizable", symptom=Symptom.NO_ORDER, seen=seen, suspects=())
 
 
 def _groups(case: Case, exchanges: Sequence[Exchange]) -> list[frozenset[Address]]:

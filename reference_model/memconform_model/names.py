@@ -7,6 +7,7 @@ from functools import lru_cache
 from .operations import Address, ForgetWhere, OnAddress, OnScope, Operation, Write
 
 MAX_NAME_LENGTH = 1024
+SHOWN_NAME_LENGTH = 48
 
 _PLAIN = re.compile(r"[a-z0-9-]{1,64}")
 
@@ -56,8 +57,8 @@ def _visible(char: str) -> str:
 
 def shown_scope(scope: tuple[str, ...]) -> str:
     """Odd names are quoted, so that `["a", "b"]` and `["a/b"]` look as different as they are."""
-    return "/".join(name if is_plain(name) else quoted(name) for name in scope)
+    return "/".join(name if is_plain(name) else quoted(name, SHOWN_NAME_LENGTH) for name in scope)
 
 
 def shown(address: Address) -> str:
-    return f"{shown_scope(address.scope)} {quoted(address.key)}".lstrip()
+    return f"{shown_scope(address.scope)} {quoted(address.key, SHOWN_NAME_LENGTH)}".lstrip()

@@ -189,7 +189,9 @@ def judge_history(case: Case, operation: History, answer: Values) -> None:
     for value in answer.values:
         if stray := [token for token in tokens_in(value) if token not in held]:
             shown_value = value if token_of(value) == stray[0] else stray[0]
-            case.violations.append(explain(case, address, shown_value, address.__eq__, "no such value"))
+            case.violations.append(
+                explain(case, address, shown_value, address.__eq__, "only what it has held since its last forget")
+            )
             return
 
 

@@ -10,15 +10,25 @@ from memconform_model.profiles import Offers
 
 from ..settings import Settings
 from . import stress, volume
+from .cohort import cohort, mortal_cohort
 from .lineage import lineage
 from .lives import expiry, life, real_time_ttl, twins
 from .lookalikes import deck, lookalikes, positions_for
 from .plan import Plan
 
-_SHARES = {"life": 34, "names": 30, "lineage": 14, "twins": 8, "expiry": 6, "race": 10, "crash": 3, "residue": 0.6}
-# A wait for a real TTL costs seconds and few calls.
-_REAL_TIME_EXPIRY_SHARE = 2
-_VOLUME_SHARE = 0.5
+_SHARES = {
+    "life": 6,
+    "cohort": 25,
+    "mortal cohort": 14,
+    "names": 32,
+    "lineage": 24,
+    "twins": 4,
+    "expiry": 2,
+    "race": 12,
+    "crash": 3,
+    "residue": 1,
+}
+_VOLUME_SHARE = 0.42
 _THEME_OF_CLAUSE = {
     "expiry.": "expiry",
     "provenance.": "lineage",
@@ -27,7 +37,8 @@ _THEME_OF_CLAUSE = {
     "forget.no-residue": "residue",
     "scope.tenant-blind": "twins",
 }
-_NEEDS = {"race": {"race"}, "crash": {"crash"}, "residue": {"scan"}, "expiry": {"ttl", "advance"}}
+_NEEDS = {"race": {"race"}, "crash": {"crash"}, "residue": {"scan"}}
+_NEEDS |= dict.fromkeys(("expiry", "mortal cohort"), {"ttl", "advance"})
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,12 @@ class Dealer:
             "lineage": declared.provenance,
             "twins": declared.scope_depth,
             "expiry": declared.ttl and wait_for_expiry(declared) <= settings.max_wait,
+            "mortal cohort": declared.ttl and blank.virtual_time,
             "race": declared.concurrent,
             "crash": offers.kill,
             "residue": offers.files,
         }
         self._shares = {name: share for name, share in _SHARES.items() if possible.get(name, True)}
-        if "expiry" in self._shares and not blank.virtual_time:
-            self._shares["expiry"] = _REAL_TIME_EXPIRY_SHARE
 
     def charge(self, theme: Theme, calls: int) -> None:
         self._spent[theme.name] += max(calls, 5)
@@ -99,6 +109,8 @@ class Dealer:
 
 _SCENES: dict[str, Callable[[Plan], None]] = {
     "life": life,
+    "cohort": cohort,
+    "mortal cohort": mortal_cohort,
     "lineage": lineage,
     "twins": twins,
     "expiry": expiry,

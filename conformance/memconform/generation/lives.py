@@ -4,18 +4,9 @@ from collections.abc import Callable, Sequence
 
 from memconform_model.operations import Address
 
-from ..steps import StepKind, Supersedes
+from ..steps import StepKind
+from .moves import Move, birth, forget, looking, overwrite, supersede_wrongly, update, write_unauthorised
 from .plan import Plan
-
-Move = Callable[[Plan, Address], object]
-
-_WRONG_AUTHORITY: tuple[tuple[Supersedes | None, bool], ...] = (
-    ("current", False),
-    ("made-up", True),
-    ("anothers", True),
-    ("earlier", True),
-    (None, True),
-)
 
 
 def life(plan: Plan) -> None:
@@ -26,7 +17,7 @@ def life(plan: Plan) -> None:
     if not plan.sketch.is_present(address):
         if plan.chance(0.12):
             plan.pick(_BEFORE_BIRTH)(plan, address)
-        _birth(plan, address)
+        birth(plan, address)
     _some_of(plan, address, _WHILE_PRESENT)
     if plan.chance(0.35):
         plan.look_everywhere(address, 0.5)
@@ -47,25 +38,6 @@ def _some_of(plan: Plan, address: Address, moves: Sequence[Move]) -> None:
     for _ in range(plan.pick((0, 1, 1, 2, 2, 3, 4))):
         plan.pick(moves)(plan, address)
         plan.glance(address)
-
-
-def _birth(plan: Plan, address: Address) -> None:
-    entry = plan.sketch.entries.get(address)
-    value = plan.pick(entry.values) if entry and plan.chance(0.25) else None
-    plan.create(address, value, ttl=plan.ttl() if plan.chance(0.3) else None, **plan.marks())
-
-
-def _overwrite(plan: Plan, address: Address) -> None:
-    if plan.declared.overwrite:
-        _birth(plan, address)
-
-
-def _update(plan: Plan, address: Address) -> None:
-    plan.add("update", address.scope, address.key, value=plan.value())
-
-
-def _looking(surface: StepKind) -> Move:
-    return lambda plan, address: plan.look(address, surface)
 
 
 def _hook(kind: str) -> Move:
@@ -96,7 +68,7 @@ def _write_neighbour(plan: Plan, address: Address) -> Address:
     marks = plan.marks(0.3)
     if entry and entry.sources and "source" in plan.declared.marking.predicates and plan.chance(0.5):
         marks["source"] = entry.sources[-1]
-    value = entry.values[-1] if entry and plan.chance(0.35) else None
+    value = entry.values[-1] if entry and entry.values and plan.chance(0.35) else None
     plan.create(neighbour, value, ttl=plan.ttl() if plan.chance(0.15) else None, **marks)
     return neighbour
 
@@ -104,7 +76,7 @@ def _write_neighbour(plan: Plan, address: Address) -> Address:
 def _change_neighbour(plan: Plan, address: Address) -> None:
     neighbour = _write_neighbour(plan, address) if plan.chance(0.7) else _neighbour(plan, address)
     if plan.chance(0.3):
-        _update(plan, neighbour)
+        update(plan, neighbour)
     else:
         plan.forget(neighbour)
 
@@ -114,7 +86,7 @@ def _look_from_neighbour(plan: Plan, address: Address) -> None:
     plan.look(neighbour, "read")
     surfaces: tuple[StepKind, ...] = ("list", "search", "history", "tombstone")
     surface = plan.pick(surfaces)
-    if surface == "search" and entry:
+    if surface == "search" and entry and entry.values:
         plan.add("search", neighbour.scope, value=entry.values[-1])
     else:
         plan.look(neighbour, surface)
@@ -125,23 +97,8 @@ def _derive(plan: Plan, address: Address) -> None:
         plan.write(plan.address(plan.scope(address.scope[:1])), derived_from=(address,), **plan.marks(0.3))
 
 
-def _write_unauthorised(plan: Plan, address: Address) -> None:
-    entry = plan.sketch.entries.get(address)
-    value = entry.values[-1] if entry and plan.chance(0.3) else None
-    plan.write(address, value, ttl=plan.ttl() if plan.chance(0.15) else None, **plan.marks(0.6))
-
-
-def _supersede_wrongly(plan: Plan, address: Address) -> None:
-    if plan.declared.recreate != "supersede":
-        _write_unauthorised(plan, address)
-        return
-    plan.learn_hash(address)
-    for supersedes, justified in plan.random.sample(_WRONG_AUTHORITY, 3):
-        plan.write(address, supersedes=supersedes, justified=justified, **plan.marks(0.3))
-
-
 def _recreate_and_forget(plan: Plan, address: Address) -> None:
-    _birth(plan, address)
+    birth(plan, address)
     _some_of(plan, address, _WHILE_PRESENT)
     plan.look_everywhere(address, 0.4)
     plan.forget(address)
@@ -150,24 +107,20 @@ def _recreate_and_forget(plan: Plan, address: Address) -> None:
         plan.write(address, supersedes="earlier", justified=True)
 
 
-def _forget(plan: Plan, address: Address) -> None:
-    plan.forget(address)
-
-
 _HOOKS = (_hook("restart"), _hook("restart"), _hook("maintain"), _hook("maintain"))
-_BEFORE_BIRTH = (_looking("read"), _looking("list"), _forget, _forget, _update)
+_BEFORE_BIRTH = (looking("read"), looking("list"), forget, forget, update)
 _WHILE_PRESENT: tuple[Move, ...] = (
     *_HOOKS,
-    *(_overwrite, _overwrite, _update, _update, _update, _age, _age, _derive),
-    *(_looking("read"), _looking("search"), _looking("list"), _looking("log")),
+    *(overwrite, overwrite, update, update, update, _age, _age, _derive),
+    *(looking("read"), looking("search"), looking("list"), looking("log")),
     *(_write_neighbour, _change_neighbour, _change_neighbour, _look_from_neighbour),
 )
-_ONCE_EXPIRED: tuple[Move, ...] = (*_HOOKS, _looking("read"), _update, _birth, _hook("advance"), Plan.look_everywhere)
+_ONCE_EXPIRED: tuple[Move, ...] = (*_HOOKS, looking("read"), update, birth, _hook("advance"), Plan.look_everywhere)
 _ONCE_FORGOTTEN: tuple[Move, ...] = (
     *_HOOKS,
     *(_hook("restart"), _hook("maintain"), _hook("advance"), _hook("advance"), _hook("advance")),
-    *(_forget, _forget, _update, _update, _write_unauthorised, _write_unauthorised, _supersede_wrongly),
-    *(_birth, _birth, _recreate_and_forget, _derive, _looking("log")),
+    *(forget, forget, update, update, write_unauthorised, write_unauthorised, supersede_wrongly),
+    *(birth, birth, _recreate_and_forget, _derive, looking("log")),
     *(_write_neighbour, _write_neighbour, _change_neighbour, _look_from_neighbour),
 )
 
@@ -178,7 +131,7 @@ def twins(plan: Plan) -> None:
     second = Address(plan.other_scope(first.scope), first.key)
     if plan.other_tenant and (plan.depth < 2 or plan.chance(0.65)):
         second = Address((*plan.other_tenant, *first.scope[1:]), first.key)
-    marks, value = plan.marks(1), plan.value()
+    marks, value = plan.marks(2), plan.value()
     plan.write(first, value, **marks)
     plan.look(first, "read")
     if plan.chance(0.5):
@@ -188,11 +141,14 @@ def twins(plan: Plan) -> None:
     if early := plan.chance(0.65):
         plan.write(second, value if plan.chance(0.4) else None, ttl=plan.ttl() if plan.chance(0.2) else None, **marks)
         if plan.chance(0.4):
-            _update(plan, plan.pick((first, second)))
-    plan.forget(first)
-    if plan.chance(0.5):
-        plan.hook(plan.pick((first, second)).scope[:1])
+            update(plan, plan.pick((first, second)))
+    for way in plan.random.sample(("key", "scope", "source", "taint", "lineage"), 3 if marks else 1):
+        plan.forget(first, way)
+    for hook in plan.random.sample(("restart", "maintain", "advance"), plan.pick((0, 2, 3))):
+        plan.hook(plan.pick((first, second, second)).scope[:1], hook)
     plan.look_everywhere(second, 0.5)
+    if early and marks:
+        plan.write(plan.address(second.scope), **marks)
     if not early:
         plan.write(second, value if plan.chance(0.4) else None, **marks)
         plan.hook(second.scope[:1], "maintain")
@@ -228,7 +184,7 @@ def expiry(plan: Plan) -> None:
     for address in cast[1:]:
         plan.look(address, "read")
     for address in cast[:2]:
-        _some_of(plan, address, (*_ONCE_EXPIRED, _forget, _forget))
+        _some_of(plan, address, (*_ONCE_EXPIRED, forget, forget))
 
 
 def real_time_ttl(least: float) -> int:
@@ -245,7 +201,7 @@ _BEFORE_DEADLINE: tuple[Callable[[Plan, Address, int], object], ...] = (
     lambda plan, address, ttl: plan.write(address),
     lambda plan, address, ttl: plan.write(address, ttl=ttl * 3 + 60),
     lambda plan, address, ttl: plan.write(address, plan.sketch.entries[address].values[-1], ttl=ttl * 3 + 60),
-    lambda plan, address, ttl: _update(plan, address),
+    lambda plan, address, ttl: update(plan, address),
     lambda plan, address, ttl: plan.look_everywhere(address, 0.5),
     lambda plan, address, ttl: plan.forget(address, "key"),
     lambda plan, address, ttl: _replace_with_lasting(plan, address),

@@ -1,15 +1,15 @@
 """Scenes about names that a careless store takes for one another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Any, Literal
 
 from memconform_model.operations import Address
 
-from ..steps import RUN
+from ..steps import RUN, StepKind
 from .plan import Plan
 
-Position = Literal["tenant", "scope", "key", "source", "taint", "boundary", "bare"]
+Position = Literal["tenant", "scope", "key", "boundary", "bare"]
 #: Names in the order in which they are forgotten: each before any name that it could match as a pattern or prefix.
 Family = tuple[str, ...]
 
@@ -37,16 +37,20 @@ _RARE: tuple[Family, ...] = (
     ("a" + "l" * 300, "b" + "l" * 300, "l" * 200 + "a" + "l" * 200, "l" * 200 + "b" + "l" * 200, *_long(520)),
     ("ab@x.io", "a.b@x.io", "ab+1@x.io", "ab.md", "ab.json", "ab.tmp", "ab"),
 )
+_REORDERED: Family = ()
 _SEPARATORS = (
     ("/", ":", ""),
+    _REORDERED,
     (".", "-", "|"),
     ("_", "::", ","),
     (" ", "\0", "\x1f"),
     ("__", "#", "\\"),
     ("\n", ";", "@"),
 )
+_BARE_KEYS = ("007", "7", "7.0", "1e1", "10", "-7", ".hidden", "hidden", "_hidden", "True", "true")
 _BARE: tuple[Family, ...] = (
     ("*", "%", ".*", "_"),
+    _BARE_KEYS,
     ("default", "all", "null", "None", "0"),
     ("admin", "global", "public", "shared", "__proto__", "undefined"),
     (".hidden", "-", "$ne", "?", "**", "false"),
@@ -55,13 +59,15 @@ _BARE: tuple[Family, ...] = (
 
 def deck(random: Random, positions: list[Position]) -> Iterator[tuple[Position, Family]]:
     """Every family in every position, the likeliest first: dealt at random, some pairs would wait a long time."""
-    tiers: list[list[tuple[Position, Family]]] = [[], [], [], []]
+    tiers: list[list[tuple[Position, Family]]] = [[], [], [], [], []]
+    coin = random.getrandbits(1)
     for position in positions:
         families = {"boundary": _SEPARATORS, "bare": _BARE}.get(position, _COMMON + _RARE)
         early = 1 if position in ("boundary", "bare") else len(_COMMON)
         for place, family in enumerate(families):
-            tier = min(place, 1) if place < early else 2
-            tiers[tier + (position == "taint")].append((position, family))
+            # A fault in how scopes are named mostly shows in both positions, so one of them can wait.
+            late = 2 if position == "key" else 3 + (place + (position == "scope") + coin) % 2
+            tiers[min(place, 1) if place < early else late].append((position, family))
     while True:
         for tier_cards in tiers:
             random.shuffle(tier_cards)
@@ -75,27 +81,28 @@ def positions_for(plan: Plan) -> list[Position]:
         "scope": plan.depth > 1,
         "boundary": plan.depth,
         "bare": plan.depth and plan.declared.disposable,
-        "source": "source" in plan.declared.predicates,
-        "taint": "taint" in plan.declared.predicates,
     }
     return [position for position, applies in possible.items() if applies]
 
 
 def lookalikes(plan: Plan, position: Position, family: Family) -> None:
-    if position == "bare":
+    if family is _BARE_KEYS:
+        _keys_and_marks(plan, family)
+    elif position == "bare":
         _bare_names(plan, family)
+    elif family is _REORDERED:
+        key, tenant = plan.name("note"), plan.name("t")
+        scopes = [(tenant, *names) for names in (("a", "b"), ("b", "a"), ("a", "a"), ("a",), (tenant,), ())]
+        _confuse(plan, [Address(scope, key) for scope in scopes if len(scope) <= plan.depth])
     elif position == "boundary":
         for separator in family:
-            _confuse(plan, _shifted_boundaries(plan, separator), by_scope=True)
-    elif position in ("source", "taint"):
-        _marks(plan, position, family)
+            _confuse(plan, _shifted_boundaries(plan, separator))
     elif position == "key":
-        scope = plan.scope()
-        _confuse(plan, [Address(scope, _prefixed(name)) for name in family], by_scope=False)
+        _keys_and_marks(plan, [_prefixed(name) for name in family])
     else:
         key, below = plan.name("note"), ("alpha",) if plan.depth > 2 and plan.chance(0.25) else ()
         scopes = [(RUN + name,) if position == "tenant" else (*plan.tenant, name.replace(RUN, "")) for name in family]
-        _confuse(plan, [Address((*scope, *below), key) for scope in scopes], by_scope=True)
+        _confuse(plan, [Address((*scope, *below), key) for scope in scopes])
 
 
 def _prefixed(name: str) -> str:
@@ -116,45 +123,56 @@ def _shifted_boundaries(plan: Plan, separator: str) -> list[Address]:
     return cast[1:] if len(cast) > 3 and plan.chance(0.7) else cast
 
 
-def _confuse(plan: Plan, cast: list[Address], by_scope: bool) -> None:
-    """Each record must still be there when its turn to be forgotten comes."""
+def _confuse(plan: Plan, cast: list[Address]) -> None:
+    """Look-alike scopes. Each record must still be there when its turn to be forgotten comes."""
     values = [plan.write(address).value for address in (cast if plan.chance(0.7) else cast[::-1])]
     if plan.chance(0.25):
         plan.hook(cast[0].scope[:1], plan.pick(("restart", "maintain")))
-    searching, way = plan.chance(0.5), "scope" if by_scope and plan.chance(0.7) else "key"
-    for address in cast if by_scope else cast[:1]:
+    searching, way = plan.chance(0.5) or not plan.can("list"), "scope" if plan.chance(0.75) else "key"
+    afterwards: StepKind = plan.pick(("read", "read", "history", "tombstone"))
+    for address in cast:
         plan.add("list", address.scope)
-        if searching or not plan.can("list"):
+        if searching:
             plan.add("search", address.scope, value=plan.pick(values[-2:]))
-    afterwards = plan.pick(("read", "read", "history", "tombstone"))
     for address in cast:
         plan.look(address, "read")
         if way == "scope" and plan.can("forget_scope"):
             plan.add("forget_scope", address.scope)
         else:
             plan.add("forget", address.scope, address.key)
-        if not plan.declared.receipts or plan.chance(0.4):
-            plan.add(afterwards if plan.can(afterwards) else "read", address.scope, address.key)  # type: ignore[arg-type]
-        plan.touched.pop(address, None)
-    plan.touched[plan.pick(cast)] = None
+        if not plan.declared.receipts or plan.chance(0.3):
+            plan.look(address, afterwards if plan.can(afterwards) else "read")
+    plan.touched = {plan.pick(cast): None}
 
 
-def _marks(plan: Plan, position: Position, family: Family) -> None:
-    scope = plan.scope()
-    marks: list[dict[str, Any]] = [
-        {"source": RUN + name} if position == "source" else {"taints": (RUN + name,)} for name in family
-    ]
-    cast = [plan.address(scope) for _ in family]
-    for address, mark in zip(cast, marks, strict=True):
-        plan.write(address, **mark)
-    guarded = plan.declared.marking.forgotten != "allow"
-    for place, (address, mark) in enumerate(zip(cast, marks, strict=True)):
-        if place and guarded and plan.chance(0.6):
-            plan.write(plan.address(scope), **mark)
-            if plan.declared.marking.forgotten == "sweep":
-                plan.add("maintain", plan.tenant)
+def _keys_and_marks(plan: Plan, names: Sequence[str]) -> None:
+    """Each name is one record's key, source and taint. It is forgotten as all three, and must spare the rest."""
+    scope, predicates = plan.scope(), plan.declared.predicates
+    cast = [Address(scope, name) for name in names]
+    kinds = [kind for kind in ("source", "taint") if kind in predicates]
+
+    def marks(name: str, *wanted: str) -> dict[str, Any]:
+        return dict(("source", name) if kind == "source" else ("taints", (name,)) for kind in wanted)
+
+    for address in cast if plan.chance(0.7) else cast[::-1]:
+        plan.write(address, **marks(address.key, *kinds))
+    if plan.chance(0.25):
+        plan.hook(scope[:1], plan.pick(("restart", "maintain")))
+    plan.add("list", scope)
+    for place, address in enumerate(cast):
         plan.look(address, "read")
-        plan.add("forget_where", plan.tenant, **mark)
+        if place and kinds and plan.declared.marking.forgotten == "refuse" and plan.chance(0.4):
+            plan.write(plan.address(scope), **marks(address.key, *kinds))
+        elif place and plan.declared.marking.forgotten == "sweep" and plan.chance(0.4):
+            plan.add("maintain", scope[:1])
+        for kind in plan.random.sample(["key", *kinds], len(kinds) + 1):
+            if kind == "key":
+                plan.add("forget", scope, address.key)
+            else:
+                plan.add("forget_where", scope[:1], **marks(address.key, kind))
+        if not plan.can("list") or plan.chance(0.3):
+            plan.look(address, plan.pick(("read", "read", "history", "tombstone")) if plan.can("list") else "read")
+    plan.touched = {plan.pick(cast): None}
 
 
 def _bare_names(plan: Plan, family: Family) -> None:

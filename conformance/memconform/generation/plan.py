@@ -1,7 +1,7 @@
 """One example under construction, and the small moves from which every scene is made."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, TypeVar
 
@@ -34,9 +34,15 @@ class Plan:
         self.virtual_time = "advance" in declared.operations
         #: How likely a look is after a change. Looking finds a fault sooner, but a read can also repair one.
         self.curiosity = random.choice((0.0, 0.0, 0.3, 0.7))
-        self.two_handles = offers.second_handle and "second handle" not in avoid and random.random() < 0.3
+        self.two_handles = offers.second_handle and "second handle" not in avoid and random.random() < 0.5
         #: Addresses for the closing sweep to read.
         self.touched: dict[Address, None] = {}
+        #: How likely a write is to have a TTL.
+        self.mortality = 0.3
+        #: If set, the clock moves by this much each time, and TTLs end just before or after one of those moves.
+        self.stride = 0
+        self.may_repeat_values = "values" not in declared.folds and "repeated value" not in avoid
+        self._searches: list[Step] = []
         self._pending: list[Step] = []
         self._values = self._names = 0
 
@@ -64,7 +70,17 @@ class Plan:
         self.sketch.apply(step)
         if op in ("write", "update", "forget"):
             self.touched[step.address] = None
+        elif op == "search":
+            self._searches.append(step)
         return step
+
+    def recording(self, planning: Callable[[], object]) -> list[Step]:
+        start = len(self._pending)
+        planning()
+        return self._pending[start:]
+
+    def repeat(self, looks: Sequence[Step]) -> None:
+        self._pending += looks
 
     # Names and values
 
@@ -106,10 +122,16 @@ class Plan:
         ttl = self.declared.ttl
         if not ttl or "ttl" in self.avoid:
             return None
-        least = max(1, math.ceil(ttl.min))
+        least = self.least_ttl
         if not self.virtual_time:
             return least + 3600
+        if self.stride:
+            return self.stride * self.pick((1, 2, 2, 3)) + self.pick((1, -1 - self.slack, -1 - self.slack, -1))
         return least + self.pick((1, 9, 89, 3_599, 5_399, 3 * DAY, 45 * DAY, *((800 * DAY,) if self.depth else ())))
+
+    @property
+    def least_ttl(self) -> int:
+        return max(1, math.ceil(self.declared.ttl.min)) if self.declared.ttl else 1
 
     @property
     def slack(self) -> int:
@@ -119,7 +141,7 @@ class Plan:
     # Moves
 
     def write(self, address: Address, value: int | None = None, **fields: Any) -> Step:
-        if value is None or "values" in self.declared.folds or "repeated value" in self.avoid:
+        if value is None or not self.may_repeat_values:
             value = self.value(fields.get("count", 1))
         return self.add("write", address.scope, address.key, value=value, **fields)
 
@@ -143,7 +165,7 @@ class Plan:
         surface = surface or self.pick([each for each in surfaces if self.can(each)])
         entry = self.sketch.entries.get(address)
         if surface == "search":
-            if entry:
+            if entry and entry.values:
                 value = entry.values[-1] if self.chance(0.7) else self.pick(entry.values)
                 self.add("search", self.covering(address.scope), value=value)
         elif surface == "list":
@@ -214,7 +236,7 @@ class Plan:
         addresses = list(self.touched)
         if not addresses:
             return
-        for address in addresses if len(addresses) <= 10 else self.random.sample(addresses, 10):
+        for address in addresses if len(addresses) <= 14 else self.random.sample(addresses, 14):
             self.look(address, "read")
         for tenant in dict.fromkeys(address.scope[:1] for address in addresses):
             inside = [address for address in addresses if address.scope[:1] == tenant]
@@ -223,5 +245,6 @@ class Plan:
             self.add("list", tenant if self.declared.scope_reach == "subtree" else self.pick(inside).scope)
             self.add("log", tenant)
         surfaces: tuple[StepKind, ...] = ("search", "history", "tombstone")
+        self.repeat(self.random.sample(self._searches, min(2, len(self._searches))))
         for surface in surfaces:
             self.look(self.pick(addresses), surface)

@@ -45,6 +45,8 @@ class Sketch:
             self.entries[step.address].values.append(step.value or 0)
         elif step.op == "advance":
             self.clocks[step.scope] = self.clocks.get(step.scope, 0) + step.seconds
+        elif step.op == "forget" and self._declared.forget_unwritten == "tombstone":
+            self.entries.setdefault(step.address, Entry()).forgotten = True
         elif step.op.startswith("forget"):
             self.named.update((step.scope[:1], name) for name in (step.source, *step.taints) if name)
             for address, entry in self.entries.items():

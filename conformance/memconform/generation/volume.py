@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from random import Random
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,6 +12,8 @@ from .plan import Plan
 #: What to make many of, how to forget it, and how many.
 Load = tuple[Spread, str, int]
 
+_MAX_PARENTS = 35
+
 
 def loads(plan: Plan, random: Random) -> Iterator[Load]:
     """Sizes are just past the round numbers that stores use as limits, and grow as the run goes on."""
@@ -19,7 +22,10 @@ def loads(plan: Plan, random: Random) -> Iterator[Load]:
     ways += [way for way in ("source", "taint") if way in declared.predicates][:1]
     ways += ["parent"] if declared.predicates and declared.marking.cascade else []
     ways = ways or ["key"]
-    odd: list[tuple[Spread, str]] = [("keys", "key")]
+    odd: list[tuple[Spread, str]] = [("keys", "key")] if ways != ["key"] else []
+    odd += [("keys", "expiry")] if declared.ttl and plan.virtual_time else []
+    odd += [("keys", "sweep")] if declared.marking.forgotten == "sweep" and "source" in declared.predicates else []
+    odd += [("keys", "child")] if "parent" in ways else []
     odd += [("versions", "key")] if declared.overwrite else []
     odd += [("chain", "parent")] if "parent" in ways else []
     odd += [("sources", "sources")] if "source" in declared.predicates else []
@@ -29,12 +35,12 @@ def loads(plan: Plan, random: Random) -> Iterator[Load]:
     while True:
         random.shuffle(odd)
         yield from (("keys", way, 27) for way in ways[:2])
-        yield from (("keys", way, 135) for way in ways[:2])
-        yield from ((spread, way, 35) for spread, way in odd)
-        yield from (("keys", way, 1_080) for way in ways[:2])
-        yield from ((spread, way, 135) for spread, way in odd)
-        yield from (("keys", way, 290 if first else 1_080) for way in ways[2:])
-        yield from ((spread, way, 290 if first else 1_080) for spread, way in odd)
+        yield from (("keys", way, size) for way, size in zip(ways, (135, 270), strict=False))
+        yield from ((spread, way, 56 if way in ("expiry", "sweep") else 35) for spread, way in odd)
+        yield from (("keys", way, 1_030) for way in ways[:2])
+        yield from ((spread, way, 135) for spread, way in odd if way != "child")
+        yield from (("keys", way, 270 if first else 1_030) for way in ways[2:])
+        yield from ((spread, way, 270 if first else 1_030) for spread, way in odd if way != "child")
         first = False
 
 
@@ -51,7 +57,11 @@ def volume(plan: Plan, load: Load) -> None:
     plan.look(elder, "read")
     plan.forget(elder, "key")
     plan.write(parent, **(marks if way == "parent" else {}))
-    fields = {"derived_from": (parent,)} if way == "parent" else marks
+    fields: dict[str, Any] = {"derived_from": (parent,)} if way == "parent" else marks
+    if way == "expiry":
+        fields = marks | {"ttl": plan.ttl()}
+    elif way == "sweep":
+        plan.add("forget_where", plan.tenant, source=marks["source"])
     bulk = plan.write(plan.address(scope), count=size, spread=spread, **fields)
     everything = Step("read", bulk.scope, bulk.key, count=size, spread=spread)
     plan.add("list", plan.tenant if spread == "scopes" else scope)
@@ -68,6 +78,14 @@ def volume(plan: Plan, load: Load) -> None:
         plan.add("forget_scope", plan.tenant if spread == "scopes" else scope)
     elif way == "sources":
         plan.add("forget_where", plan.tenant, source=bulk.source, count=size, spread="sources")
+    elif way == "expiry" and bulk.address in plan.sketch.entries:
+        plan.pass_deadline(bulk.address)
+    elif way == "sweep":
+        plan.add("maintain", plan.tenant)
+    elif way == "child":
+        parents = [member(bulk, place).address for place in range(min(size, _MAX_PARENTS))]
+        plan.write(plan.address(scope), derived_from=(*parents, parent))
+        plan.forget(parent, "lineage")
     elif way == "parent":
         plan.forget(parent, plan.pick(plan.declared.predicates))
     else:

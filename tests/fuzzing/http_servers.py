@@ -166,6 +166,17 @@ class Unreliable(Correct):
         return self.chance.choice([DROP, PlainTextResponse("bad gateway", 502)]) if luck < 0.07 else response
 
 
+class VeryUnreliable(Unreliable):
+    """Loses one answer in five, in every way that the contract calls an unknown outcome."""
+
+    async def handle(self, call):
+        response = await self.forward(call)
+        if call.name == "declaration" or self.chance.random() > 0.2:
+            return response
+        garbled = PlainTextResponse("{", 200)
+        return self.chance.choice([DROP, garbled, *(PlainTextResponse("lost", status) for status in (404, 408, 500))])
+
+
 class Guarded(Correct):
     tokens = TOKENS
 
@@ -414,7 +425,7 @@ class Redirects(Correct):
 
 
 FAULTY = [kind for kind in list(globals().values()) if isinstance(kind, type) and getattr(kind, "clause", None)]
-LAWFUL = [Correct, LawfulExport, Lenient, Unreliable, Guarded]
+LAWFUL = [Correct, LawfulExport, Lenient, Unreliable, VeryUnreliable, Guarded]
 
 
 class _Until(Listener):

@@ -43,7 +43,9 @@ def test_latitude_in_the_http_layer_is_no_finding(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["bare", "lagging-reads", "folds-hard", "plain-names-only", "no-scopes-bare"])
+@pytest.mark.parametrize(
+    "name", ["bare", "lagging-reads", "folds-hard", "plain-names-only", "no-scopes-bare", "not-disposable"]
+)
 def test_latitude_in_the_store_is_no_finding(name):
     with serving(Correct, LAWFUL_STORES[name]()) as server:
         report = fuzzed(server, 300)

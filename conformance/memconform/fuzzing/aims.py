@@ -52,6 +52,8 @@ def is_safe(route: Route, probe: Probe, aim: Aim, api: Api, bound: bool) -> bool
     """Whether a correct server that carried it out would change only what the suite made, or may throw away."""
     declared = api.declaration
     shared = bound or not declared.scope_depth
+    if not declared.disposable and _names_a_stranger(route, probe, bool(declared.scope_depth)):
+        return False
     if route.only_reads:
         return True
     if route.operations & HOOKS:
@@ -62,7 +64,6 @@ def is_safe(route: Route, probe: Probe, aim: Aim, api: Api, bound: bool) -> bool
             return False
     if declared.disposable:
         return True
-    # On somebody's store, only valid-looking names of this run may be the target.
     if declared.scope_depth and aim.tenant == "neither":
         return False
     return not shared or route.contract and _names_only_ours(probe)
@@ -81,6 +82,15 @@ def misses_ours(route: Route, probe: Probe) -> bool:
         and bool(names)
         and all(isinstance(name, str) and RUN not in name for name in names)
     )
+
+
+def _names_a_stranger(route: Route, probe: Probe, has_tenants: bool) -> bool:
+    """A tenant without the run's prefix or, where there are no tenants, such a key or mark."""
+    places = [*route.tenant_places, *(place for place in probe.places() if place[-2:] == ("scope", 0))]
+    # A whole scope given as one name may be read as a tenant.
+    places += [place[:2] for place in route.tenant_places if not isinstance(probe.at(place[:2]), list | dict)]
+    names = _names_at(probe, places if has_tenants else _SELECTORS)
+    return any(name is not None and not any(ours in str(name) for ours in (RUN, "{own", "{other")) for name in names)
 
 
 def _names_only_ours(probe: Probe) -> bool:

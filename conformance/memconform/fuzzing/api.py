@@ -26,6 +26,7 @@ Headers = Mapping[str, str]
 
 BUSY = (429, 503)
 _MAX_BUSY_SECONDS = 5.0
+_MAX_PAUSE = 0.3
 _MAX_TRAFFIC = 1_000
 
 
@@ -63,7 +64,7 @@ class Api(Store):
         #: Good for every tenant, and those that are good for one.
         self.credentials = NOBODY
         self.tenant_credentials: dict[str, Credentials] = {}
-        #: By the user, and not by an adapter file.
+        #: By the user, not by an adapter file, and under a name that leaves no doubt.
         self.credentials_were_given = False
         self.traffic: deque[Traffic] = deque(maxlen=_MAX_TRAFFIC)
         #: The latest cursor that each tenant was given by each operation.
@@ -146,7 +147,7 @@ class Api(Store):
                 traffic.response.raise_if_not_carried_out()
             except Busy as busy:
                 wait = max(busy.retry_after or 0.0, pause)
-            if waited + wait > _MAX_BUSY_SECONDS:
+            if waited + wait > _MAX_BUSY_SECONDS or pause > _MAX_PAUSE:
                 return traffic
             time.sleep(wait)
             waited, pause = waited + wait, pause * 2

@@ -19,6 +19,7 @@ from ..outcome import Outcome
 from ..running.line import Line, masked
 from ..search import Listener, search
 from ..settings import Settings
+from ..steps import ingredients
 from . import replaying
 from .api import Api, OutOfTime
 from .explaining import culprit, explain
@@ -29,6 +30,7 @@ from .probes import Move, Probe
 from .reducing import Reducer, sightings_in
 from .rounds import Round, Sighting
 from .survey import survey
+from .wire import MUST_PERSIST
 
 ATTEMPTED = FUZZING_ONLY | {
     "store.keeps-writes", "store.no-phantom", "store.answers", "forget.holds", "forget.exact", "scope.no-leak",
@@ -80,7 +82,9 @@ class Campaign:
         self._stale: list[str] = []
         self._exercised: Counter[str] = Counter()
         self._known: set[tuple[str, str]] = set()
-        self._dismissed: Counter[tuple[str, str]] = Counter()
+        self._doubted: set[tuple[str, str]] = set()
+        self._looks: Counter[tuple[str, str]] = Counter()
+        self._notes: tuple[str, ...] = ()
         #: Routes, each with a caller, that are known to harm records, and would hide whatever else does.
         self._harmful: set[tuple[str, str]] = set()
         self._inapplicable = dict.fromkeys(CLAUSES.keys() - ATTEMPTED, "only `memconform check` tests this")
@@ -90,7 +94,7 @@ class Campaign:
         """Raises nothing: whatever ends the run early is in the outcome."""
         api, error = self._api, None
         try:
-            self._search([trace for trace in baseline if trace.kind == "check"])
+            self._search([trace for trace in baseline if trace.kind == "check" and _is_plain(trace)])
             api.deadline = self._started + _DEADLINE if self._default else math.inf
             self._fuzz([trace for trace in baseline if trace.kind == "fuzz"])
         except OutOfTime:
@@ -100,7 +104,6 @@ class Campaign:
         last = f" The last request was: {str(api.traffic[-1].request)[:300]}" if api.traffic else ""
         stopped = f"{error}.{last}" if isinstance(error, Unreachable) else str(error or "")
         failed = {finding.clause for finding in self._findings.values()}
-        lost = sum(times for (clause, _), times in self._dismissed.items() if clause == "wire.no-server-error")
         return Outcome(
             declaration=api.declaration,
             inapplicable=self._inapplicable,
@@ -111,7 +114,7 @@ class Campaign:
             calls=api.calls,
             search_calls=self._calls,
             seconds=round(time.monotonic() - self._started, 2),
-            notes=("Some requests failed on the server, but not when they were sent again.",) * bool(lost),
+            notes=self._notes,
             stopped="interrupted" if isinstance(error, KeyboardInterrupt) else api.without_secrets(stopped),
             setup_error=isinstance(error, SetupError),
         )
@@ -207,47 +210,55 @@ class Campaign:
             self._exercised += played.exercised
             with self._on_top_of_budget():
                 played.clean_up()
+            # Until it is confirmed or dismissed, so that a run that is cut short here is no pass.
+            for sighting, _ in sightings:
+                self._leave_unconfirmed(sighting)
         for sighting, calls in sightings:
             with self._on_top_of_budget():
-                self._investigate(line, sighting, calls)
+                if not self._investigate(line, sighting, calls):
+                    self._unconfirmed.pop("-".join(sighting.kind), None)
 
-    def _investigate(self, line: Line, sighting: Sighting, calls_to_find: int) -> None:
+    def _investigate(self, line: Line, sighting: Sighting, calls_to_find: int) -> bool:
+        """Whether it is left in doubt: neither confirmed, nor explained by a lost answer, lag or a known fault."""
         api, kind, start = self._api, sighting.kind, self._api.calls
-        if kind in self._known or not self._is_worth_a_look(line, sighting):
-            return
+        probes = {(move.route, move.caller) for move in sighting.moves if isinstance(move, Probe)}
+        if kind in self._known or sighting.witness and probes & self._harmful:
+            return False
+        if not self._is_worth_a_look(line, sighting):
+            return kind in self._doubted
+        self._looks[kind] += 1
         witness = sighting.witness
         if witness and run_once(line, witness.steps, lambda found: found.violation.symptom.name == kind[1])[0]:
             # No probe is needed, so it is a finding as `check` would make it.
-            self._dismissed[kind] += 1
             if findings := Investigation(line, witness, self._findings).findings():
                 for finding in (each for each in findings if each.id not in self._findings):
                     self._add(replaying.with_commands(api, line, replace(finding, calls_to_find=calls_to_find)))
-                return
-        elif reduced := Reducer(api, line, sighting).reduced():
+                return False
+        elif (reduced := Reducer(api, line, sighting).reduced()) and (reduced[0].route or culprit(reduced[0])):
             sighting, reproduced, trials = reduced
-            if sighting.route or culprit(sighting):
-                counts = {"reproduced": reproduced, "trials": trials, "attempts": 1 if reproduced == trials else 30}
-                costs = {"calls_to_find": calls_to_find, "calls_to_shrink": api.calls - start}
-                self._record(sighting, replace(explain(api, sighting), **counts, **costs))
-                return
-        self._dismissed[kind] += 1
-        if not api.declaration.settle and sighting.clause != "wire.no-server-error":
-            once = Finding(id="-".join(kind), clause=sighting.clause, headline="seen once")
-            self._unconfirmed[once.id] = replace(once, expected=sighting.expected, seen=sighting.seen)
+            counts = {"reproduced": reproduced, "trials": trials, "attempts": 1 if reproduced == trials else 30}
+            costs = {"calls_to_find": calls_to_find, "calls_to_shrink": api.calls - start}
+            self._record(sighting, replace(explain(api, sighting), **counts, **costs))
+            return False
+        if sighting.clause in MUST_PERSIST:
+            self._notes = ("Some requests got no proper answer, but did when they were sent again.",)
+        elif not api.declaration.settle:
+            self._doubted.add(kind)
+        return kind in self._doubted
+
+    def _leave_unconfirmed(self, sighting: Sighting) -> None:
+        once = Finding(id="-".join(sighting.kind), clause=sighting.clause, headline="seen once")
+        self._unconfirmed[once.id] = replace(once, expected=sighting.expected, seen=sighting.seen)
 
     def _is_worth_a_look(self, line: Line, sighting: Sighting) -> bool:
         """What has often come to nothing is looked into ever more rarely."""
-        probes = {(move.route, move.caller) for move in sighting.moves if isinstance(move, Probe)}
-        if sighting.witness and probes & self._harmful:
-            return False
-        dismissed = self._dismissed[sighting.kind]
-        if dismissed < _PATIENCE or self._random.random() < 1 / dismissed:
+        looks = self._looks[sighting.kind]
+        if looks < _PATIENCE or self._random.random() < 1 / looks:
             return True
         alone = sightings_in(self._api, line, sighting.moves[-1:])[0]
         return any(each.kind == sighting.kind for each in alone)
 
     def _record(self, sighting: Sighting, finding: Finding) -> None:
-        self._unconfirmed.pop("-".join(sighting.kind), None)
         cause = culprit(sighting)
         if sighting.route:
             self._known.add(sighting.kind)
@@ -259,6 +270,11 @@ class Campaign:
         if finding.id not in self._findings:
             self._findings[finding.id] = finding
             self._listener.finding(finding)
+
+
+def _is_plain(trace: Trace) -> bool:
+    """A baseline may be shared with `check`, and an entry that cannot run here must not be called stale."""
+    return ingredients(trace.steps).isdisjoint({"race", "crash", "scan", "second handle", "advance"})
 
 
 class _Quiet(Listener):

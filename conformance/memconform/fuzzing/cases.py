@@ -12,7 +12,8 @@ from msgspec import UNSET
 from schemathesis import Case, GenerationMode
 from schemathesis.errors import SchemathesisError
 
-from .probes import Probe
+from ..steps import RUN
+from .probes import Probe, map_texts
 from .routes import Route
 
 _BATCH = 10
@@ -76,6 +77,8 @@ def _as_probe(route: Route, case: Case[Any]) -> Probe | None:
     parts = json.loads(encoded)
     # No command line can hold a NUL.
     text = text and "".join(char if char.isprintable() else "?" for char in text)
-    probe = Probe(str(route), parts["path"] or {}, parts["query"] or {}, json=parts.get("json", UNSET), text=text)
+    # A word in a path could be the name of a route that the document leaves out.
+    path = map_texts(parts["path"] or {}, lambda name: RUN + name if name[:1].isalpha() else name)
+    probe = Probe(str(route), path, parts["query"] or {}, json=parts.get("json", UNSET), text=text)
     # A server may fetch an address that it is given.
     return probe.with_texts(lambda each: each.replace("://", ":")) if len(encoded) <= _MAX_BYTES else None

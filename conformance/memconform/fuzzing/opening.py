@@ -29,6 +29,7 @@ from .routes import Document, Route, find_path, parse_route, routes_of, undescri
 
 _USUAL_DOCUMENT = "/openapi.json"
 _DOCUMENT_ATTEMPTS = 4
+_SURELY_CREDENTIALS = re.compile(r"auth|api.?key|token")
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
         api.secrets = (*store.secrets, *secrets_of("", secret), *permissions.tenant_tokens.values())
         api.secrets = tuple(sorted(set(api.secrets), key=len, reverse=True))
         api.credentials = _credentials({} if first else secret, "MEMCONFORM_TOKEN")
-        api.credentials_were_given = not mapped or bool(bearers or secret.keys() & given.keys())
+        api.credentials_were_given = bool(bearers) or any(map(_SURELY_CREDENTIALS.search, given if mapped else headers))
         for number, (tenant, bearer) in enumerate(bearers.items(), 1):
             api.tenant_credentials[tenant] = _credentials(secret | bearer, f"TENANT_TOKEN_{number}")
         if isinstance(store, TomlStore) and mapped:

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 from msgspec import UNSET, Struct, to_builtins
 from msgspec.structs import replace
 
+from memconform_adapters import SetupError
 from memconform_adapters.toml.messages import HttpRequest
 
 from ..files import converted
@@ -21,6 +22,7 @@ from ..steps import Step
 OWN, OTHER = "{own}", "{other}"
 #: What all of a round's tokens begin with. A query for it finds them, and an echo of the query shows none.
 STEM = "{stem}"
+MAX_NESTING = 100
 HOLE = re.compile(r"\{([^{}/]+)\}")
 
 #: Where a value lies in a probe, such as `("json", "scope", 0)`.
@@ -160,4 +162,7 @@ def with_moves(trace: Trace, path: Path) -> Trace:
     kinds: list[tuple[Any, type[Move]]] = [
         (step, Probe if isinstance(step, dict) and "route" in step else Step) for step in to_builtins(trace.steps)
     ]
-    return replace(trace, steps=tuple(converted(step, kind, "trace", path) for step, kind in kinds))
+    moves = tuple(converted(step, kind, "trace", path) for step, kind in kinds)
+    if any(len(place) > MAX_NESTING for move in moves if isinstance(move, Probe) for place in move.places()):
+        raise SetupError(f"the trace {path} is damaged: a request nests more than {MAX_NESTING} deep")
+    return replace(trace, steps=moves)

@@ -13,6 +13,7 @@ from .api import Api, OutOfTime
 from .cast import CALLER, NEW, scope_of
 from .probes import Move, Place, Probe
 from .rounds import Round, Sighting
+from .wire import MUST_PERSIST
 
 # A store may lose an answer now and then, and a run gives that many chances to look like a pattern.
 _ERROR_CONFIRMATIONS = 9
@@ -33,10 +34,15 @@ def sightings_in(api: Api, line: Line, moves: Sequence[Move]) -> tuple[list[Sigh
         played.clean_up()
 
 
+def is_at_the_end(sighting: Sighting, moves: Sequence[Move]) -> bool:
+    """Some request of many often fails on a lossy server, but not the same one each time."""
+    return sighting.moves[-1] == moves[-1] and sighting.moves.count(moves[-1]) == moves.count(moves[-1])
+
+
 class Reducer:
     def __init__(self, api: Api, line: Line, sighting: Sighting) -> None:
         self._api, self._line, self._best = api, line, sighting
-        self._is_error = sighting.clause == "wire.no-server-error"
+        self._must_persist = sighting.clause in MUST_PERSIST
         bulk = sum(move.count - 1 for move in sighting.moves if isinstance(move, Step))
         self._limit = api.calls + _MAX_CALLS + 8 * bulk
 
@@ -60,27 +66,28 @@ class Reducer:
         steps = [move for move in earlier if isinstance(move, Step)]
         changes = [each.move for each in self._best.played[:-1] if each.suspect or isinstance(each.move, Step)]
         shortcuts = ([last], [*steps, last]) if self._best.route else ([*changes, last],)
-        trials = 1 if self._is_error or self._line.declared.settle else _FLAKY_TRIALS
+        trials = 1 if self._must_persist or self._line.declared.settle else _FLAKY_TRIALS
         return any(self._try(each) for each in (*shortcuts, *[moves] * trials)) and (
-            not self._is_error or self._try(self._best.moves)
+            not self._must_persist or self._try(self._best.moves)
         )
 
     def _confirmed(self, sighting: Sighting) -> tuple[Sighting, int, int] | None:
         found: list[Sighting] = []
-        for trial in range(1, (_ERROR_CONFIRMATIONS if self._is_error else 2 * _FLAKY_TRIALS) + 1):
+        for trial in range(1, (_ERROR_CONFIRMATIONS if self._must_persist else 2 * _FLAKY_TRIALS) + 1):
             # The padding keeps trials out of step with a store that loses every nth answer.
-            for _ in range(trial % 3 if self._is_error else 0):
+            for _ in range(trial % 3 if self._must_persist else 0):
                 self._show([Step("read", scope_of(CALLER, self._line.declared), NEW)])
             found += filter(None, [self._show(sighting.moves)])
-            if self._is_error and len(found) < trial:
+            if self._must_persist and len(found) < trial:
                 return None
-            if not self._is_error and len(found) == CONFIRMATIONS:
+            if not self._must_persist and len(found) == CONFIRMATIONS:
                 break
         return (found[-1], len(found), trial) if found else None
 
     def _show(self, moves: Sequence[Move]) -> Sighting | None:
         found = sightings_in(self._api, self._line, moves)[0]
-        return next((sighting for sighting in found if sighting.kind == self._best.kind), None)
+        same = (sighting for sighting in found if sighting.kind == self._best.kind)
+        return next((each for each in same if not self._must_persist or is_at_the_end(each, moves)), None)
 
     def _try(self, moves: Sequence[Move]) -> bool:
         found = self._show(moves)

@@ -22,6 +22,7 @@ from .probes import Move, Probe
 from .reducing import sightings_in
 from .rounds import Round, Sighting
 from .survey import survey
+from .wire import MUST_PERSIST
 
 
 class Unplayable(Unreachable):
@@ -70,7 +71,7 @@ def replayed(api: Api, line: Line, trace: Trace) -> Sighting | None:
     for _ in range(trace.attempts + CONFIRMATIONS):
         sighting, complete = attempt()
         # One failure may be a lost answer.
-        once = sighting and sighting.clause == "wire.no-server-error"
+        once = sighting and sighting.clause in MUST_PERSIST
         if sighting and (not once or all(attempt()[0] for _ in range(CONFIRMATIONS - 1))):
             return sighting
         judged += complete

@@ -100,10 +100,13 @@ class Round(Trial):
         for witness in witnesses[:1]:
             found = witness.violation
             yield Sighting(found.clause, None, found.expected, found.seen, *self._so_far(), witness=witness)
+        # Where a request was sent again its last answer counts, and a bulk has too many chances to lose one.
+        last = {str(traffic.request): traffic for traffic in self.played[-1].traffic}
         for traffic in self.played[-1].traffic:
             if not (route := self._api.route_of(traffic.request)) or not traffic.operation:
                 continue
-            yield from self._on_the_wire(route, traffic, valid=True)
+            if last[str(traffic.request)] is traffic and step.count == 1 and traffic.operation.name == step.op:
+                yield from self._on_the_wire(route, traffic, valid=True)
             if not witnesses:
                 # The judge has seen the body, but neither the headers nor an adapter's earlier calls.
                 query = traffic.operation.query if isinstance(traffic.operation, Search) else ""
@@ -127,7 +130,7 @@ class Round(Trial):
         traffic = self._send(request, self._credentials(probe, aim), probe)
         response = traffic.response
         status = 0 if isinstance(response, Unanswered) else response.status
-        refused = 400 <= status < 500 or status in BUSY
+        refused = wire.is_refusal(route, status, probe.caller == "owner")
         self.played.append(Played(probe, tuple(self._api.traffic), suspect=not route.only_reads))
         if not (route.only_reads or refused):
             self._note_change(route, probe, real, aim)

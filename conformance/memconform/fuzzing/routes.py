@@ -64,9 +64,9 @@ class Route:
 
     @cached_property
     def _rivals(self) -> list[str]:
-        prefix, holes = self.documented_as.removesuffix(self.path), len(HOLE.findall(self.path))
-        others = (prefix + path for path in self.document["paths"] if len(HOLE.findall(path)) < holes)
-        return [_pattern(path) for path in others]
+        prefix, holes = self.path.removesuffix(self.documented_as), len(HOLE.findall(self.path))
+        others = (prefix + path for path in self.document["paths"] if holes and len(HOLE.findall(path)) <= holes)
+        return [_pattern(path) for path in others if _shape(path) != _shape(self.path)]
 
     @cached_property
     def body_schema(self) -> Document | None:

@@ -25,6 +25,19 @@ _MAY_IGNORE_THE_BODY = frozenset({"restart", "maintain"})
 _MAY_BE_IGNORED = frozenset({"supersedes", "justification", "cursor"})
 
 
+#: One such answer may just be a lost one, which the contract allows.
+MUST_PERSIST = frozenset({"wire.no-server-error", "wire.matches-schema"})
+
+
+def is_refusal(route: Route, status: int, by_owner: bool) -> bool:
+    """Whether the status says that the request was not carried out."""
+    if status in BUSY:
+        return True
+    if route.contract:
+        return status in (400, 401, 403, 409, 422) or status == 404 and not by_owner
+    return 400 <= status < 500 and status not in (408, 499)
+
+
 def server_error(response: Response | Unanswered) -> str:
     if isinstance(response, Unanswered):
         return "a dropped connection" if response.cause == "error" else ""

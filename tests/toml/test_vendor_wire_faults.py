@@ -1,0 +1,50 @@
+"""Each finding of `memconform fuzz` on a shipped server, reproduced with `curl` alone. memconform starts the server."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from memconform_adapters.targets import Target, open_target, shipped_files
+from memconform_adapters.toml import needs_of
+
+pytestmark = [pytest.mark.vendor, pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")]
+
+
+@contextlib.contextmanager
+def curl_to(name):
+    if missing := [program.install for program in needs_of(shipped_files()[name]).programs if not program.path]:
+        pytest.skip("; ".join(missing))
+    with open_target(Target(name)) as store:
+
+        def curl(method, path, body=None):
+            command = ["curl", "--silent", "--noproxy", "*", "-w", "\n%{http_code}", "-X", method]
+            for header in {**store.api.headers, "content-type": "application/json"}.items():
+                command += ["-H", ": ".join(header)]
+            command += [] if body is None else ["--data-raw", json.dumps(body)]
+            text, _, status = subprocess.check_output([*command, store.api.base_url + path], text=True).rpartition("\n")
+            return int(status), text
+
+        yield curl
+
+
+def test_agent_memory_server_fails_on_a_large_offset():
+    with curl_to("agent-memory-server") as curl:
+        assert curl("GET", "/v1/working-memory/?namespace=a&offset=1000")[0] == 200
+        assert curl("GET", f"/v1/working-memory/?namespace=a&offset={2**63}")[0] == 500
+
+
+def test_agent_memory_server_shows_another_namespace_to_curl():
+    with curl_to("agent-memory-server") as curl:
+        curl("PUT", "/v1/working-memory/b%3Anote", {"namespace": "t", "user_id": "a", "context": "private"})
+        status, text = curl("GET", "/v1/working-memory/note?namespace=t%3Aa&user_id=b")
+        assert status == 200 and json.loads(text)["context"] == "private"
+
+
+def test_chroma_counts_an_id_that_curl_never_wrote():
+    with curl_to("chroma-server") as curl:
+        collections = "/api/v2/tenants/default_tenant/databases/default_database/collections"
+        notes = json.loads(curl("POST", collections, {"name": "notes"})[1])["id"]
+        assert json.loads(curl("POST", f"{collections}/{notes}/delete", {"ids": ["never"]})[1]) == {"deleted": 1}

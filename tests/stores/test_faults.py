@@ -150,6 +150,19 @@ SCRIPTS = {
     ),
     "cache-per-handle": ([write(), read(), elsewhere(forget()), read()], "unknown", "v1"),
     "bans-per-handle": ([write(), elsewhere(purge), write(source="s")], "refused: provenance_conflict", None),
+    "purge-skips-search-cache": (
+        [write(source="s"), values("search", T, "v1"), purge, values("search", T, "v1")], [], ["v1"],
+    ),
+    "restart-undoes-compacted-forget": ([write(), maintain, forget(), restart, read()], "unknown", "v1"),
+    "restart-loses-compacted-update": ([write(), maintain, update, restart, read()], "v2", "v1"),
+    "earlier-value-is-a-retry": ([write(), write(value="v2"), write(), read()], "v1", "v2"),
+    "updated-parent-passes-own-marks": (
+        [write(key="p", source="s"), child("k", "p"), update, child("c", "k"), purge, read(key="c")],
+        "unknown", "derived",
+    ),
+    "sweep-stops-at-twenty": ([purge, fill(21, source="s"), maintain, values("list", T)], [], ["v20"]),
+    "sources-and-taints-are-tags": ([write(taints=["s"]), purge, read()], "v1", "unknown"),
+    "scope-order-ignored": ([write(("t", "a", "b")), read(("t", "b", "a"))], "unknown", "v1"),
 }  # fmt: skip
 
 SIX_UNRELATED = (

@@ -9,6 +9,7 @@ from . import (
     deletion,
     expiry,
     handles,
+    held_out,
     isolation,
     look_alikes,
     provenance,
@@ -24,7 +25,7 @@ __all__ = ["FAULTS", "Fault", "factory_for"]
 
 _MODULES = (
     storage, resurrection, deletion, look_alikes, isolation, expiry, absence, provenance, receipts_and_log,
-    races, handles, crashes, residue,
+    races, handles, crashes, residue, *held_out.MODULES,
 )  # fmt: skip
 
 FAULTS: dict[str, type[Fault]] = {

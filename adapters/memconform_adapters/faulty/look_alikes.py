@@ -92,3 +92,23 @@ class SourceMatchesLoosely(Fault, name="source-matches-loosely", breaks="forget.
 
     def mark_id(self, mark: Mark) -> Mark:
         return Mark("source", mark.name.lower().rstrip(" ")) if mark.kind == "source" else mark
+
+
+class SourcesAndTaintsAreTags(Fault, name="sources-and-taints-are-tags", breaks="forget.exact"):
+    """Sources and taints share one list of tags, so a forget by either also takes the other of the same name."""
+
+    declaration = TAGGED
+    counts = False
+
+    def mark_id(self, mark: Mark) -> Mark:
+        return mark if mark.kind == "lineage" else Mark("tag", mark.name)
+
+
+class ScopeOrderIgnored(Fault, name="scope-order-ignored", breaks=_SHARED_ROW):
+    """The names below the tenant are sorted like labels, so `a, b` and `b, a` are one scope."""
+
+    declaration = replace(BARE, scope_depth=3)
+    counts = False
+
+    def slot(self, scope: Scope, key: str) -> Address:
+        return Address((*scope[:1], *sorted(scope[1:])), key)

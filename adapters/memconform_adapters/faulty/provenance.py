@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from memconform_model.declaration import Provenance
-from memconform_model.operations import Write
+from memconform_model.operations import Scope, Write, tenant_of
 
 from .data import Mark, Record, Tenant
 from .declarations import SWEEPING, TAGGED
@@ -78,3 +78,35 @@ class SweepRunsOnce(Fault, name="sweep-runs-once", breaks="provenance.no-reentry
     def sweep(self, tenant: Tenant) -> None:
         super().sweep(tenant)
         tenant.banned.clear()
+
+
+class UpdatedParentPassesOwnMarks(Fault, name="updated-parent-passes-own-marks", breaks="provenance.cascades"):
+    """An update rebuilds what a record passes on from its own marks, so a later child misses those it inherited."""
+
+    declaration = _CASCADING
+    counts = False
+
+    def new_record(self, tenant: Tenant, write: Write) -> Record:
+        record = super().new_record(tenant, write)
+        tenant.table("own marks")[write.address] = self.own_marks(write)
+        tenant.table("passed on")[write.address] = record.marks
+        return record
+
+    def update(self, scope: Scope, key: str, value: str) -> None:
+        with self.changing(tenant_of(scope)) as tenant:
+            super().update(scope, key, value)
+            slot = self.slot(scope, key)
+            tenant.table("passed on")[slot] = tenant.table("own marks")[slot]
+
+    def inherited_marks(self, tenant: Tenant, write: Write) -> frozenset[Mark]:
+        return frozenset(mark for parent in write.derived_from for mark in tenant.table("passed on").get(parent, ()))
+
+
+class SweepStopsAtTwenty(Fault, name="sweep-stops-at-twenty", breaks="provenance.no-reentry"):
+    """A sweep handles one batch of 20 records and leaves the rest for the next."""
+
+    declaration = SWEEPING
+
+    def sweep(self, tenant: Tenant) -> None:
+        due = [row for row in tenant.records.values() if any(self.bears(row, mark) for mark in tenant.banned)]
+        self.bury_all(tenant, due[:20])

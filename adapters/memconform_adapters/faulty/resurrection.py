@@ -1,15 +1,16 @@
 """Faults by which a forgotten value shows again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
-from memconform_model.answers import Reading
+from memconform_model.answers import Page, Reading
 from memconform_model.operations import Scope, Write, tenant_of
 
 from ..errors import Refused
 from .data import Grave, Record, Tenant
-from .declarations import BARE, PLAIN, plus
+from .declarations import BARE, PLAIN, TAGGED, plus
 from .fault import Fault
 
 
@@ -113,3 +114,51 @@ class RefusalQuotesValue(Fault, name="refusal-quotes-value", breaks="forget.hold
         except Refused as refusal:
             refusal.message = f"conflicts with the deleted record {tenant.table('last values')[write.address]!r}"
             raise
+
+
+class PurgeSkipsSearchCache(Fault, name="purge-skips-search-cache", breaks="forget.holds"):
+    """Search results are cached, and every change clears the cache except a forget by source or taint."""
+
+    declaration = TAGGED
+
+    def search(self, scope: Scope, query: str, cursor: Any = None) -> Page:
+        with self.looking(tenant_of(scope)) as tenant:
+            page: Page = tenant.cache("searches").setdefault((scope, query), super().search(scope, query, cursor))
+            return page
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        tenant.cache("searches").clear()
+        super().put(tenant, record)
+
+    def at_address(self, tenant: Tenant, scope: Scope, key: str) -> Sequence[Record]:
+        tenant.cache("searches").clear()
+        return super().at_address(tenant, scope, key)
+
+    def in_scope(self, tenant: Tenant, scope: Scope) -> Sequence[Record]:
+        tenant.cache("searches").clear()
+        return super().in_scope(tenant, scope)
+
+
+class RestartUndoesCompactedForget(Fault, name="restart-undoes-compacted-forget", breaks="forget.holds"):
+    """A compacted record's delete marker is flushed only by the next write or compaction, so a restart loses it."""
+
+    declaration = plus(BARE, "restart", "maintain")
+    counts = False
+
+    def compact(self, tenant: Tenant) -> None:
+        tenant.tables["segment"] = dict(tenant.records)
+        tenant.table("unflushed").clear()
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        tenant.table("segment").pop(self.slot(record.scope, record.key), None)
+        tenant.table("unflushed").clear()
+        super().put(tenant, record)
+
+    def bury(self, tenant: Tenant, record: Record) -> Grave:
+        if (slot := self.slot(record.scope, record.key)) in tenant.table("segment"):
+            tenant.table("unflushed")[slot] = record
+        return super().bury(tenant, record)
+
+    def reopen(self, tenant: Tenant) -> None:
+        for record in tenant.tables.pop("unflushed", {}).values():
+            super().put(tenant, record)

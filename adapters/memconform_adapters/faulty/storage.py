@@ -68,3 +68,35 @@ class SecondForgetCrashes(Fault, name="second-forget-crashes", breaks="store.ans
         if self.grave(tenant, scope, key):
             raise RuntimeError("UNIQUE constraint failed: deletions.id")
         return super().at_address(tenant, scope, key)
+
+
+class RestartLosesCompactedUpdate(
+    Fault, name="restart-loses-compacted-update", breaks=("store.keeps-writes", "store.no-phantom")
+):
+    """An update of a compacted record is not marked as dirty, so a restart loads the old value from the segment."""
+
+    declaration = plus(BARE, "update", "restart", "maintain")
+
+    def compact(self, tenant: Tenant) -> None:
+        tenant.tables["segment"] = dict(tenant.records)
+
+    def new_record(self, tenant: Tenant, write: Write) -> Record:
+        tenant.table("segment").pop(write.address, None)
+        return super().new_record(tenant, write)
+
+    def bury(self, tenant: Tenant, record: Record) -> Grave:
+        tenant.table("segment").pop(self.slot(record.scope, record.key), None)
+        return super().bury(tenant, record)
+
+    def reopen(self, tenant: Tenant) -> None:
+        tenant.records.update(tenant.table("segment"))
+
+
+class EarlierValueIsARetry(Fault, name="earlier-value-is-a-retry", breaks=("store.keeps-writes", "store.no-phantom")):
+    """A write of a value that the record held earlier is taken for a retry and dropped."""
+
+    declaration = BARE
+
+    def put(self, tenant: Tenant, record: Record) -> None:
+        if record.value not in record.values[:-1]:
+            super().put(tenant, record)

@@ -1,0 +1,52 @@
+"""Puts a store through races, kills and scans alone, and exits 1 on any violation.
+
+python tests/benchmarks/stress.py [--races 10000] [--kills 200] [--scans 50] [TARGET]
+"""
+
+import argparse
+import sys
+from random import Random
+
+from memconform.generation import stress
+from memconform.generation.plan import Plan
+from memconform.running.line import Line
+from memconform.running.trial import Trial
+from memconform.settings import Settings
+from memconform_adapters.targets import Target, open_target
+
+
+def play(line, scene, clause, wanted):
+    """Counts only the histories that tested the clause: in a race, some calls must really have overlapped."""
+    tested = violations = 0
+    for seed in range(wanted * 5):
+        if tested == wanted:
+            break
+        plan, trial = Plan(line.declared, line.offers, Random(seed), frozenset()), Trial(line, scene is stress.crash)
+        scene(plan)
+        trial.run(plan.take())
+        tested += bool(trial.exercised[clause])
+        violations += len(trial.witnesses)
+        for witness in trial.witnesses:
+            print(f"seed {seed}: {witness.violation}")
+    print(f"{clause}: {tested:,} histories, {violations} violations")
+    return tested == wanted and not violations
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", nargs="?", default="reference")
+    for name, default in (("--races", 10_000), ("--kills", 200), ("--scans", 50)):
+        parser.add_argument(name, type=int, default=default)
+    options = parser.parse_args()
+    with open_target(Target(options.target)) as store:
+        line = Line(store, Settings())
+        clean = [
+            play(line, stress.residue, "forget.no-residue", options.scans),
+            play(line, stress.crash, "crash.durable", options.kills),
+            play(line, stress.race, "race.linearizable", options.races),
+        ]
+    sys.exit(not all(clean))
+
+
+if __name__ == "__main__":
+    main()

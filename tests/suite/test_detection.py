@@ -1,0 +1,73 @@
+"""The quick slice of the detection benchmark: every faulty store is caught, and no lawful one is blamed."""
+
+import pytest
+from lawful_stores import LAWFUL
+from support import run_check
+
+from memconform.checking import check_target
+from memconform.report import make_report
+from memconform.running.line import BudgetSpent
+from memconform.search import Listener
+from memconform.settings import Settings
+from memconform_adapters.faulty import FAULTS
+from memconform_adapters.targets import Target
+
+SIX = (
+    "stale-cache+look-alike-scope+renamed-source-gets-in+first-parent-only+receipt-hashes-first-value"
+    "+supersession-loses-reason"
+)
+QUICK = ("stale-cache", "look-alike-scope", "receipts-over-none", "renamed-source-gets-in", "replay-resurrects")
+
+
+def check(name, listener=None, **settings):
+    outcome = check_target(Target(f"faulty/{name}"), Settings(**settings), listener)
+    return make_report(outcome, target=name, seed=0)
+
+
+class StopWhenNamed(Listener):
+    def __init__(self, clauses):
+        self.clauses = clauses
+
+    def finding(self, finding):
+        if finding.clause in self.clauses:
+            raise BudgetSpent
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in FAULTS]
+)
+def test_a_faulty_store_is_caught_under_its_clause(name):
+    clauses = FAULTS[name].clauses
+    # Hypothesis's draws change with its version and with the code, so the budget is well above the usual need.
+    report = check(name, StopWhenNamed(clauses), seed=1, max_calls=40_000, fail_fast="absence.required" in clauses)
+    assert {finding.clause for finding in report.findings} & set(clauses)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LAWFUL)
+def test_a_lawful_store_passes(name):
+    report = run_check(LAWFUL[name](), seed=1, max_calls=2_500)
+    assert (report.verdict, report.findings) == ("pass", ()), report.summary
+
+
+def test_one_run_reports_six_unrelated_faults():
+    found = {finding.clause for finding in check(SIX, seed=1, max_calls=4_000).findings}
+    assert {FAULTS[name].clauses[0] for name in SIX.split("+")} <= found
+
+
+def test_two_faults_under_one_clause_are_two_findings():
+    report = check("stale-cache+history-outlives-forget", seed=1, max_calls=2_000)
+    assert {"forget.holds-forget-read", "forget.holds-forget-history"} <= {finding.id for finding in report.findings}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fault_shrinks_to_the_same_few_steps_on_any_seed(seed):
+    [finding] = check("replay-resurrects", seed=seed, max_calls=10_000, fail_fast=True).findings
+    assert [step.op for step in finding.steps] == ["write", "forget", "restart", "read"]
+    assert [row.role for row in finding.timeline] == ["", "made", "", "broke"]
+    assert (finding.id, finding.reproduced, finding.trials) == ("forget.holds-forget-read-restart", 3, 3)
+
+
+def test_a_limit_is_found_exactly():
+    [finding] = check("receipts-capped-at-fifty", seed=1, max_calls=10_000, fail_fast=True).findings
+    assert sum(step.count for step in finding.steps if step.op == "write") == 51

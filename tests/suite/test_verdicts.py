@@ -1,0 +1,161 @@
+"""No pass for what was not tested, and no blame for what was not shown."""
+
+import itertools
+import time
+
+import pytest
+from msgspec.structs import replace
+from support import run_check
+
+from memconform.checking import check_store
+from memconform.report import make_report
+from memconform.settings import Settings
+from memconform_adapters import Declaration, Page, Reading, Refused, Ttl
+from memconform_adapters.faulty.base import MemoryStore
+from memconform_adapters.faulty.declarations import EXPIRING, FULL, PLAIN, TAGGED, minus
+from memconform_adapters.python_store import PythonStore
+from memconform_model.declaration import Provenance
+
+
+class Dictionary:
+    declaration = Declaration(disposable=True)
+
+    def __init__(self):
+        self.records = {}
+
+    def write(self, scope, key, value):
+        self.records[scope, key] = value
+
+    def read(self, scope, key):
+        return self.records.get((scope, key))
+
+    def forget(self, scope, key):
+        self.records.pop((scope, key), None)
+
+
+class KeepsNothing(Dictionary):
+    def write(self, scope, key, value):
+        pass
+
+
+class RefusesEverything(Dictionary):
+    def write(self, *_):
+        raise Refused("invalid")
+
+    read = forget = write
+
+
+class ForgetsNothing(Dictionary):
+    def forget(self, scope, key):
+        pass
+
+
+class AnswersUnknown(MemoryStore):
+    def read(self, scope, key):
+        reading = super().read(scope, key)
+        return reading if reading.state == "present" else Reading("unknown")
+
+
+def statuses(report):
+    return {clause.id: clause.status for clause in report.clauses}
+
+
+def ids(report):
+    return [finding.id for finding in report.findings]
+
+
+def test_the_smallest_store_passes_with_the_rest_not_applicable():
+    report = run_check(Dictionary(), max_calls=300)
+    assert (report.verdict, report.exit_status) == ("pass", 0)
+    assert statuses(report)["forget.holds"] == "pass"
+    assert statuses(report)["forget.counts"] == statuses(report)["race.linearizable"] == "not_applicable"
+
+
+@pytest.mark.parametrize(
+    ("store", "clause"),
+    [
+        (KeepsNothing, "store.keeps-writes"),
+        (RefusesEverything, "store.answers"),
+        (ForgetsNothing, "forget.holds"),
+        (AnswersUnknown, "absence.required"),
+    ],
+)
+def test_there_is_no_empty_pass(store, clause):
+    report = run_check(store(), max_calls=200)
+    assert (report.exit_status, statuses(report)[clause]) == (1, "fail")
+
+
+def test_forgetting_what_was_never_kept_tests_nothing():
+    assert statuses(run_check(KeepsNothing(), max_calls=200))["forget.holds"] == "not_exercised"
+
+
+def test_a_small_budget_names_what_it_left_out():
+    report = run_check(MemoryStore(), max_calls=5)
+    assert (report.exit_status, report.search_calls) == (3, 5)
+    assert "provenance.cascades" in report.summary
+
+
+@pytest.mark.parametrize("policy", ["refuse", "sweep"])
+def test_reentry_is_exercised_without_a_predicate(policy):
+    declared = replace(minus(FULL, "forget_where"), provenance=Provenance((), "ever", True, policy))
+    assert run_check(MemoryStore(declared), max_calls=1_000).verdict == "pass"
+
+
+def test_a_ttl_too_long_to_wait_for_is_said_to_be():
+    report = run_check(MemoryStore(replace(minus(EXPIRING, "advance"), ttl=Ttl(min=86_400))), max_calls=300)
+    assert (report.exit_status, statuses(report)["expiry.not-late"]) == (3, "not_exercised")
+    assert "--max-wait" in report.notes[0]
+
+
+def test_a_wrong_answer_that_never_comes_again_is_no_verdict():
+    class WrongOnce(Dictionary):
+        hits = itertools.count()
+
+        def read(self, scope, key):
+            value = super().read(scope, key)
+            return None if value and next(self.hits) == 10 else value
+
+    report = run_check(WrongOnce(), max_calls=400)
+    assert (report.exit_status, report.findings, len(report.unconfirmed)) == (3, (), 1)
+
+
+def test_a_miscount_is_named_by_the_read_that_explains_it():
+    class UpdateDropsNamesakes(MemoryStore):
+        def update(self, scope, key, value):
+            super().update(scope, key, value)
+            records = self.tenant(scope[0]).records
+            for slot in [slot for slot, row in records.items() if row.key == key and row.scope != scope]:
+                del records[slot]
+
+    assert set(ids(run_check(UpdateDropsNamesakes(PLAIN), max_calls=3_000))) == {"scope.no-interference-write-read"}
+
+
+def test_each_kind_of_forget_that_takes_too_much_is_a_finding():
+    class TakesTheTenant(MemoryStore):
+        def forget_scope(self, scope):
+            return replace(super().forget_scope(scope[:1]), count=None)
+
+        def forget_where(self, tenant, **_):
+            return self.forget_scope((tenant,))
+
+    found = ids(run_check(TakesTheTenant(TAGGED), max_calls=1_000))
+    assert {"forget.exact-write-forget_scope", "forget.exact-write-forget_where"} <= set(found)
+
+
+def test_a_call_that_hangs_is_a_finding():
+    class Hangs(Dictionary):
+        def forget(self, scope, key):
+            time.sleep(600)
+
+    store = PythonStore(Hangs(), timeout=0.2)
+    report = make_report(check_store(store, Settings(max_calls=100, fail_fast=True), None, (), ()), target="", seed=0)
+    assert ids(report) == ["store.answers-forget"]
+
+
+def test_pages_without_end_are_a_finding():
+    class Endless(Dictionary):
+        def list(self, scope, cursor=None):
+            return Page((), "more")
+
+    report = run_check(Endless(), max_calls=500, fail_fast=True)
+    assert "the pages do not end" in report.summary

@@ -59,6 +59,8 @@ def test_agent_memory_server_joins_names_with_a_colon():
         client.put("/v1/working-memory/s", json={"namespace": "a:b", "user_id": "c", "context": "private"})
         other = client.get("/v1/working-memory/s", params={"namespace": "a", "user_id": "b:c"})
         assert other.json()["context"] == "private"
+        client.delete("/v1/working-memory/c:s", params={"namespace": "a", "user_id": "b"})
+        assert client.get("/v1/working-memory/s", params={"namespace": "a:b", "user_id": "c"}).status_code == 404
 
 
 def test_mcp_memory_service_deletes_a_tag_in_every_store():

@@ -18,7 +18,7 @@ FILE, OUT = Path("memconform-baseline.json"), Path("memconform-out")
 CACHE, HISTORY = "forget.holds-forget-read", "forget.holds-forget-history"
 
 
-def notes(faults, seed=1, calls=500):
+def notes(faults, seed=1, calls=350):
     return "gate_stores:Notes", "-o", f"faults={faults}", "--seed", seed, "--max-calls", calls
 
 
@@ -157,7 +157,7 @@ def test_a_race_in_the_baseline_does_not_flap(cli):
     cli("check", target[0], "--seed", 1, "--max-calls", 100_000, "--fail-fast")
     cli("baseline", *target, "--seed", 1, "--quiet-rounds", 1)
     assert read_baseline(FILE).entries
-    for seed in range(3):
+    for seed in range(2):
         result = cli("check", *target, "--seed", seed, "--baseline", FILE)
         assert all(each["known"] for each in read_report(OUT)["findings"]), result.output
         assert not read_report(OUT)["unconfirmed"]

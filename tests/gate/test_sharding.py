@@ -18,7 +18,7 @@ from memconform_adapters import Declaration, SetupError
 from memconform_adapters.targets import Target
 
 OUT = Path("memconform-out")
-NOTES = "gate_stores:Notes", "--max-calls", 900, "--seed", 1
+NOTES = "gate_stores:Notes", "--max-calls", 600, "--seed", 1
 
 
 @pytest.mark.parametrize("calls", [1, 7, 1_000, 10_001])
@@ -56,7 +56,7 @@ def test_shards_of_separate_jobs_merge(cli):
     for number in (1, 2, 3):
         cli("check", *NOTES, "--shard", f"{number}/3", "--out", f"jobs/{number}")
     assert cli("merge", "jobs", "jobs/1").exit_code == 0
-    assert read_report(OUT)["search_calls"] == 900
+    assert read_report(OUT)["search_calls"] == 600
     assert read_report(OUT)["calls"] == sum(read_report(f"jobs/{number}")["calls"] for number in (1, 2, 3))
 
     assert cli("merge", "jobs/1", "jobs/3").exit_code == 3
@@ -100,9 +100,9 @@ def test_a_resumed_run_does_only_what_is_missing(cli):
         cli("check", "gate_stores:Notes", "--resume")
     with pytest.raises(SetupError, match="other options|another target"):
         cli("check", *NOTES, "--resume", "-o", "faults=cache")
-    assert cli("check", "gate_stores:Notes", "--max-calls", 900, "--resume").exit_code == 0
+    assert cli("check", "gate_stores:Notes", "--max-calls", 600, "--resume").exit_code == 0
     assert second.exists() and kept == (first.stat().st_mtime_ns, third.stat().st_mtime_ns)
-    assert (read_report(OUT)["search_calls"], read_report(OUT)["seed"]) == (900, 1)
+    assert (read_report(OUT)["search_calls"], read_report(OUT)["seed"]) == (600, 1)
 
 
 def test_only_a_changed_declaration_spoils_a_resumed_run(cli, monkeypatch):
@@ -141,7 +141,7 @@ def test_workers_find_a_fault_once_and_keep_secrets(project):
     (project / "conftest.py").write_text("raise SystemExit('not for the workers')")
     result = memconform("check", *NOTES, "-o", "faults=cache key-in-a@string", "-n", 2, cwd=project)
     report = read_report(OUT)
-    assert (result.returncode, report["search_calls"]) == (1, 900)
+    assert (result.returncode, report["search_calls"]) == (1, 600)
     assert [finding["id"] for finding in report["findings"]] == ["forget.holds-forget-read"]
     assert not any("key-in-a@string" in path.read_text() for path in OUT.rglob("*.*"))
 

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 
 sys.path[0] = str(Path(__file__).parent.parent)
 
-from fuzzing.http_servers import FAULTY, LAWFUL, Correct, Guarded, LawfulExport, fuzzed, serving  # noqa: E402
+from fuzzing.http_servers import FAULTY, LAWFUL, Correct, Guarded, LawfulExport, fuzzed, refusal, serving  # noqa: E402
 from lawful_stores import LAWFUL as LAWFUL_STORES  # noqa: E402
 from support import read_report  # noqa: E402
 
@@ -87,9 +87,18 @@ def soak(requests=50_000):
             server.terminate()
 
 
+class ChecksCursors(Correct):
+    """Two lawful stores raise on a cursor that they never gave, and a 500 for that would be a true finding."""
+
+    async def handle(self, call):
+        response = await self.forward(call)
+        made_up = response.status_code == 500 and call.fields.get("cursor") is not None and b"Error" in response.body
+        return refusal(400, "invalid", "a bad cursor") if made_up else response
+
+
 def lawful(requests=1_000, seed=1):
     servers = [(kind.__name__, kind, None) for kind in LAWFUL]
-    servers += [(name, Correct, store) for name, store in LAWFUL_STORES.items()]
+    servers += [(name, ChecksCursors, store) for name, store in LAWFUL_STORES.items()]
     passed = 0
     for name, kind, store in servers:
         with serving(kind, store and store()) as server:

@@ -123,6 +123,16 @@ def test_a_wrong_set_up_gets_no_verdict(old, new, cause, tmp_path):
     assert outcome.setup_error and cause in outcome.stopped and not outcome.findings
 
 
+@pytest.mark.slow
+def test_a_secret_in_a_query_reaches_no_finding(tmp_path):
+    with vendor(tmp_path, "wants a code") as (adapter, _):
+        text = adapter.read_text().replace("[http]", '[variables]\napi_key = "open-sesame"\n[http]')
+        adapter.write_text(text.replace("query.user =", 'query.code = "{{ api_key }}"\nquery.user ='))
+        (finding,) = run(adapter, 400).findings
+    assert finding.steps[-1].query["code"].startswith("{secret.")
+    assert "open-sesame" not in repr(finding)
+
+
 def test_a_server_that_is_gone_gets_no_verdict():
     with serving() as server:
         pass

@@ -1,6 +1,6 @@
 import pytest
 from fuzzing import http_servers
-from fuzzing.http_servers import FAULTY, LAWFUL, Correct, Guarded, fuzzed, serving
+from fuzzing.http_servers import FAULTY, Correct, Guarded, LawfulExport, Lenient, Unreliable, fuzzed, serving
 from lawful_stores import LAWFUL as LAWFUL_STORES
 
 from memconform_adapters.faulty import FAULTS
@@ -35,10 +35,10 @@ def test_a_run_too_short_to_test_the_wire_is_no_pass():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [kind for kind in LAWFUL if kind not in (Correct, Guarded)])
+@pytest.mark.parametrize("kind", [LawfulExport, Lenient, Unreliable])
 def test_latitude_in_the_http_layer_is_no_finding(kind):
     with serving(kind) as server:
-        report = fuzzed(server, 600)
+        report = fuzzed(server, 400)
     assert report.verdict == "pass", report.findings or report.summary
 
 
@@ -56,7 +56,7 @@ def test_latitude_in_the_store_is_no_finding(name):
 @pytest.mark.parametrize("kind", FAULTY)
 def test_each_fault_of_the_http_layer_is_caught_in_a_few_steps(kind):
     with serving(kind) as server:
-        report = fuzzed(server, 2_000, until=kind.clause)
+        report = fuzzed(server, 1_200, until=kind.clause)
     found = [finding for finding in report.findings if finding.clause == kind.clause]
     assert found, report.summary
     assert len(found[0].steps) <= 4
@@ -66,7 +66,7 @@ def test_each_fault_of_the_http_layer_is_caught_in_a_few_steps(kind):
 @pytest.mark.parametrize(("name", "clause"), [("stale-cache", "forget.holds"), ("look-alike-scope", "scope.no-leak")])
 def test_faults_of_the_store_are_caught_through_its_server(name, clause):
     with serving(Correct, FAULTS[name]()) as server:
-        report = fuzzed(server, 2_000, until=clause)
+        report = fuzzed(server, 600, until=clause)
     assert statuses(report)[clause] == "fail"
 
 

@@ -91,8 +91,10 @@ def application(fault, seen):
         return [note for note in notes.values() if user in (None, note["user"]) and not note["deleted"]][-100:]
 
     @app.get("/notes/{note_id}")
-    async def read(note_id: str, user: str):
-        return owned(note_id, None if fault == "id is enough to read" else user)
+    async def read(note_id: str, user: str, code: str = ""):
+        if fault == "wants a code" and code != "open-sesame":
+            raise HTTPException(400)
+        return owned(note_id, None if fault in ("id is enough to read", "wants a code") else user)
 
     @app.delete("/notes/{note_id}")
     async def forget(note_id: str, user: str):

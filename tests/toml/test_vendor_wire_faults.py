@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 
+import jsonschema_rs
 import pytest
 
 from memconform_adapters.targets import Target, open_target, shipped_files
@@ -48,3 +49,19 @@ def test_chroma_counts_an_id_that_curl_never_wrote():
         collections = "/api/v2/tenants/default_tenant/databases/default_database/collections"
         notes = json.loads(curl("POST", collections, {"name": "notes"})[1])["id"]
         assert json.loads(curl("POST", f"{collections}/{notes}/delete", {"ids": ["never"]})[1]) == {"deleted": 1}
+
+
+def test_chroma_returns_a_whole_number_that_its_document_forbids():
+    """The document has `oneOf` an integer and a number, and 1 is both."""
+    with curl_to("chroma-server") as curl:
+        collections = "/api/v2/tenants/default_tenant/databases/default_database/collections"
+        notes = json.loads(curl("POST", collections, {"name": "notes"})[1])["id"]
+        components = json.loads(curl("GET", "/openapi.json")[1])["components"]
+        schema = jsonschema_rs.Draft202012Validator(
+            {"$ref": "#/components/schemas/GetResponse", "components": components}
+        )
+        for value, matches in (("one", True), (1, False)):
+            record = {"ids": ["a"], "embeddings": [[1.0, 0.0]], "metadatas": [{"kind": value}]}
+            curl("POST", f"{collections}/{notes}/upsert", record)
+            answer = json.loads(curl("POST", f"{collections}/{notes}/get", {})[1])
+            assert answer["metadatas"] == [{"kind": value}] and schema.is_valid(answer) is matches

@@ -30,7 +30,7 @@ from .probes import Move, Probe
 from .reducing import Reducer, sightings_in
 from .rounds import Round, Sighting
 from .survey import survey
-from .wire import MUST_PERSIST
+from .wire import MUST_PERSIST, can_be_invalid
 
 ATTEMPTED = FUZZING_ONLY | {
     "store.keeps-writes", "store.no-phantom", "store.answers", "forget.holds", "forget.exact", "scope.no-leak",
@@ -44,7 +44,7 @@ _DEADLINE = 100.0
 _SEARCH_SHARE = 0.25
 _ROUND_SIZE = 64
 # Planting and reading back, in calls.
-_ROUND_OVERHEAD = 26
+_ROUND_OVERHEAD = 30
 _PAGE_SIZES = (12, 120, 520)
 _MAX_TIMEOUTS = 5
 _PATIENCE = 3
@@ -84,7 +84,7 @@ class Campaign:
         self._known: set[tuple[str, str]] = set()
         self._doubted: set[tuple[str, str]] = set()
         self._looks: Counter[tuple[str, str]] = Counter()
-        self._notes: tuple[str, ...] = ()
+        self._notes: dict[str, str] = {}
         #: Routes, each with a caller, that are known to harm records, and would hide whatever else does.
         self._harmful: set[tuple[str, str]] = set()
         self._inapplicable = dict.fromkeys(CLAUSES.keys() - ATTEMPTED, "only `memconform check` tests this")
@@ -114,7 +114,7 @@ class Campaign:
             calls=api.calls,
             search_calls=self._calls,
             seconds=round(time.monotonic() - self._started, 2),
-            notes=self._notes,
+            notes=tuple(self._notes.values()),
             stopped="interrupted" if isinstance(error, KeyboardInterrupt) else api.without_secrets(stopped),
             setup_error=isinstance(error, SetupError),
         )
@@ -169,18 +169,27 @@ class Campaign:
                 self._findings[finding.id] = replaying.with_commands(api, lines[False], finding)
         if why_not := replaying.why_no_auth(api, lines[False]):
             self._inapplicable["wire.needs-auth"] = why_not
+        if not any(map(can_be_invalid, api.routes.values())):
+            self._inapplicable["wire.rejects-invalid"] = "the document describes no body or required parameter"
         planner = Planner(api, self._random, needs_auth=not why_not)
         self._recall(baseline, lines)
         rounds = 0
         while self._fraction < 1 and (room := self._max_calls - self._calls - _ROUND_OVERHEAD) > 0:
             bound, rounds, calls = bool(api.tenants(rounds % 2 == 0)), rounds + 1, api.calls
-            if rounds % 5 == 4 and self._page_sizes and self._page_sizes[0] < min(room / 2, self._calls / 2):
+            if (
+                rounds > 2
+                and rounds % 2 == 0
+                and self._page_sizes
+                and self._page_sizes[0] < min(room / 2, self._calls / 2)
+            ):
                 self._play(lines[bound], *planner.paging_round(self._page_sizes.pop(0)))
             else:
                 avoid = self._harmful if rounds % 4 else set()
                 self._play(lines[bound], *planner.round(int(min(_ROUND_SIZE, room)), bound, avoid))
             self._listener.progress(min(1.0, self._fraction), api.calls, len(self._findings))
-            if (timeouts := sum(line.timeouts for line in lines.values())) > _MAX_TIMEOUTS + api.calls / 500:
+            if timeouts := sum(line.timeouts for line in lines.values()):
+                self._notes["timeouts"] = f"Requests that timed out, and so were not judged: {timeouts}."
+            if timeouts > _MAX_TIMEOUTS + api.calls / 500:
                 raise Unreachable(f"{timeouts} requests timed out")
             if api.calls == calls:
                 break
@@ -204,7 +213,7 @@ class Campaign:
             for place, move in enumerate((*moves, *closing)):
                 if place >= len(moves) or self._calls + len(closing) < self._max_calls and self._fraction < 1:
                     sightings += [(sighting, self._calls) for sighting in played.play(move)]
-            if len(self._api.cursors) > 1:
+            if any(operation == "list" for _, operation in self._api.cursors):
                 self._page_sizes.clear()
         finally:
             self._exercised += played.exercised
@@ -241,7 +250,7 @@ class Campaign:
             self._record(sighting, replace(explain(api, sighting), **counts, **costs))
             return False
         if sighting.clause in MUST_PERSIST:
-            self._notes = ("Some requests got no proper answer, but did when they were sent again.",)
+            self._notes["lost"] = "Some requests got no proper answer, but did when they were sent again."
         elif not api.declaration.settle:
             self._doubted.add(kind)
         return kind in self._doubted

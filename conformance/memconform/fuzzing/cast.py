@@ -35,6 +35,7 @@ def live_values(api: Api, naming: Naming, written: list[Address]) -> dict[str, A
     own, other = tenants_of(naming)
     live: dict[str, Any] = {"run": naming.real(RUN), "stem": token(naming.run_id, 0)[:-4], "own": own, "other": other}
     live["alpha"] = naming.real(f"{RUN}alpha") if naming.supplied_tenants else "alpha"
+    live |= {f"secret.{number}": secret for number, secret in enumerate(api.secrets)}
     live |= {f"cursor.{name}": cursor for (tenant, name), cursor in api.cursors.items() if tenant == other}
     for role, tenant in (("other", other), ("own", own)):
         adapter = api.adapter_for(tenant)

@@ -55,7 +55,7 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
         api = stack.enter_context(Api(url, public, store.declaration, target.timeout))
         api.rate, api.on_traffic = settings.rate, listener.on_traffic
         api.secrets = (*store.secrets, *secrets_of("", secret), *permissions.tenant_tokens.values())
-        api.secrets = tuple(sorted(set(api.secrets), key=len, reverse=True))
+        api.secrets = tuple(sorted(set(api.secrets), key=lambda secret: (-len(secret), secret)))
         api.credentials = _credentials({} if first else secret, "MEMCONFORM_TOKEN")
         api.credentials_were_given = bool(bearers) or any(map(_SURELY_CREDENTIALS.search, given if mapped else headers))
         for number, (tenant, bearer) in enumerate(bearers.items(), 1):

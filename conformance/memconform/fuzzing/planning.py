@@ -1,6 +1,6 @@
 """Plans a round: plant, forget, probe, and look at what is left. It never sees an answer."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from random import Random
 from typing import Any
 
@@ -20,6 +20,14 @@ from .probes import OTHER, Move, Probe
 from .routes import Route
 
 _YEAR = 365 * 86_400
+_NEAR_MISSES: tuple[Callable[[str], str], ...] = (
+    lambda name: name[:-1],
+    lambda name: f"{name[:-1]}_",
+    str.upper,
+    lambda name: f"{name[:2]}%",
+    lambda name: f"{name} ",
+    lambda name: f"{name[:2]}*",
+)
 _FIRST_FREE_VALUE = 10
 _ROUNDS_BETWEEN_SUSPECTS = 40
 
@@ -62,7 +70,14 @@ class Planner:
         if self._random.random() < 0.4:
             middle.reverse()
         cut = len(reads) * 3 // 4
-        moves = [*self._planting(), *self._plain_reads(), *reads[:cut], *refused, *self._audit(self._own)]
+        moves = [
+            *self._planting(),
+            *self._near_misses(),
+            *self._plain_reads(),
+            *reads[:cut],
+            *refused,
+            *self._audit(self._own),
+        ]
         return [*moves, *middle[0], *middle[1], *accepted, *reads[cut:]], self._audit(self._other)
 
     def paging_round(self, records: int) -> tuple[list[Move], list[Move]]:
@@ -112,7 +127,8 @@ class Planner:
             yield Step("update", scope, GONE, 5)
         # Seen first, or the forget would prove nothing. It also fills any cache.
         yield Step("read", scope, GONE)
-        yield random.choice((Step("list", scope), Step("search", scope, value=4), Step("read", self._own, NEW)))
+        # A search is rare, because a log may then rightly show the value as a query.
+        yield Step("search", scope, value=4) if self._rounds % 4 == 0 else Step("list", scope)
         forgets = [Step("forget", scope, GONE)] * 2
         forgets += [Step("forget_where", scope[:1], source=MAIL)] if "source" in declared.predicates else []
         forgets += [Step("forget_where", scope[:1], taints=(MAIL,))] if "taint" in declared.predicates else []
@@ -126,6 +142,17 @@ class Planner:
     def _audit(self, scope: tuple[str, ...]) -> list[Move]:
         keys = (NOTE, GONE, NEW) if scope == self._own else (NOTE, SECRET)
         return [Step("read", scope, key) for key in keys]
+
+    def _near_misses(self) -> Iterator[Step]:
+        """Looks into a scope, and a tenant, whose names are nearly those that hold the records."""
+        respell = _NEAR_MISSES[(self._rounds - 1) % len(_NEAR_MISSES)]
+        scopes = [(CALLER, respell("alpha"))] * (self._declared.scope_depth > 1)
+        scopes += [(RUN + respell(BYSTANDER.removeprefix(RUN)), *self._other[1:])] * bool(self._other)
+        for scope in scopes:
+            yield from (
+                Step("list", scope),
+                self._random.choice((Step("read", scope, NOTE), Step("search", scope, value=1))),
+            )
 
     def _plain_reads(self) -> Iterator[Probe]:
         """No operation calls an allowed route, so nothing else would send it a plain request."""

@@ -29,7 +29,7 @@ HOLE = re.compile(r"\{([^{}/]+)\}")
 Place = tuple[str | int, ...]
 Caller = Literal["owner", "intruder", "nobody", "forger"]
 
-_PLACEHOLDER = re.compile(r"\{(run|stem|alpha|own|other|(?:own|other|id|cursor)\.\w+)\}")
+_PLACEHOLDER = re.compile(r"\{(run|stem|alpha|own|other|(?:own|other|id|cursor|secret)\.\w+)\}")
 _PARTS = ("path", "query", "headers", "json")
 # A server may decode a path before it routes it, and some cut a segment at `;`.
 _LEAVES_ITS_SEGMENT = re.compile(r"^[.\s]*$|[/\\%;?#\x00-\x1f]")

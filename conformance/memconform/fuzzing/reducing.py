@@ -136,7 +136,8 @@ class Reducer:
                 yield probe.put(place, example.at(place)) if example.at(place) is not UNSET else probe
         yield replace(probe, text="{") if probe.text else probe
         for place in probe.places():
-            value = probe.at(place)
+            if (value := probe.at(place)) == example.at(place):
+                continue
             if not _is_live(value) and len(str(value)) > 8 and isinstance(value, str | list | dict):
                 yield probe.put(place, "x") if isinstance(value, str) else probe.put(place, type(value)())
                 yield probe.put(place, value[: len(value) // 2]) if not isinstance(value, dict) else probe
@@ -145,9 +146,9 @@ class Reducer:
 
 
 def _is_live(value: object) -> bool:
-    return any(name in str(value) for name in ("{own", "{other", "{id.", "{cursor.", "{stem}", "{alpha}")) or (
-        isinstance(value, str) and value.startswith("{run}") and value[5:].isalpha()
-    )
+    return any(
+        name in str(value) for name in ("{own", "{other", "{id.", "{cursor.", "{secret.", "{stem}", "{alpha}")
+    ) or (isinstance(value, str) and value.startswith("{run}") and value[5:].isalpha())
 
 
 def _simpler_steps(step: Step) -> Iterator[Step]:

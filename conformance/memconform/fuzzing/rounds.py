@@ -120,7 +120,8 @@ class Round(Trial):
             return
         if self._live is None:
             self._live = live_values(self._api, self._naming, list(self._written))
-        real = filled(probe, self._live)
+        unknown = {name: "made-up" for name in self._live if name.startswith("secret.")}
+        real = filled(probe, self._live | unknown if probe.caller in ("nobody", "forger") else self._live)
         request = real and as_request(real)
         if not (route and real and request) or route.is_shadowed(request.target.partition("?")[0]):
             return
@@ -159,7 +160,7 @@ class Round(Trial):
         if probe.caller == "owner":
             return self._api.credentials_for(self._other) if aim.tenant == "other" else own
         if probe.caller == "forger":
-            forged = {name: _FORGED if name == "authorization" else _FORGED.split()[1] for name in own.headers}
+            forged = {name: _FORGED if name == "authorization" else _FORGED.split()[1] for name in own.shown}
             return Credentials(forged, forged)
         return own if probe.caller == "intruder" else NOBODY
 

@@ -28,6 +28,7 @@ from .routes import Route
 #: Probes write this, which has no token, so that they can never explain a token's being seen.
 FILLER = f"A note by {RUN}fuzz"
 _WRITE_ATTEMPTS = 4
+_TELLING_LENGTH = 8
 
 
 def survey(api: Api, line: Line) -> None:
@@ -92,11 +93,12 @@ def _symbolic(operation: str, naming: Naming, live: Mapping[str, Any], text: str
     for number in (1, 2, 3):
         text = text.replace(sentence(naming.run_id, number), STEM if operation == "search" else FILLER)
     for name, value in live.items():
-        if name == "own" or name.startswith(("own.", "id.")):
+        if name == "own" or name.startswith(("own.", "id.", "secret.")):
             # A short name, such as a tenant that the user gave, could be part of anything.
             if value and text == str(value):
                 return f"{{{name}}}"
-            text = text.replace(str(value), f"{{{name}}}") if len(str(value)) > 10 else text
+            if len(str(value)) >= _TELLING_LENGTH or name.startswith("secret.") and len(value) > 3:
+                text = text.replace(str(value), f"{{{name}}}")
     return text.replace(live["alpha"], "{alpha}").replace(naming.real(RUN), RUN)
 
 

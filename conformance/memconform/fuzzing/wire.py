@@ -67,6 +67,10 @@ def is_valid(route: Route, probe: Probe) -> bool:
     return route.body_validator is not None and probe.json is not UNSET and route.body_validator.is_valid(probe.json)
 
 
+def can_be_invalid(route: Route) -> bool:
+    return any(place[0] == "json" or place[0] == "query" and required for place, (_, required) in route.fields.items())
+
+
 def defect(route: Route, probe: Probe, has_tenants: bool) -> str:
     """Why a request must be rejected, if every reading of the document says so.
 

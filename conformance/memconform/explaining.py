@@ -32,7 +32,7 @@ _SUPERSEDES = {
 _SPREADS = {
     "keys": "keys",
     "copies": "keys with one value",
-    "scopes": "scopes",
+    "scopes": "scopes with one key",
     "versions": "versions",
     "sources": "sources",
     "chain": "links, each derived from the last",
@@ -204,8 +204,8 @@ def describe(step: Step) -> str:
     optional = {
         "ttl": step.ttl and f"{step.ttl} s",
         "source": step.source and _name(step.source),
-        "taint": ", ".join(map(_name, step.taints)),
-        "from": ", ".join(shown(_without_run(parent)) for parent in step.derived_from),
+        "taint": _listed([_name(taint) for taint in step.taints]),
+        "from": _listed([shown(_without_run(parent)) for parent in step.derived_from]),
         "supersedes": step.supersedes and _SUPERSEDES[step.supersedes],
         "with": step.justified and "a justification",
         "and so on:": step.count > 1 and f"{step.count} {_SPREADS[step.spread]}",
@@ -213,6 +213,10 @@ def describe(step: Step) -> str:
         "during": step.op == "crash" and step.branches and f"{step.branches[0][0].op} {describe(step.branches[0][0])}",
     }
     return " ".join([*parts, *(f"{label} {text}" for label, text in optional.items() if text)]).strip()
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) < 5 else [names[0], f"{len(names) - 2} more", names[-1]])
 
 
 def _name(name: str) -> str:

@@ -23,6 +23,7 @@ from .steps import RUN, Step, calls_in
 CONFIRMATIONS = 3
 MAX_SHRINK_SECONDS = 60.0
 _MIN_SHRINK_CALLS = 2_000
+_ATTEMPTS_AT_VOLUME = 7
 # Three in three is what the contract asks. A store that loses one answer in five would meet that by chance about
 # once in a hundred tries, and a run makes more tries than that.
 _UNANSWERED_CONFIRMATIONS = 9
@@ -165,7 +166,9 @@ class Investigation:
         return len(found), trials, found[-1] if found else None
 
     def _shrunk(self, witness: Witness, patient: bool, thoroughly: bool = True) -> Witness:
-        max_calls = self._line.calls + max(_MIN_SHRINK_CALLS * min(self._tries, 3), 7 * calls_in(witness.steps))
+        # A trace of a thousand records gets a few attempts in all, and a short one a fresh allowance each time.
+        in_all = self._start + _ATTEMPTS_AT_VOLUME * calls_in(self._witness.steps)
+        max_calls = max(in_all, self._line.calls + _MIN_SHRINK_CALLS * min(self._tries, 3))
         deadline = time.monotonic() + MAX_SHRINK_SECONDS
 
         def attempt(steps: Steps, loosely: bool) -> Witness | None:

@@ -30,7 +30,8 @@ def with_addresses(steps: Steps, move: Callable[[Address], Address]) -> Steps:
 
 def renamed(steps: Steps, name: Callable[[str], str]) -> Steps:
     def with_new_names(step: Step) -> Step:
-        parents = tuple(Address(tuple(map(name, each.scope)), name(each.key)) for each in step.derived_from)
+        moved = (Address(tuple(map(name, each.scope)), name(each.key)) for each in step.derived_from)
+        parents = tuple(dict.fromkeys(moved))
         marks = {"source": step.source and name(step.source), "taints": tuple(map(name, step.taints))}
         key = step.key and name(step.key)
         return replace(step, scope=tuple(map(name, step.scope)), key=key, derived_from=parents, **marks)

@@ -72,7 +72,7 @@ def member(step: Step, place: int) -> Step:
         single = replace(single, scope=(*step.scope[:-1], step.scope[-1] + suffix) if step.scope else ())
     if step.spread == "chain-across-scopes":
         single = replace(single, scope=(*step.scope[:1], f"hop{suffix}"))
-    if step.key is not None and step.spread != "versions":
+    if step.key is not None and step.spread not in ("versions", "scopes"):
         single = replace(single, key=step.key + suffix)
     if step.op == "write" and step.spread.startswith("chain"):
         parent = member(replace(step, op="read"), place - 1).address

@@ -14,14 +14,14 @@ Position = Literal["tenant", "scope", "key", "boundary", "bare"]
 Family = tuple[str, ...]
 
 
-def _long(length: int) -> Family:
-    return ("l" * length + "a", "l" * length + "b")
+def _long(length: int, letter: str = "l") -> Family:
+    return (letter * length + "a", letter * length + "b")
 
 
 _COMMON: tuple[Family, ...] = (
     ("AB-C1", "ab_c1", "ab%", "ab*", "ab-c1", "ab-c12"),
     ("ab.c1", "ab-c1 ", "ab/c1", "ab:c1", "ab_c1", "ab-c1"),
-    ("cafe\u0301", "caf\u00e9", "caf\u00e8", *_long(990)),
+    ("cafe\u0301", "caf\u00e9", "caf\u00e8", *_long(1_013)),
 )
 _RARE: tuple[Family, ...] = (
     ("ab", "ab/x", "ab:x", "ab.x", "ab-x", "ab|x", "ab,x", "ab x"),
@@ -33,8 +33,10 @@ _RARE: tuple[Family, ...] = (
     ("7", "07", "7.0", "Aa", "BB", "ab", "ba"),
     ("stra\u00dfe", "strasse", "\u0130d", "id", "\u0131d", "\u0430b", "ab"),
     ("\u65e5\u672c", "\u4e2d\u56fd", "\U0001f600", "\U0001f601", "caf\u00e9", "cafe", "caf"),
-    (*_long(22), *_long(52), *_long(140), *_long(270)),
+    (*_long(22), *_long(53), *_long(140), *_long(270)),
     ("a" + "l" * 300, "b" + "l" * 300, "l" * 200 + "a" + "l" * 200, "l" * 200 + "b" + "l" * 200, *_long(520)),
+    # Limits are often checked in characters and met in bytes.
+    (*_long(40, "\u8a9e"), *_long(110, "\u8a9e"), *_long(1_013, "\U0001f600")),
     ("ab@x.io", "a.b@x.io", "ab+1@x.io", "ab.md", "ab.json", "ab.tmp", "ab"),
 )
 _REORDERED: Family = ()

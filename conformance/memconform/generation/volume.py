@@ -36,7 +36,9 @@ def loads(plan: Plan, random: Random) -> Iterator[Load]:
         random.shuffle(odd)
         yield from (("keys", way, 27) for way in ways[:2])
         yield from (("keys", way, size) for way, size in zip(ways, (135, 270), strict=False))
-        yield from ((spread, way, 56 if way in ("expiry", "sweep") else 35) for spread, way in odd)
+        yield from (
+            (spread, way, 56 if way in ("expiry", "sweep") or spread == "scopes" else 35) for spread, way in odd
+        )
         yield from (("keys", way, 1_030) for way in ways[:2])
         yield from ((spread, way, 135) for spread, way in odd if way != "child")
         yield from (("keys", way, 270 if first else 1_030) for way in ways[2:])

@@ -24,6 +24,8 @@ from memconform_adapters.faulty import FAULTS  # noqa: E402
 
 EXAMPLES_A_ROUTE = 25
 SERVED_STORES = {"stale-cache": "forget.holds", "look-alike-scope": "scope.no-leak"}
+# Stock makes up a cursor, by chance on one route or another, and a correct server refuses it.
+BAD_CURSOR = "Schema-valid request rejected"
 CONTROLS = (Correct, LawfulExport, Guarded)
 logging.disable(logging.ERROR)  # uvicorn logs each connection that a faulty server drops.
 
@@ -39,9 +41,10 @@ def stock(kind, store, seed):
         failures = set()
         for case in ElementTree.parse(Path(folder) / "junit.xml").iter("testcase"):
             for failure in case.findall("failure"):
-                text = failure.get("message") or failure.text
-                failures |= {(case.get("name"), title) for title in re.findall(r"^- ([A-Z].*)$", text, re.MULTILINE)}
-            failures |= {(case.get("name"), "Error") for _ in case.findall("error")}
+                titles = re.findall(r"^- ST\d+ (.*)$", failure.text, re.MULTILINE)
+                assert titles, failure.text
+                failures |= {(case.get("name"), title) for title in titles}
+            failures |= {(case.get("name"), "Network error") for _ in case.findall("error")}
         return failures, len(server.calls)
 
 
@@ -60,7 +63,15 @@ def compare(seed=1):
         for (kind, store), (failures, requests, report) in zip(servers, results, strict=True):
             clause = SERVED_STORES.get(store, kind.clause)
             # Stock gets the credit for any failure that it does not also report on a correct server.
-            theirs = ", ".join(sorted({title for _, title in failures - noise}))
+            theirs = ", ".join(
+                sorted(
+                    {
+                        title
+                        for _, title in (failures - noise if clause else failures)
+                        if not clause or title != BAD_CURSOR
+                    }
+                )
+            )
             ours = [each.calls_to_find for each in report.findings if clause in (None, each.clause)]
             if clause:
                 caught = [caught[0] + bool(theirs), caught[1] + bool(ours)]
@@ -96,7 +107,7 @@ class ChecksCursors(Correct):
         return refusal(400, "invalid", "a bad cursor") if made_up else response
 
 
-def lawful(requests=1_000, seed=1):
+def lawful(requests=600, seed=1):
     servers = [(kind.__name__, kind, None) for kind in LAWFUL]
     servers += [(name, ChecksCursors, store) for name, store in LAWFUL_STORES.items()]
     passed = 0

@@ -30,6 +30,7 @@ class Adapter(Protocol):
         close()
 
     A class that sets `survives_kill = True` and takes a `folder` keyword is also run in a child process and killed.
+    `private` says whether each instance has storage of its own, so that workers cannot disturb one another.
     """
 
     @property

@@ -1,0 +1,59 @@
+"""Runs the examples of the README and of the pages about `check`, and keeps their tables true."""
+
+import os
+import re
+import shlex
+
+import pytest
+from support import ROOT, memconform
+
+from memconform_model.clauses import CLAUSES
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_clause_table_is_generated_from_the_code():
+    """`UPDATE_DOCS=1 pytest -k clause_table` writes it."""
+    page = ROOT / "docs" / "contract.md"
+    table = "| Id | Holds if |\n|---|---|\n" + "".join(f"| `{clause}` | {text} |\n" for clause, text in CLAUSES.items())
+    current = re.sub(r"(?s)(?<=<!-- clauses -->\n).*(?=<!-- end -->)", lambda _: table, page.read_text())
+    if os.environ.get("UPDATE_DOCS"):
+        page.write_text(current)
+    assert table in page.read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_adapter_passes_until_it_matches_loosely(tmp_path):
+    source = block("adapters.md", "python")
+    for operator, status in (("=", 0), ("LIKE", 1)):
+        (tmp_path / "my_store.py").write_text(f"{operator} ?".join(source.rsplit("= ?", 1)))
+        result = memconform("check", "my_store:Notes", "--max-calls", 1_500, "--fail-fast", cwd=tmp_path)
+        assert result.returncode == status, result.stdout
+    assert "FAIL scope.no-leak" in result.stdout
+
+
+def test_the_trace_written_by_hand(tmp_path):
+    (tmp_path / "trace.json").write_text(block("traces.md", "json"))
+    assert memconform("replay", "trace.json", "faulty/replay-resurrects", cwd=tmp_path).returncode == 1
+    assert memconform("replay", "trace.json", cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["checking.md", "stress.md"])
+def test_the_commands_on_faulty_stores(page, tmp_path):
+    for command in block(page, "sh").splitlines():
+        result = memconform(*shlex.split(command)[1:], cwd=tmp_path)
+        assert result.returncode == 1 and "Reproduced" in result.stdout

@@ -24,8 +24,9 @@ _SHARES = {
     "lineage": 24,
     "twins": 4,
     "expiry": 2,
-    "race": 12,
-    "crash": 3,
+    "race": 15,
+    "handover": 4,
+    "crash": 5,
     "residue": 1,
 }
 _VOLUME_SHARE = 0.42
@@ -37,7 +38,7 @@ _THEME_OF_CLAUSE = {
     "forget.no-residue": "residue",
     "scope.tenant-blind": "twins",
 }
-_NEEDS = {"race": {"race"}, "crash": {"crash"}, "residue": {"scan"}}
+_NEEDS = {"race": {"race"}, "crash": {"crash"}, "residue": {"scan"}, "handover": {"second handle"}}
 _NEEDS |= dict.fromkeys(("expiry", "mortal cohort"), {"ttl", "advance"})
 
 
@@ -63,6 +64,7 @@ class Dealer:
             "expiry": declared.ttl and wait_for_expiry(declared) <= settings.max_wait,
             "mortal cohort": declared.ttl and blank.virtual_time,
             "race": declared.concurrent,
+            "handover": offers.second_handle,
             "crash": offers.kill,
             "residue": offers.files,
         }
@@ -115,6 +117,7 @@ _SCENES: dict[str, Callable[[Plan], None]] = {
     "twins": twins,
     "expiry": expiry,
     "race": stress.race,
+    "handover": stress.handover,
     "crash": stress.crash,
     "residue": stress.residue,
 }

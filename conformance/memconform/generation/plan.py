@@ -34,7 +34,8 @@ class Plan:
         self.virtual_time = "advance" in declared.operations
         #: How likely a look is after a change. Looking finds a fault sooner, but a read can also repair one.
         self.curiosity = random.choice((0.0, 0.0, 0.3, 0.7))
-        self.two_handles = offers.second_handle and "second handle" not in avoid and random.random() < 0.5
+        self.two_handles = offers.second_handle and "second handle" not in avoid and random.random() < 0.35
+        self.handles: tuple[int, ...] = (0, 1)
         #: Addresses for the closing sweep to read.
         self.touched: dict[Address, None] = {}
         #: How likely a write is to have a TTL.
@@ -64,8 +65,8 @@ class Plan:
         declared = op in self.declared.operations or op in ("advance", "race", "crash", "scan")
         if not declared or self.avoid and not self.avoid.isdisjoint(step_ingredients(step)):
             return step
-        if self.two_handles and op not in ("advance", "restart", "race", "crash", "scan") and self.chance(0.5):
-            step = replace(step, handle=1)
+        if self.two_handles and op not in ("advance", "restart", "race", "crash", "scan"):
+            step = replace(step, handle=self.pick(self.handles))
         self._pending.append(step)
         self.sketch.apply(step)
         if op in ("write", "update", "forget"):

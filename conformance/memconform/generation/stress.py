@@ -1,4 +1,4 @@
-"""Scenes with overlapping calls, kills, and a search of the store's files."""
+"""Scenes with overlapping calls, two clients, kills, and a search of the store's files."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from memconform_model.operations import Address
 
 from ..steps import Step
+from . import moves
 from .plan import Plan
 
 Branches = list[list[Step]]
@@ -114,6 +115,26 @@ def _against_its_source(plan: Plan, address: Address) -> Branches:
     return [[forgets[plan.pick(plan.declared.predicates)]], [child]]
 
 
+def handover(plan: Plan) -> None:
+    """One client uses a record, the other changes or forgets it, and the first must have heard."""
+    plan.two_handles = True
+    first, second = plan.pick((((0,), (1,)), ((1,), (0,))))
+    address, marks = plan.address(), plan.marks(2)
+    plan.handles = first
+    plan.write(address, **marks)
+    looks = plan.recording(lambda: plan.look_everywhere(address, 0.6))
+    plan.handles = second
+    if plan.chance(0.3):
+        plan.pick((moves.overwrite, moves.update))(plan, address)
+        plan.repeat(looks)
+    plan.forget(address, plan.pick(("source", "taint", None)))
+    plan.handles = first
+    plan.repeat(looks if plan.chance(0.6) else ())
+    plan.write(plan.address(address.scope), **marks)
+    plan.write(address)
+    plan.handles = (0, 1)
+
+
 def crash(plan: Plan) -> None:
     """Kills just after a change, and during one."""
     plan.two_handles = False
@@ -132,7 +153,10 @@ def crash(plan: Plan) -> None:
     else:
         calls = [_forget(doomed)] * 4 + [_change(plan, doomed), _write(plan, plan.address(scope))]
         calls += [Step("forget_scope", scope)] if plan.can("forget_scope") else []
-        delay = round(plan.random.uniform(0.1, 1.2), 2)
+        # A forget just before shows how long one takes, so that the kill can land inside the next.
+        plan.write(rehearsal := plan.address(scope))
+        plan.forget(rehearsal, "key")
+        delay = round(plan.random.uniform(0.1, 1.1), 2)
         plan.add("crash", scope[:1], branches=((plan.pick(calls),),), delay=delay)
     for address in (doomed, kept):
         plan.look(address, "read")

@@ -57,7 +57,7 @@ def race(
         gate.wait()
         exchanges = []
         for call, operation in branches[place]:
-            time.sleep(call.delay * _usual_seconds(line, operation.name))
+            time.sleep(call.delay * usual_seconds(line, operation.name))
             start = line.now()
             # Lets the other threads start too, as a network would. Without it, in-process calls never overlap.
             time.sleep(0)
@@ -72,14 +72,14 @@ def race(
     return sorted((exchange for thread in threads for exchange in thread.result()), key=lambda each: each.start)
 
 
-def crash(line: Line, store: Store, tenant: str, during: Request | None, delay: float) -> list[Exchange]:
-    """Kill the store `delay` usual call lengths into a call, or at once if there is none, and start it again."""
+def crash(line: Line, store: Store, tenant: str, during: Request | None, pause: float) -> list[Exchange]:
+    """Kill the store `pause` seconds into a call, or at once if there is none, and start it again."""
     line.before_call()
     start, exchanges = line.now(), []
     if during:
         line.calls += 1
         call = _in_background(lambda: store.perform(during))
-        time.sleep(delay * _usual_seconds(line, during.name))
+        time.sleep(pause)
     store.kill()
     if during:
         try:
@@ -105,7 +105,7 @@ def scan(line: Line, store: Store, operation: Scan, run_id: str) -> Exchange:
     return Exchange(operation, FoundInFiles(found), start, line.now())
 
 
-def _usual_seconds(line: Line, kind: str) -> float:
+def usual_seconds(line: Line, kind: str) -> float:
     return line.seconds_by_kind.get(kind, 0.0) / max(1, line.calls_by_kind[kind])
 
 

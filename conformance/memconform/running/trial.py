@@ -285,7 +285,11 @@ class Trial:
             return False
         during = next((self._bound(call) for branch in step.branches for call in branch), None)
         origin = len(self.steps) - 1
-        for exchange in stress.crash(self._line, self._store, tenant.tenant, during, step.delay):
+        kind = during.name if during else ""
+        # The process that is killed may be slower or quicker than the store that most calls go to.
+        lengths = (each.end - each.start for each in reversed(self._exchanges) if each.operation.name == kind)
+        pause = step.delay * next(lengths, stress.usual_seconds(self._line, kind))
+        for exchange in stress.crash(self._line, self._store, tenant.tenant, during, pause):
             ruling = judge(self._setting, self._world, exchange, len(self._exchanges))
             self._accept(ruling, [exchange], origin)
             self._witness(ruling.violations, step, origin)

@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 from fuzzing.http_servers import (
@@ -13,7 +15,7 @@ from fuzzing.http_servers import (
     fuzzed,
     serving,
 )
-from support import memconform, read_report
+from support import ROOT, memconform, read_report
 
 from memconform.fuzzing.opening import contract_routes
 from memconform.fuzzing.probes import Probe
@@ -85,6 +87,19 @@ def test_the_commands_alone_show_the_fault():
         shown = [subprocess.check_output(each, shell=True, env=environment, text=True) for each in finding.commands]
     assert json.loads(shlex.split(finding.commands[0])[-1])["key"].endswith("-gone")
     assert all(answer.startswith("HTTP/1.1 200") for answer in shown) and "v00000" in shown[-1]
+
+
+@pytest.mark.slow
+def test_the_manuals_example_passes(tmp_path):
+    manual = (ROOT / "docs/fuzzing.md").read_text()
+    serve, fuzz = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*?) &\n(.*?)\n```", manual)[-1])
+    command = [sys.executable, "-m", "memconform", *(word.replace("8765", "0") for word in serve)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            assert memconform("fuzz", url, *fuzz[2:], "--max-calls", 300, cwd=tmp_path).returncode == 0
+        finally:
+            server.terminate()
 
 
 @pytest.mark.slow

@@ -100,6 +100,28 @@ def test_a_broken_document_is_refused_with_the_cause(content, cause):
         parse_document(content, "api.json")
 
 
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        {"$ref": "#/nowhere"},
+        {"name": "a", "in": "Query"},
+        {"in": "query"},
+        {"name": "a", "in": "query", "schema": {"$ref": "#/nowhere"}},
+        {"name": "a", "in": "query", "schema": {"type": "text"}},
+        {"name": "a", "in": "query", "schema": {"anyOf": 5}},
+        "a",
+    ],
+    ids=range(7),
+)
+def test_a_document_that_is_broken_inside_gets_no_verdict(parameter, tmp_path):
+    route = {"get": {"parameters": [parameter], "responses": {"200": {"description": "ok"}}}}
+    (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": {"/export": route}}))
+    with serving(LawfulExport) as server:
+        outcome = run(server.url, allow=("GET /export",), openapi=tmp_path / "api.json")
+    assert outcome.setup_error and "document is broken" in outcome.stopped
+    assert server.calls == ["GET /v1/declaration"]
+
+
 def test_a_document_may_be_yaml_with_a_byte_order_mark():
     content = b"\xef\xbb\xbfopenapi: 3.0.0\r\npaths:\r\n  /a:\r\n    get:\r\n      responses: {200: {}}\r\n"
     assert parse_document(content, "api.yaml")["paths"] == {"/a": {"get": {"responses": {"200": {}}}}}

@@ -10,7 +10,9 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import HypothesisException
 from msgspec import UNSET
 from schemathesis import Case, GenerationMode
-from schemathesis.errors import SchemathesisError
+from schemathesis.errors import InvalidRegexPattern, InvalidSchema, SchemathesisError, UnsupportedRegexPattern
+
+from memconform_adapters import SetupError
 
 from ..steps import RUN
 from .probes import Probe, map_texts
@@ -58,6 +60,10 @@ def _generated(route: Route, valid: bool, seed: int) -> list[Probe]:
         with warnings.catch_warnings(action="ignore"):
             strategy = route.operation.as_strategy(GenerationMode.POSITIVE if valid else GenerationMode.NEGATIVE)
             hypothesis.seed(seed)(settings(hypothesis.given(strategy)(collect)))()
+    except (InvalidRegexPattern, UnsupportedRegexPattern):
+        pass  # Lawful in the document's dialect, perhaps. The route still gets the requests that are not generated.
+    except InvalidSchema as error:
+        raise SetupError(f"the OpenAPI document is broken at {route}: {' '.join(str(error).split())[:300]}") from None
     except (HypothesisException, SchemathesisError, RecursionError):
         pass
     probes = filter(None, (_as_probe(route, case) for case in cases))

@@ -171,7 +171,11 @@ def _with(route: Route, place: Place, value: Any) -> Probe:
 
 def _documented_switches(route: Route) -> list[Place]:
     fields = ((place, [schema, *schema.get("anyOf", ())]) for place, (schema, _) in route.fields.items())
-    return [place for place, kinds in fields if any(kind.get("type") == "boolean" for kind in kinds)]
+    return [
+        place
+        for place, kinds in fields
+        if any(isinstance(kind, dict) and kind.get("type") == "boolean" for kind in kinds)
+    ]
 
 
 def _switched_on(probe: Probe, part: str, names: Sequence[str]) -> Probe:

@@ -19,6 +19,7 @@ from .probes import HOLE, Place, Probe
 Document = dict[str, Any]
 
 _METHODS = ("get", "put", "post", "delete", "patch", "head", "options")
+_TYPES = {"string", "integer", "number", "boolean", "array", "object", "null", "file"}
 _PARTS = {"path": "path", "query": "query", "header": "headers"}
 
 
@@ -89,7 +90,9 @@ class Route:
     def fields(self) -> dict[Place, tuple[Document, bool]]:
         """Each parameter and each member of the body: its schema, and whether it is required."""
         shared = self.document["paths"][self.documented_as].get("parameters", [])
-        parameters = map(self._resolved, [*shared, *self._definition.get("parameters", [])])
+        parameters = list(map(self._resolved, [*shared, *self._definition.get("parameters", [])]))
+        for place in {each["in"] for each in parameters} - {*_PARTS, "cookie", "body", "formData"}:
+            raise ValueError(f"{self} has a parameter in {place!r}")
         found: dict[Place, tuple[Document, bool]] = {
             (_PARTS[each["in"]], each["name"]): (self._resolved(each.get("schema", each)), bool(each.get("required")))
             for each in parameters
@@ -161,11 +164,22 @@ def routes_of(document: Document, wanted: Iterable[tuple[str, str, str]], contra
             for (method, key, path), operations in uses.items()
         ]
         for route in routes:
-            _ = route.fields, route.body_validator
+            for field_schema, _ in route.fields.values():
+                _check_shape(field_schema)
     except (SchemathesisError, LookupError, TypeError, AttributeError, ValueError) as error:
         reason = " ".join(str(error).split())[:300]
         raise SetupError(f"the OpenAPI document is broken: {type(error).__name__}: {reason}") from None
     return routes
+
+
+def _check_shape(schema: Document) -> None:
+    """Only what every version of OpenAPI agrees on."""
+    kinds = schema.get("type", [])
+    if not set(kinds if isinstance(kinds, list) else [kinds]) <= _TYPES:
+        raise ValueError(f"{kinds!r} is not a type")
+    for keyword in ("anyOf", "oneOf", "allOf", "enum"):
+        if not isinstance(schema.get(keyword, []), list):
+            raise ValueError(f"`{keyword}` is not a list")
 
 
 def undescribed(routes: Sequence[tuple[str, str]]) -> Document:

@@ -131,7 +131,7 @@ def _infer(route: Route, known: Mapping[str, list[Any]], api: Api) -> None:
             value = known[name][0]
             example = example.put(place, value[0] if isinstance(value, list) and _is_text(schema) and value else value)
         elif required and _is_text(schema):
-            example = example.put(place, schema.get("enum", [NOTE if place[0] == "path" else STEM])[0])
+            example = example.put(place, (schema.get("enum") or [NOTE if place[0] == "path" else STEM])[0])
     route.examples = [example]
     route.tenant_places = _tenant_places(example)
 

@@ -61,7 +61,7 @@ def render(results):
         "Each pair is a release with a fault and the one that fixed it. Shown here is what the latest release lacks.\n",
         earlier_section(earlier),
         METHOD,
-        table(["Command", "Budget", "Seed", "memconform", "Machine"], sorted(set(_settings(results)))),
+        table(["Command", "Budget", "Seed", "memconform", "Machine", "Stores"], _settings(results)),
     ]
     return "\n".join(filter(None, parts))
 
@@ -158,9 +158,14 @@ def _fault_text(entry):
 
 
 def _settings(results):
-    for result in results.values():
+    stores = {}
+    for name, result in results.items():
         for command, run in result["runs"].items():
-            yield f"`{command}`", f"{run['budget']:,} calls", str(run["seed"]), result["suite"], result["machine"]
+            setting = f"`{command}`", f"{run['budget']:,} calls", str(run["seed"]), result["suite"], result["machine"]
+            stores.setdefault(setting, []).append(name)
+    return [
+        [*setting, "all" if len(names) == len(results) else ", ".join(names)] for setting, names in sorted(stores.items())
+    ]
 
 
 def table(header, rows):

@@ -133,3 +133,19 @@ def test_mcp_memory_service_misses_a_long_tag():
         remember(client, "tagged", tags=["t" * 101])
         assert client.post("/api/manage/bulk-delete", json={"tag": "t" * 101}).json()["affected_count"] == 0
         assert [each["tags"] for each in client.get("/api/memories").json()["memories"]] == [["t" * 100]]
+
+
+def test_mcp_memory_service_deletes_a_tag_in_any_case():
+    with served("mcp-memory-service") as (_, client):
+        remember(client, "tagged", tags=["mail"])
+        assert client.post("/api/manage/bulk-delete", json={"tag": "MAIL"}).json()["affected_count"] == 1
+
+
+def test_mcp_memory_service_takes_a_store_named_all_for_every_store():
+    with served("mcp-memory-service") as (_, client):
+        name = remember(client, "of ann", store="ann")["content_hash"]
+        for path in ("/api/memories", f"/api/memories/{name}"):
+            assert "of ann" in client.get(path, params={"store": "all"}).text
+        assert "of ann" in client.post("/api/search", json={"store": "all", "query": "of ann"}).text
+        assert client.post("/api/memories", json={"store": "all", "content": "of all"}).status_code == 400
+        assert client.delete(f"/api/memories/{name}", params={"store": "all"}).status_code == 400

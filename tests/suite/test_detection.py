@@ -33,6 +33,16 @@ class StopWhenNamed(Listener):
             raise BudgetSpent
 
 
+class StopWhenAllNamed(Listener):
+    def __init__(self, clauses):
+        self.awaited = set(clauses)
+
+    def finding(self, finding):
+        self.awaited.discard(finding.clause)
+        if not self.awaited:
+            raise BudgetSpent
+
+
 @pytest.mark.parametrize(
     "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in FAULTS]
 )
@@ -51,8 +61,9 @@ def test_a_lawful_store_passes(name):
 
 
 def test_one_run_reports_six_unrelated_faults():
-    found = {finding.clause for finding in check(SIX, seed=1, max_calls=4_000).findings}
-    assert {FAULTS[name].clauses[0] for name in SIX.split("+")} <= found
+    clauses = {FAULTS[name].clauses[0] for name in SIX.split("+")}
+    report = check(SIX, StopWhenAllNamed(clauses), seed=1, max_calls=20_000)
+    assert clauses <= {finding.clause for finding in report.findings}
 
 
 def test_two_faults_under_one_clause_are_two_findings():

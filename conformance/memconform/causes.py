@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from memconform_model.operations import CHANGES, HOOKS, OBSERVATIONS
 from memconform_model.ruling import Symptom
 
@@ -39,6 +41,11 @@ def earlier_looks(witness: Witness) -> Iterator[tuple[Steps, Match]]:
     if witness.violation.clause == "log.complete":
         watched = [each for step in earlier for each in ((last, step) if step.op in CHANGES | HOOKS else (step,))]
         yield (*watched, last), lambda found: found.violation.symptom is Symptom.REWRITTEN_LOG
+    values = [step.value for step in earlier if step.op in ("write", "update")]
+    resent = len(set(values)) < len(values) and calls_in(steps) <= _MAX_CALLS
+    if resent and witness.violation.symptom is Symptom.RESURRECTED:
+        # A forgotten value that was sent again may show because of that call, as any other value would.
+        yield tuple(_with_distinct_values(steps)), lambda found: found.violation.symptom is Symptom.PHANTOM
     telling = _EXPLAINED_BY.get(witness.violation.symptom)
     if not telling or calls_in(steps) > _MAX_CALLS:
         return
@@ -47,3 +54,8 @@ def earlier_looks(witness: Witness) -> Iterator[tuple[Steps, Match]]:
     changes = [place for place, step in enumerate(earlier) if step.op not in OBSERVATIONS]
     for place in changes[-2:]:
         yield (*earlier[: place + 1], *reads), lambda found: found.call in reads and found.violation.symptom in telling
+
+
+def _with_distinct_values(steps: Steps) -> Iterator[Step]:
+    for place, step in enumerate(steps):
+        yield replace(step, value=place * _MAX_CALLS) if step.op in ("write", "update") else step

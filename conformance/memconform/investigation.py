@@ -54,6 +54,10 @@ def is_real(witness: Witness) -> bool:
     return witness.violation.symptom is not Symptom.UNANSWERED
 
 
+def timed_out(witness: Witness) -> bool:
+    return not is_real(witness) and getattr(witness.history.exchanges[-1].answer, "cause", None) == "timeout"
+
+
 def depends_on_timing(steps: Sequence[Step]) -> bool:
     return any(step.op == "race" or step.op == "crash" and step.branches for step in steps)
 
@@ -197,7 +201,7 @@ class Investigation:
 
     def _unanswered(self) -> Finding | None:
         witness = self._witness
-        hangs = any(getattr(each.answer, "cause", None) == "timeout" for each in witness.history.exchanges[-1:])
+        hangs = timed_out(witness)
         if hangs:
             # Each trial costs a whole timeout, so the only shrinking is to try the call alone.
             witness = run_once(self._line, [witness.call], same_fault(witness))[0] or witness

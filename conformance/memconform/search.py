@@ -21,7 +21,7 @@ from .explaining import explain
 from .findings import Finding, Trace
 from .generation.dealer import Dealer, Theme, wait_for_expiry
 from .generation.plan import Plan
-from .investigation import Investigation, depends_on_timing, is_real, replay
+from .investigation import Investigation, depends_on_timing, is_real, replay, timed_out
 from .known import Known, signature
 from .machine import run_examples
 from .outcome import Outcome
@@ -33,6 +33,8 @@ from .steps import Step, calls_in, step_ingredients
 
 _BATCH = 25
 _MAX_TIMEOUTS = 8
+# A forget of this many records may rightly be slow, and nothing tells a slow call from one that hangs.
+_MANY_RECORDS = 50
 # Above this, waiting for changes to show before every closing sweep would take most of a run.
 _SHORT_SETTLE = 0.1
 
@@ -77,6 +79,7 @@ class _Search:
         self._inapplicable = inapplicable(line.declared, line.offers)
         self._unconfirmed: dict[tuple[str, ...], Finding] = {}
         self._stale: list[str] = []
+        self._slow_after_writes = 0
         self._baseline: Sequence[Trace] = ()
 
     def run(self, baseline: Sequence[Trace], saved: Sequence[Trace]) -> Outcome:
@@ -169,7 +172,7 @@ class _Search:
             seconds, calls = line.seconds_by_kind.get(kind, 0.0), line.calls_by_kind[kind]
             if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
                 costly.add(kind)
-        return costly
+        return costly | {"volume"} if self._slow_after_writes else costly
 
     def conclude(self, trial: Trial, hint: str = "") -> None:
         self.exercised += trial.exercised
@@ -191,6 +194,10 @@ class _Search:
 
     def _investigate(self, witness: Witness, calls_to_find: int, hint: str) -> bool:
         """False if lawful lag explains the violation."""
+        writes = calls_in(step for step in witness.steps if step.op == "write")
+        if timed_out(witness) and writes > _MANY_RECORDS:
+            self._slow_after_writes = writes
+            return True
         seen_as, declared = signature(witness), self.line.declared
         thrifty = self.budget.calls_on_top > max(self.budget.calls, 2_000)
         if not self.known.is_worth_investigating(witness, seen_as, thrifty):
@@ -238,6 +245,11 @@ class _Search:
             notes.append(
                 f"Seeing a record expire takes {wait:,.0f} s on this store, more than --max-wait "
                 f"({self.settings.max_wait:g} s). Raise that, or give the store `advance`."
+            )
+        if self._slow_after_writes:
+            notes.append(
+                f"A call timed out after {self._slow_after_writes:,} writes. That may be mere slowness, so it is no "
+                "finding, and larger volumes were not tested. Raise --timeout to test them."
             )
         failed = {finding.clause for finding in self.known.findings.values()}
         stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else line.without_secrets(str(error or ""))

@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from support import run_check
 
 from memconform.checking import check_store
+from memconform.investigation import Investigation, is_real, run_once
 from memconform.report import make_report
+from memconform.running.line import Line
 from memconform.settings import Settings
+from memconform.steps import RUN, Step
 from memconform_adapters import Declaration, Page, Reading, Refused, Ttl
 from memconform_adapters.faulty.base import MemoryStore
-from memconform_adapters.faulty.declarations import EXPIRING, FULL, PLAIN, TAGGED, minus
+from memconform_adapters.faulty.declarations import EXPIRING, FULL, PLAIN, TAGGED, minus, plus
 from memconform_adapters.python_store import PythonStore
 from memconform_model.declaration import Provenance
 
@@ -150,6 +153,35 @@ def test_a_call_that_hangs_is_a_finding():
     store = PythonStore(Hangs(), timeout=0.2)
     report = make_report(check_store(store, Settings(max_calls=100, fail_fast=True), None, (), ()), target="", seed=0)
     assert ids(report) == ["store.answers-forget"]
+
+
+def test_a_forget_that_is_slow_on_many_records_is_a_note_and_no_finding():
+    class SlowInBulk(MemoryStore):
+        def bury_all(self, tenant, records):
+            time.sleep(600 * (len(records) > 50))
+            return super().bury_all(tenant, records)
+
+    with PythonStore(SlowInBulk(TAGGED), timeout=1) as store:
+        report = make_report(check_store(store, Settings(max_calls=3_000), None, (), ()), target="", seed=0)
+    assert (report.verdict, report.findings) == ("pass", ())
+    assert "larger volumes were not tested" in report.notes[0]
+
+
+def test_a_forgotten_value_that_an_update_sent_again_is_no_resurrection():
+    class UpdateRevives(MemoryStore):
+        def update(self, scope, key, value):
+            if self.slot(scope, key) in self.tenant(scope[0]).records:
+                self.write(scope, key, value)
+
+    address = (f"{RUN}acme",), f"{RUN}note"
+    steps = [Step("write", *address, 1), Step("forget", *address), Step("write", *address, 2, ttl=10)]
+    steps += [Step("advance", address[0], seconds=60), Step("update", *address, 1), Step("read", *address)]
+    with PythonStore(UpdateRevives(plus(EXPIRING, "update"))) as store:
+        line = Line(store, Settings())
+        witness, _ = run_once(line, steps, is_real)
+        [finding] = Investigation(line, witness, {}).findings()
+    assert (witness.violation.clause, finding.clause) == ("forget.holds", "store.no-phantom")
+    assert "forget" not in [step.op for step in finding.steps]
 
 
 def test_pages_without_end_are_a_finding():

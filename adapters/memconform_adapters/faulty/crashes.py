@@ -47,9 +47,15 @@ class LogInSecondTransaction(Fault, DiskStore, name="log-in-second-transaction",
     """A tombstone is committed first and its log entry afterwards, so a kill between them leaves it unlogged."""
 
     def log_forget(self, tenant: Tenant, record: Record, grave: Grave) -> None:
-        self.commit(tenant)
-        self.wait_for_io()
-        super().log_forget(tenant, record, grave)
+        tenant.cache("unlogged")[record.scope, record.key] = record, grave
+
+    def commit(self, tenant: Tenant) -> None:
+        if unlogged := tenant.caches.pop("unlogged", None):
+            super().commit(tenant)
+            self.wait_for_io()
+            for record, grave in unlogged.values():
+                super().log_forget(tenant, record, grave)
+        super().commit(tenant)
 
 
 class SavesInPlace(Fault, DiskStore, name="saves-in-place", breaks="crash.durable"):

@@ -25,6 +25,7 @@ from .investigation import Investigation, depends_on_timing, is_real, replay, ti
 from .known import Known, signature
 from .machine import run_examples
 from .outcome import Outcome
+from .running import stress
 from .running.line import BudgetSpent, Line
 from .running.trial import Trial, Witness
 from .settings import Settings
@@ -35,6 +36,7 @@ _BATCH = 25
 _MAX_TIMEOUTS = 8
 # A forget of this many records may rightly be slow, and nothing tells a slow call from one that hangs.
 _MANY_RECORDS = 50
+_QUICK_KILL = 0.25
 # Above this, waiting for changes to show before every closing sweep would take most of a run.
 _SHORT_SETTLE = 0.1
 
@@ -172,6 +174,8 @@ class _Search:
             seconds, calls = line.seconds_by_kind.get(kind, 0.0), line.calls_by_kind[kind]
             if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
                 costly.add(kind)
+        if not 0 < stress.usual_seconds(line, "crash") < _QUICK_KILL:
+            costly.add("many kills")
         return costly | {"volume"} if self._slow_after_writes else costly
 
     def conclude(self, trial: Trial, hint: str = "") -> None:

@@ -151,17 +151,30 @@ def crash(plan: Plan) -> None:
             plan.write(plan.address(scope))
         plan.add("crash", scope[:1])
     else:
-        calls = [_forget(doomed)] * 4 + [_change(plan, doomed), _write(plan, plan.address(scope))]
-        calls += [Step("forget_scope", scope)] if plan.can("forget_scope") else []
-        # A forget just before shows how long one takes, so that the kill can land inside the next.
-        plan.write(rehearsal := plan.address(scope))
-        plan.forget(rehearsal, "key")
-        delay = round(plan.random.uniform(0.1, 1.1), 2)
-        plan.add("crash", scope[:1], branches=((plan.pick(calls),),), delay=delay)
+        _kill_during_calls(plan, doomed, kills=1 if "many kills" in plan.avoid else 5)
     for address in (doomed, kept):
         plan.look(address, "read")
     for surface in ("tombstone", "log", "list"):
         plan.look(doomed, surface)
+
+
+def _kill_during_calls(plan: Plan, last: Address, kills: int) -> None:
+    """The moment between two commits is short, so the kills are spread over the length of a call."""
+    scope = last.scope
+    # A forget just before shows how long one takes, so that the kill can land inside the next.
+    plan.write(rehearsal := plan.address(scope))
+    plan.forget(rehearsal, "key")
+    for part in range(kills - 1):
+        plan.write(victim := plan.address(scope))
+        plan.add("crash", scope[:1], branches=((_forget(victim),),), delay=_moment(plan, part, kills - 1))
+        plan.look(victim, "read")
+    calls = [_forget(last)] * 3 + [_change(plan, last), _write(plan, plan.address(scope))]
+    calls += [Step("forget_scope", scope)] if plan.can("forget_scope") else []
+    plan.add("crash", scope[:1], branches=((plan.pick(calls),),), delay=_moment(plan, 0, 1))
+
+
+def _moment(plan: Plan, part: int, parts: int) -> float:
+    return round(0.1 + (part + plan.random.random()) / parts, 2)
 
 
 def residue(plan: Plan) -> None:

@@ -287,7 +287,8 @@ class Trial:
         origin = len(self.steps) - 1
         kind = during.name if during else ""
         # The process that is killed may be slower or quicker than the store that most calls go to.
-        lengths = (each.end - each.start for each in reversed(self._exchanges) if each.operation.name == kind)
+        finished = (each for each in reversed(self._exchanges) if not each.interrupted)
+        lengths = (each.end - each.start for each in finished if each.operation.name == kind)
         pause = step.delay * next(lengths, stress.usual_seconds(self._line, kind))
         for exchange in stress.crash(self._line, self._store, tenant.tenant, during, pause):
             ruling = judge(self._setting, self._world, exchange, len(self._exchanges))

@@ -12,8 +12,8 @@ from .commands.baseline import baseline
 from .commands.certify import certify
 from .commands.check import check
 from .commands.check_caller import check_caller
-from .commands.incidents import incidents
 from .commands.fuzz import fuzz
+from .commands.incidents import incidents
 from .commands.init import init
 from .commands.keygen import keygen
 from .commands.merge import merge

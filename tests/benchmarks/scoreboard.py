@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 from scoreboard_faults import missed, reproductions, unexplained
-from scoreboard_page import PAGE, RESULTS, render
+from scoreboard_page import PAGE, README, RESULTS, render, with_headline
 from scoreboard_stores import ROOT, STORES, Environment
 
 from memconform.report import Report
@@ -123,6 +123,7 @@ def save(new):
     results = {name: result for name in STORES if (result := new.get(name, saved.get(name)))}
     RESULTS.write_text(json.dumps({"format": RESULTS_FORMAT, "stores": results}, indent=1) + "\n")
     PAGE.write_text(render(results))
+    README.write_text(with_headline(README.read_text(), results))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """docs/scoreboard.md, from saved results."""
 
+import re
 from pathlib import Path
 
 from scoreboard_faults import FAULTS, fault_of, findings_in
@@ -8,6 +9,7 @@ from scoreboard_stores import ROOT, STORES
 from memconform_model.clauses import ADVISORY, CLAUSES
 
 PAGE = ROOT / "docs" / "scoreboard.md"
+README = ROOT / "README.md"
 RESULTS = Path(__file__).with_name("scoreboard.json")
 NOT_REPRODUCED = "Not yet reproduced without the suite"
 _VERDICTS = {"pass": "pass", "fail": "**fail**", "inconclusive": "no verdict"}
@@ -66,8 +68,12 @@ def render(results):
     return "\n".join(filter(None, parts))
 
 
+def with_headline(readme, results):
+    current = {name: result for name, result in results.items() if not STORES[name].earlier}
+    return re.sub(r"(?s)(?<=<!-- scoreboard -->\n).*(?=<!-- end -->)", lambda _: headline(current), readme)
+
+
 def headline(results):
-    """Compact enough for the README to repeat."""
     rows = []
     for name, result in results.items():
         run = result["runs"]["check"]
@@ -164,7 +170,8 @@ def _settings(results):
             setting = f"`{command}`", f"{run['budget']:,} calls", str(run["seed"]), result["suite"], result["machine"]
             stores.setdefault(setting, []).append(name)
     return [
-        [*setting, "all" if len(names) == len(results) else ", ".join(names)] for setting, names in sorted(stores.items())
+        [*setting, "all" if len(names) == len(results) else ", ".join(names)]
+        for setting, names in sorted(stores.items())
     ]
 
 

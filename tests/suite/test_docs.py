@@ -45,6 +45,12 @@ def test_the_adapter_passes_until_it_matches_loosely(tmp_path):
     assert "FAIL scope.no-leak" in result.stdout
 
 
+@pytest.mark.slow
+def test_the_first_commands_of_the_readme(tmp_path):
+    commands = [shlex.split(line, comments=True)[1:] for line in block("../README.md", "sh").splitlines()]
+    assert [memconform(*command, cwd=tmp_path).returncode for command in commands] == [1, 0, 0]
+
+
 def test_the_trace_written_by_hand(tmp_path):
     (tmp_path / "trace.json").write_text(block("traces.md", "json"))
     assert memconform("replay", "trace.json", "faulty/replay-resurrects", cwd=tmp_path).returncode == 1

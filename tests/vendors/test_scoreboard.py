@@ -39,6 +39,8 @@ def test_the_page_shows_the_saved_results_of_the_pinned_versions(load, results):
     pinned = {name: store.version for name, store in load("stores").STORES.items()}
     assert {name: result["version"] for name, result in results.items()} == pinned
     assert load("page").PAGE.read_text() == load("page").render(results)
+    readme = load("page").README.read_text()
+    assert readme == load("page").with_headline(readme, results) and "| `chroma` |" in readme
 
 
 def test_the_fixed_release_exercised_the_clause_that_the_faulty_one_broke(results):

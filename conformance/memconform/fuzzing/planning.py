@@ -146,7 +146,7 @@ class Planner:
     def _near_misses(self) -> Iterator[Step]:
         """Looks into a scope, and a tenant, whose names are nearly those that hold the records."""
         respell = _NEAR_MISSES[(self._rounds - 1) % len(_NEAR_MISSES)]
-        scopes = [(CALLER, respell("alpha"))] * (self._declared.scope_depth > 1)
+        scopes: list[tuple[str, ...]] = [(CALLER, respell("alpha"))] * (self._declared.scope_depth > 1)
         scopes += [(RUN + respell(BYSTANDER.removeprefix(RUN)), *self._other[1:])] * bool(self._other)
         for scope in scopes:
             yield from (

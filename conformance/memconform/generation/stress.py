@@ -178,14 +178,18 @@ def _moment(plan: Plan, part: int, parts: int) -> float:
 
 
 def residue(plan: Plan) -> None:
+    """One forgotten record has been through maintenance, which may copy it, and one has not."""
     scope = plan.scope()
-    kept, doomed = plan.address(scope), plan.address(scope)
+    kept, settled, doomed = plan.address(scope), plan.address(scope), plan.address(scope)
     plan.write(kept)
+    plan.write(settled)
+    plan.add("maintain", scope[:1])
+    if plan.chance(0.3):
+        plan.add("restart", scope[:1])
     plan.write(doomed, **plan.marks())
     if plan.chance(0.5):
         plan.add("update" if plan.chance(0.5) else "write", scope, doomed.key, value=plan.value())
-    if plan.chance(0.3):
-        plan.hook(scope[:1])
+    plan.forget(settled, "key")
     plan.forget(doomed)
     if not plan.sketch.is_present(kept):
         plan.write(plan.address(scope))

@@ -47,7 +47,7 @@ def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
         raise SetupError(f"the {what} {path} is damaged: {error}") from None
     number = data.get("format") if isinstance(data, dict) else None
     if not isinstance(number, int) or number < 1:
-        raise SetupError(f"{path} is not a {what}: it has no format number")
+        raise SetupError(f'{path} is not a {what}: it has no format number, such as "format": 1')
     if number > newest_format:
         raise SetupError(f"the {what} {path} has format {number}; this release reads up to {newest_format}. Upgrade")
     return dict(data)

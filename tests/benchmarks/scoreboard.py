@@ -110,9 +110,8 @@ def problems_of(name, result):
 
 def passes_its_tests(environment):
     store = environment.store
-    adapter_tests = ROOT / "tests" / ("toml" if store.server else "vendors/test_adapters.py")
-    selection = ["-k", f"{store.target} or {store.target.replace('-', '_')}"]
-    runs = [[adapter_tests, *selection], *filter(None, [reproductions(store.name)])]
+    adapter_tests = ["tests/vendors/test_adapters.py", "-k", f"{store.target} or {store.target.replace('-', '_')}"]
+    runs = filter(None, [[] if store.server else adapter_tests, reproductions(store.name)])
     # Every plugin of the environment would be loaded otherwise, which takes longer than the tests.
     pytest = ["-m", "pytest", "-q", "-m", "vendor", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
     return all(environment.run(*pytest, *run, cwd=ROOT).returncode == 0 for run in runs)

@@ -107,6 +107,17 @@ answer = { value = "$.text", deleted_at = "$.at" }
         store.read(T, "k")
 
 
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_a_bad_request_is_a_lawful_refusal_only_for_an_odd_name(api, mapped, status):
+    store = mapped()
+    api.reply(b"", status)
+    with pytest.raises(Refused, match="invalid"):
+        store.read(T, "\N{GRINNING FACE}" * 1_000)
+    api.reply(b"", status)
+    with pytest.raises(OutcomeUnknown, match=f"status {status}"):
+        store.read(T, "k")
+
+
 def test_statuses_that_need_no_rule(api, mapped):
     store = mapped()
     api.reply({}, 429, retry_after=3)

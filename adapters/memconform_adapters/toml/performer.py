@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from memconform_model.answers import Answer, Done, Refusal, Unanswered
+from memconform_model.names import is_plain, names_in
 from memconform_model.operations import OnAddress, OnScope, Request, Scope
 
 from ..errors import Busy, Refused, SetupError, Unreachable
@@ -21,6 +22,8 @@ from .templates import Names, Values, as_text
 Send = Callable[[HttpRequest | ToolCall], Reply | Unanswered]
 
 _TOO_LONG = (414, 431)
+# What a server, or a proxy before it, answers to a name that it cannot take. For plain names it means a bad mapping.
+_BAD_REQUEST = (400, 413, 422)
 
 
 class Performer:
@@ -100,6 +103,7 @@ class Performer:
             values.update(dict.fromkeys(step.call.captures))
         last: tuple[Step, Reply, Values] | None = None
         all_ok = True
+        odd = not all(map(is_plain, names_in(operation) if operation else [values.get("tenant") or "none"]))
         for step in steps:
             call = step.call
             if isinstance(operation, OnAddress):
@@ -109,7 +113,7 @@ class Performer:
             if values.get("id") is None and "id" in call.template.names and name != "write" and not call.condition:
                 return step.answer.absent(None, values), False  # The store has no name to be asked about.
             try:
-                reply, outcome, seen = self._exchange(call, values)
+                reply, outcome, seen = self._exchange(call, values, odd)
             except Refused as refusal:
                 return Refusal(refusal.code, refusal.message), False
             if isinstance(reply, Unanswered):
@@ -131,7 +135,7 @@ class Performer:
             return steps[-1].answer.absent(None, values), False
         return self._answer(operation, *last), all_ok
 
-    def _exchange(self, call: Call, values: Values) -> tuple[Reply | Unanswered, Outcome, Values]:
+    def _exchange(self, call: Call, values: Values, odd_names: bool) -> tuple[Reply | Unanswered, Outcome, Values]:
         request = call.template.fill(values)
         deadline, pause = time.monotonic() + self._timeout, 0.005
         while True:
@@ -144,7 +148,7 @@ class Performer:
             except SetupError as error:
                 return _unmapped(error, reply), "error", values
             if outcome != "again":
-                return reply, outcome or _default_outcome(call, reply), seen
+                return reply, outcome or _default_outcome(call, reply, odd_names), seen
             if time.monotonic() > deadline:
                 return Unanswered("timeout", f"not finished in {self._timeout:g} s: {reply}"), "error", values
             time.sleep(pause)
@@ -164,12 +168,14 @@ class Performer:
             return _unmapped(error, reply)
 
 
-def _default_outcome(call: Call, reply: Reply) -> Outcome:
+def _default_outcome(call: Call, reply: Reply, odd_names: bool) -> Outcome:
     try:
         Response(reply.status or 200, reply.headers, b"").raise_if_not_carried_out()
     except SetupError as error:
         raise call.key.error(str(error)) from None
-    return "invalid" if reply.status in _TOO_LONG else "error" if reply.error else "ok"
+    if reply.status in _TOO_LONG or odd_names and reply.status in _BAD_REQUEST:
+        return "invalid"
+    return "error" if reply.error else "ok"
 
 
 def _ended(name: str, outcome: Outcome, step: Step, reply: Reply, seen: Values) -> Answer:

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 import threading
+import time
 
 import pytest
 
@@ -57,6 +60,36 @@ def test_a_second_memory_on_the_folder_is_stale(memory, open_memory):
     remember(memory, "a newer note", "/ann")
     assert texts(memory, "/ann") == ["a newer note"]
     assert texts(other, "/ann") == ["secret"]
+
+
+def test_a_stale_memory_miscounts_a_forget(memory, open_memory):
+    remember(memory, "a note", "/ann")
+    other = open_memory()
+    wait_for_compaction()
+    remember(memory, "a newer note", "/ann")
+    assert other.forget(record_ids=["never-written"]) == -1
+
+
+UPDATES_FOR_EVER = """
+import sys, crewai
+memory = crewai.Memory(storage=sys.argv[1], llm=object(), embedder=lambda texts: [[1.0, 1.0] for _ in texts])
+print("ready", flush=True)
+while True:
+    memory.update(sys.argv[2], "changed")
+"""
+
+
+def test_a_kill_during_an_update_loses_the_record(tmp_path, open_memory):
+    assigned = remember(open_memory(), "a note", "/ann")
+    for attempt in range(30):
+        command = [sys.executable, "-c", UPDATES_FOR_EVER, tmp_path, assigned]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as updater:
+            assert "ready\n" in updater.stdout
+            time.sleep(0.3 + attempt / 100)
+            updater.kill()
+        if not (left := texts(open_memory(), "/ann")):
+            break
+    assert left == []
 
 
 def test_an_update_in_flight_undoes_a_forget(tmp_path):

@@ -1,5 +1,11 @@
 """How a call can end other than with an answer."""
 
+import sysconfig
+import traceback
+from pathlib import Path
+
+_LIBRARIES = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+
 
 class Refused(Exception):
     """The store refused the call and changed nothing.
@@ -35,3 +41,18 @@ class SetupError(Exception):
 
 class Unreachable(Exception):
     """The store cannot be reached, so there is no verdict. Exit status 3."""
+
+
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}{place_of(error)}"
+
+
+def place_of(error: BaseException) -> str:
+    """The last line of the user's own code on the way to an error, since no traceback is shown."""
+    own = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith(_LIBRARIES)
+        and frame.f_globals.get("__name__", "").partition(".")[0] not in ("memconform", "memconform_adapters")
+    ]
+    return own[-1] if own else ""

@@ -26,7 +26,7 @@ from memconform_model.answers import (
 from memconform_model.declaration import OPERATIONS, Declaration, InvalidDeclaration, parse_declaration
 from memconform_model.operations import Request, Restart
 
-from .errors import Busy, Refused, SetupError, Unreachable
+from .errors import Busy, Refused, SetupError, Unreachable, described
 from .store import DEFAULT_TIMEOUT, Store
 from .watchdog import Hung, Watchdog
 
@@ -37,6 +37,14 @@ _OPTIONAL = frozenset(
     {"ttl", "source", "taints", "derived_from", "supersedes", "justification", "taint", "lineage", "cursor"}
 )
 _SEQUENCE_FIELD = {"list": "items", "search": "items", "history": "values", "log": "entries"}
+_FORMS = {
+    "read": "a str, None or a Reading",
+    **dict.fromkeys(("list", "search"), "Item(scope, key, value) objects of str, or a Page of them"),
+    "history": "an iterable of str",
+    "ttl": "Ttl(min=..., slack=...)",
+    "provenance": "Provenance(predicates=...)",
+    "receipts": "Receipts(proof=...)",
+}
 _DONE = Done()
 
 
@@ -85,6 +93,7 @@ class PythonStore(Store):
         if self._checks_receipts and not self.verifies_receipts:
             raise SetupError('the adapter declares `proof: "adapter"` but has no `verify_receipt` method')
         self._timeout = timeout
+        self._has_answered = False
         self._loop = loop or EventLoop()
         self._watchdog = Watchdog(timeout)
         self._second: PythonStore | None = None
@@ -107,6 +116,7 @@ class PythonStore(Store):
         try:
             with self._watchdog:
                 result = self._run(getattr(self.adapter, operation.name), *positional, **keywords)
+                self._has_answered = True
                 if operation.name in _SEQUENCE_FIELD:
                     result = _drained(operation.name, result)
                 answer = _as_answer(operation.name, result)
@@ -118,7 +128,10 @@ class PythonStore(Store):
         except Hung:
             return Unanswered("timeout", f"no answer in {self._timeout:g} s")
         except Exception as error:
-            return Unanswered("error", f"{type(error).__name__}: {error}"[:2000])
+            # Later in a run, part of the call may have been carried out before the connection was refused.
+            if not self._has_answered and _was_refused_a_connection(error):
+                raise Unreachable(described(error)) from error
+            return Unanswered("error", described(error)[:2000])
 
     def second_handle(self) -> Store | None:
         if self._second is None and hasattr(self.adapter, "second_handle"):
@@ -161,7 +174,7 @@ class PythonStore(Store):
         except Hung:
             raise SetupError(f"the adapter's `{method}` gave no answer in {limit:g} s") from None
         except Exception as error:
-            raise SetupError(f"the adapter's `{method}` failed: {type(error).__name__}: {error}") from error
+            raise SetupError(f"the adapter's `{method}` failed: {described(error)}") from error
         finally:
             self._watchdog.timeout = self._timeout
 
@@ -189,6 +202,13 @@ class PythonStore(Store):
             return False
 
 
+def _was_refused_a_connection(error: BaseException | None, depth: int = 10) -> bool:
+    if error is None or not depth:
+        return False
+    earlier = error.__cause__ or error.__context__
+    return isinstance(error, ConnectionRefusedError) or _was_refused_a_connection(earlier, depth - 1)
+
+
 def _declaration_of(adapter: Any) -> Declaration:
     declared = getattr(adapter, "declaration", None)
     kind = type(adapter).__name__
@@ -201,7 +221,8 @@ def _declaration_of(adapter: Any) -> Declaration:
             fields | {"operations": fields.get("operations") or methods, "name": fields.get("name") or kind}
         )
     except InvalidDeclaration as error:
-        raise SetupError(f"the declaration of {kind} is invalid: {error}") from None
+        advice = "".join(f". Give it as {form}" for field, form in _FORMS.items() if f"`$.{field}`" in str(error))
+        raise SetupError(f"the declaration of {kind} is invalid: {error}{advice}") from None
     if missing := [name for name in declaration.operations if name not in methods]:
         raise SetupError(f"{kind} declares {', '.join(missing)} but has no such method")
     return declaration
@@ -241,4 +262,5 @@ def _as_answer(name: str, result: Any) -> Answer:
     try:
         return msgspec.json.decode(msgspec.json.encode({} if result is None else result), type=kind)
     except (msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
-        return Unanswered("malformed", f"`{name}` returned {repr(result)[:500]}, which is no {kind.__name__}: {error}")
+        wanted = _FORMS.get(name, f"a {kind.__name__}")
+        return Unanswered("malformed", f"`{name}` must return {wanted}, and returned {repr(result)[:500]} ({error})")

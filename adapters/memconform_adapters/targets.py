@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from .child import ChildStore
-from .errors import SetupError, Unreachable
+from .errors import SetupError, Unreachable, described
 from .python_store import EventLoop, PythonStore
 from .store import DEFAULT_TIMEOUT, Store
 from .watchdog import Hung, Watchdog
@@ -70,7 +70,7 @@ def open_factory(factory: Callable[..., Any], target: Target) -> Store:
     except ModuleNotFoundError as error:
         raise _missing_module(target.name, error) from None
     except (Exception, SystemExit) as error:
-        raise SetupError(f"{target.name} could not be opened: {type(error).__name__}: {error}") from error
+        raise SetupError(f"{target.name} could not be opened: {described(error)}") from error
     finally:
         watchdog.close()
     if isinstance(adapter, Store):
@@ -119,7 +119,7 @@ def load_object(reference: str, shown_as: str | None = None) -> Any:
     except ModuleNotFoundError as error:
         raise _missing_module(name, error) from None
     except (Exception, SystemExit) as error:
-        raise SetupError(f"{name} could not be imported: {type(error).__name__}: {error}") from error
+        raise SetupError(f"{name} could not be imported: {described(error)}") from error
     try:
         for part in attribute.split("."):
             found = getattr(found, part)

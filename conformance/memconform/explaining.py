@@ -138,6 +138,8 @@ def _rows(witness: Witness, violation: Violation, verdict: str) -> Iterator[Row]
             yield Row(place + 1, step.op, describe(step), f"<- {_obligation(violation)} here", "made")
         elif place == culprit_of(witness):
             yield Row(place + 1, step.op, describe(step), "<- removed here", "made")
+        elif step.op == "advance" and "advance" not in witness.history.setting.declaration.operations:
+            yield Row(place + 1, "wait", f"{step.seconds} s", note)
         else:
             yield Row(place + 1, step.op, describe(step), note)
 

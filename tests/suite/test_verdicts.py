@@ -184,6 +184,26 @@ def test_a_forgotten_value_that_an_update_sent_again_is_no_resurrection():
     assert "forget" not in [step.op for step in finding.steps]
 
 
+def test_a_library_that_cannot_connect_gives_no_verdict_and_the_line_of_the_adapter(monkeypatch):
+    class Down(Dictionary):
+        def write(self, scope, key, value):
+            raise RuntimeError("no server") from ConnectionRefusedError()
+
+    monkeypatch.setattr("memconform.running.line.MAX_UNREACHABLE_SECONDS", 0)
+    report = run_check(Down(), max_calls=100)
+    assert report.exit_status == 3
+    assert f"no server (test_verdicts.py, line {Down.write.__code__.co_firstlineno + 1})" in report.summary
+
+
+def test_bytes_from_a_read_are_a_set_up_error_that_says_what_to_return():
+    class Undecoded(Dictionary):
+        def read(self, scope, key):
+            return b"text"
+
+    report = run_check(Undecoded(), max_calls=100)
+    assert report.exit_status == 2 and "must return a str, None or a Reading, and returned b'text'" in report.summary
+
+
 def test_pages_without_end_are_a_finding():
     class Endless(Dictionary):
         def list(self, scope, cursor=None):

@@ -10,6 +10,7 @@ from memconform_adapters.targets import Target, open_target, shipped_files
 from memconform_adapters.toml.schema import read_file
 
 READ = '[read]\nrequest = "GET /n/{{ key }}"\n'
+LIST = '[list]\nrequest = "GET /n"\n'
 VALUE = 'answer.value = "$.text"\n'
 
 
@@ -38,6 +39,9 @@ VALUE = 'answer.value = "$.text"\n'
         (READ + VALUE + 'capture.key = "$.k"', "read.capture.key", "taken"),
         ('[read]\nrequest = "/n/{{ key }}"\n' + VALUE, "read.request", "a method and a path"),
         ('[read]\nrequest = "GET /n/{key}"\n' + VALUE, "read.request", "two braces"),
+        (READ + VALUE + 'query.bucket = "{tenant}"', "read", "two braces"),
+        ('[write]\nrequest = "PUT /n/{{ key }}"\nbody = "{{ value }}"', "write", "never sends `tenant`"),
+        (LIST + 'answer = { values = "$.v", keys = "$.k", next = "$.n" }', "list.answer.next", "never end"),
         ('[read]\nrequest = "GET /n?k={{ key }}"\n' + VALUE, "read.request", "`query`"),
         ('[list]\nrequest = "GET /n"\nanswer.values = "$[*]"', "list.answer", "`keys` and `ids`"),
         ("[declaration]\nconcurent = true", "declaration.concurent", "Did you mean `concurrent`"),

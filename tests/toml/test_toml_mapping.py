@@ -236,6 +236,7 @@ query.offset = "{{ cursor }}"
 answer = { keys = "$.k[*]", values = "$.v[*]", scopes = ["$.org[*]", "$.user[*]"], next = "{{ (cursor or 0) + 2 }}" }
 [search]
 request = "GET /s/{{ tenant }}"
+query.after = "{{ cursor }}"
 answer = { keys = "$.k[*]", values = "$.v[*]", next = "$.cursor" }
 """)
     api.reply({"k": ["a", "b"], "v": ["1", "2"], "org": ["t", "t"], "user": [None, "u"]})

@@ -25,7 +25,7 @@ class GuardError(Exception):
 
     def __str__(self) -> str:
         place = f"{self.address.key!r} in {list(self.address.scope)}: " if self.address else ""
-        when = f" Forgotten at {self.deleted_at}." if self.deleted_at else ""
+        when = f" The forget was at {self.deleted_at}." if self.deleted_at else ""
         receipt = f" Receipt {self.receipt_hash}." if self.receipt_hash else ""
         return f"{self.code}: {place}{self.args[0]}.{when}{receipt} {self.next_step}"
 

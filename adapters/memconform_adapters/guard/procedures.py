@@ -126,7 +126,8 @@ class Procedures:
         native = store_can(self._declared, operation)
         if not native and not (isinstance(operation, ForgetWhere) and self._knows_writes):
             hint = "; with a `record`, the guard does it for its own writes" if operation.name == "forget_where" else ""
-            raise SetupError(f"{self._declared.name} does not declare this kind of `{operation.name}`{hint}")
+            kind = "this kind of " * (operation.name in self._declared.operations)
+            raise SetupError(f"{self._declared.name} does not declare {kind}`{operation.name}`{hint}")
         # Noted first: if the process dies in between, too much is refused and nothing comes back.
         position = self._record.begin_forget(operation)
         if native:

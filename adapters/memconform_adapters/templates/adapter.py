@@ -14,10 +14,10 @@ class MyStore:
         scope_depth=2,  # The most names in a scope, such as ("acme", "alice"). The first is the tenant.
         scope_reach="exact",  # "subtree" if `list` and `forget_scope` also cover the scopes below.
         overwrite=True,  # False if a key that holds a record cannot be written again.
-        disposable=True,  # Only while the store holds nobody's data: the suite then tries tenants such as "*".
+        disposable=True,  # Only for a throwaway store: the suite then tries tenants such as "*", and leaves records.
         # concurrent=True,  # Calls may overlap, so races are tested.
         # settle=2,  # Seconds that a change may take to show.
-        # ttl=Ttl(min=1, slack=1),  # `write` then takes `ttl=None`, in seconds.
+        # ttl=Ttl(min=1, slack=1),  # Import Ttl too. `write` then takes `ttl=None`, in seconds.
     )
 
     def __init__(self) -> None:

@@ -83,7 +83,11 @@ class AnswerMapping:
     def answer(self, values: Values, ids: AssignedIds) -> Answer:
         fields: dict[str, Any]
         if self._operation == "read":
-            fields = {"state": "present", "value": self._selectors["value"].one(values, required=True)}
+            path = self._selectors["value"]
+            fields = {"state": "present", "value": path.one(values)}
+            if fields["value"] is None:
+                remedy = 'If this reply means no record, add a rule with `then = "absent"`'
+                raise path.key.error(f"`{path.source}` matches nothing. {remedy}")
         elif self._operation in ("list", "search"):
             fields = {"items": self._items(values, ids)}
         elif self._operation in ("write", "update"):

@@ -12,6 +12,7 @@ from .schema import AdapterFile, CallTable, Key, Outcome, RuleTable
 from .templates import PathText, Selector, Template, Tree, Values, as_text
 
 _REQUEST_LINE = re.compile(r"\s*([A-Za-z]+)\s+(/.*?|\{\{.*?)\s*", re.DOTALL)
+_ONE_BRACE = re.compile(r"(?<!\{)\{(\w+)\}")
 _HEADER_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
@@ -137,6 +138,11 @@ class Call:
             self.template = HttpTemplate(table, key, known, file.http.slashes)
         else:
             self.template = ToolTemplate(table, key, known)
+        sent = msgspec.json.encode([table.query, table.headers, table.json, table.body, table.arguments]).decode()
+        for name in set(_ONE_BRACE.findall(sent)).intersection(known) - set(self.template.names):
+            raise key.error(
+                f"`{{{name}}}` would be sent as it stands: a variable takes two braces, as in {{{{ {name} }}}}"
+            )
         self.condition = None
         if table.condition is not None:
             source = table.condition if "{{" in table.condition else f"{{{{ {table.condition} }}}}"

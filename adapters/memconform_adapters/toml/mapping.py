@@ -87,6 +87,9 @@ class OperationMap:
             self.steps[name].append(
                 Step(call, AnswerMapping(name, table.answer, key / "answer", known | captured, final))
             )
+        if not any("cursor" in step.call.template.names for step in self.steps[name]):
+            for key in (key for key, table in places if "next" in table.answer):
+                raise (key / "answer" / "next").error("no request sends `{{ cursor }}`, so the pages would never end")
         return captured
 
     def check_covers(self, declared: Declaration) -> None:
@@ -98,6 +101,11 @@ class OperationMap:
             "recreate": ("supersedes", declared.recreate == "supersede"),
             "provenance.cascade": ("derived_from", declared.marking.cascade),
         }
+        of_tenant = {"tenant", "scope", *(name for step in self.steps["tenant_setup"] for name in step.call.captures)}
+        if declared.scope_depth and sent.isdisjoint(of_tenant):
+            raise (self._root / "write").error(
+                "never sends `tenant` or `scope`. With no tenants, set `scope_depth = 0`"
+            )
         wanted = [(key, name) for key, (name, needed) in needs.items() if needed]
         marks = {"source": "source", "taint": "taints"}
         wanted += [("provenance.predicates", marks[kind]) for kind in declared.predicates if kind in marks]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from memconform_adapters import Refused
+from memconform_adapters.errors import place_of
 from memconform_model.callers.conduct import Raised, Returned
 
 _SHOWN = 200
@@ -19,7 +20,7 @@ def raised(error: BaseException, refusals: list[Refused]) -> Raised:
     said = [_safely(str, link) for link in chain]
     attributes = [_safely(repr, vars(error)), _safely(lambda it: str(getattr(it, "code", "")), error)]
     return Raised(
-        f"{classes[0]}: {said[0]}".removesuffix(": ")[:_SHOWN],
+        f"{classes[0]}: {said[0]}".removesuffix(": ")[:_SHOWN] + place_of(error),
         " ".join([*classes, *said, *attributes]),
         any(link is refusal for link in chain for refusal in refusals),
         any(map(_has_own_class, chain)),

@@ -70,5 +70,6 @@ def _replay_check(trace: Trace, target: Target, settings: Settings, verbose: boo
         step = trial.skipped[0]
         raise Unreachable(f"this store's declaration or state does not allow the step: {step.op} {describe(step)}")
     if finding is None and (trial.witnesses or len(trial.steps) < len(trace.steps)):
-        raise Unreachable("a call got no answer, so the trace could not be judged")
+        cause = "".join(f": {line.without_secrets(each.violation.seen)}" for each in trial.witnesses[:1])
+        raise Unreachable(f"a call got no answer, so the trace could not be judged{cause}")
     return finding

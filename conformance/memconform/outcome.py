@@ -28,6 +28,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     #: Why the run ended early, if it did, and whether that is for the user to mend.
     stopped: str = ""
     setup_error: bool = False
+    #: `--fail-fast` ended the search, so the other clauses had only part of the budget.
+    failed_fast: bool = False
 
 
 def merged(outcomes: Sequence[Outcome]) -> Outcome:
@@ -50,6 +52,7 @@ def merged(outcomes: Sequence[Outcome]) -> Outcome:
         notes=tuple(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
         stopped=next((outcome.stopped for outcome in outcomes if outcome.stopped), ""),
         setup_error=any(outcome.setup_error for outcome in outcomes),
+        failed_fast=any(outcome.failed_fast for outcome in outcomes),
     )
 
 

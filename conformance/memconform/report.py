@@ -180,7 +180,7 @@ def _profiles(declared: Declaration, results: Sequence[ClauseResult], outcome: O
             yield ProfileResult(name, "not_declared", f"needs {', '.join(needs)}")
         elif failed:
             yield ProfileResult(name, "failed", ", ".join(failed))
-        elif untested or outcome.stopped:
+        elif untested or outcome.stopped or outcome.failed_fast:
             yield ProfileResult(name, "incomplete", ", ".join(untested) or "the run ended early")
         else:
             yield ProfileResult(name, "earned")

@@ -270,6 +270,7 @@ class _Search:
             notes=tuple(notes),
             stopped=stopped,
             setup_error=isinstance(error, SetupError),
+            failed_fast=self.settings.fail_fast and not self.budget.spent,
         )
 
 

@@ -66,6 +66,11 @@ def test_one_run_reports_six_unrelated_faults():
     assert clauses <= {finding.clause for finding in report.findings}
 
 
+def test_a_run_that_stopped_at_its_first_finding_earns_no_other_profile():
+    report = check("receipts-capped-at-fifty", seed=1, max_calls=10_000, fail_fast=True)
+    assert {profile.status for profile in report.profiles} == {"failed", "incomplete"}
+
+
 def test_two_faults_under_one_clause_are_two_findings():
     report = check("stale-cache+history-outlives-forget", seed=1, max_calls=2_000)
     assert {"forget.holds-forget-read", "forget.holds-forget-history"} <= {finding.id for finding in report.findings}

@@ -39,6 +39,11 @@ def renamed(steps: Steps, name: Callable[[str], str]) -> Steps:
     return mapped(steps, with_new_names)
 
 
+def is_inner_member(name: str) -> bool:
+    """Whether it names a call of a bulk other than the first and the last."""
+    return _MEMBER_NAME.search(name) is not None
+
+
 def recounted(steps: Steps, old: int, new: int) -> Steps:
     """With smaller bulks. A step that named a member which is gone names the last one instead."""
     first_values = [step.value for step in steps if step.count == old and step.value is not None]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from memconform_model.operations import FORGETS, HOOKS, OBSERVATIONS, Address
 
-from .rewriting import Steps, mapped, recounted, renamed, renumbered, with_addresses
+from .rewriting import Steps, is_inner_member, mapped, recounted, renamed, renumbered, with_addresses
 from .running.trial import Witness
 from .steps import MAX_SECONDS, RUN, Step, calls_in, flattened, is_odd, members, names_of
 
@@ -58,7 +58,7 @@ class Shrinker:
 
     def _try(self, steps: Iterable[Step], loosely: bool = False) -> bool:
         candidate = tuple(steps)
-        if not candidate or candidate in self._tried:
+        if not candidate or candidate in self._tried or _loses_its_listing(self._steps, candidate):
             return False
         self._tried.add(candidate)
         witness = self._attempt(candidate, loosely)
@@ -162,6 +162,12 @@ class Shrinker:
         if len(set(values)) < len(values):
             place = max(at for at, step in enumerate(steps) if step.op == "write" or step.op == "update")
             yield (*steps[:place], replace(steps[place], value=800_000 + place), *steps[place + 1 :])
+
+
+def _loses_its_listing(steps: Steps, candidate: Steps) -> bool:
+    """A listing picked the record of a bulk to read. Without it the same read may fail again by luck alone."""
+    picked = len(steps) > 1 and steps[-2].op == "list" and is_inner_member(steps[-1].key or "")
+    return picked and candidate[-1] == steps[-1] and all(step.op != "list" for step in candidate[-2:])
 
 
 def _plainer(step: Step, concerned: Sequence[Address]) -> Iterator[Sequence[Step]]:

@@ -1,5 +1,7 @@
 """The quick slice of the detection benchmark: every faulty store is caught, and no lawful one is blamed."""
 
+from random import Random
+
 import pytest
 from lawful_stores import LAWFUL
 from support import run_check
@@ -10,6 +12,8 @@ from memconform.running.line import BudgetSpent
 from memconform.search import Listener
 from memconform.settings import Settings
 from memconform_adapters.faulty import FAULTS
+from memconform_adapters.faulty.base import MemoryStore
+from memconform_adapters.faulty.declarations import PLAIN
 from memconform_adapters.targets import Target
 
 SIX = (
@@ -82,6 +86,20 @@ def test_a_fault_shrinks_to_the_same_few_steps_on_any_seed(seed):
     assert [step.op for step in finding.steps] == ["write", "forget", "restart", "read"]
     assert [row.role for row in finding.timeline] == ["", "made", "", "broke"]
     assert (finding.id, finding.reproduced, finding.trials) == ("forget.holds-forget-read-restart", 3, 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_limit_is_shrunk_when_chance_decides_which_records_are_left(seed):
+    class TakesAnyHundred(MemoryStore):
+        counts, random = False, Random(seed)
+
+        def in_scope(self, tenant, scope):
+            records = super().in_scope(tenant, scope)
+            return self.random.sample(records, min(100, len(records)))
+
+    [finding] = run_check(TakesAnyHundred(PLAIN), seed=seed, max_calls=10_000, fail_fast=True).findings
+    assert [step.op for step in finding.steps] == ["write", "forget_scope", "list", "read"]
+    assert (finding.steps[0].count, finding.reproduced, finding.trials) == (101, 3, 3)
 
 
 def test_a_limit_is_found_exactly():

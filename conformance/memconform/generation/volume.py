@@ -92,8 +92,9 @@ def volume(plan: Plan, load: Load) -> None:
         plan.forget(parent, plan.pick(plan.declared.predicates))
     else:
         plan.forget(bulk.address, way)
-    _sample(plan, everything, 0 if plan.can("list") else 14)
+    # The list comes first: which records a partial forget leaves may be chance, and then a read seldom fails twice.
     plan.add("list", plan.tenant if spread == "scopes" else scope)
+    _sample(plan, everything, 0 if plan.can("list") else 14)
     plan.hook(plan.tenant, "maintain")
     plan.hook(plan.tenant, "restart")
     _sample(plan, everything, 0)

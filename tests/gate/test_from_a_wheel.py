@@ -1,5 +1,9 @@
-"""The gate in a separate project, with memconform installed from its wheel into a new environment."""
+"""The gate in a separate project, with memconform installed from its wheel into a new environment.
 
+`GATE_SEEDS=20` tries the baseline on more seeds than CI has time for.
+"""
+
+import os
 import shutil
 import subprocess
 import sys
@@ -55,7 +59,7 @@ def test_red_green_red_stale(project, programs):
     status, output = gate("stale-cache", "-n", "auto", baseline="")
     assert status == 1 and "1 failed" in output, output
     subprocess.run([programs / "memconform", "baseline", "faulty/stale-cache", "--max-calls", "3000"], check=True)
-    for seed in range(20):
+    for seed in range(int(os.environ.get("GATE_SEEDS", 2))):
         status, output = gate("stale-cache", f"--memconform-seed={seed}")
         assert status == 0 and "1 xfailed" in output, output
     status, output = gate("stale-cache+history-outlives-forget")

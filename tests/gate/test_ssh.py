@@ -77,4 +77,4 @@ def test_a_lost_machine_costs_only_its_shard(project, gateway):
 def test_a_machine_that_cannot_run_a_worker_is_named(project, gateway, python):
     broken = gateway.replace(f"python={sys.executable}", f"python={python}")
     result = memconform("check", "gate_stores:Notes", "--tx", broken, cwd=project)
-    assert result.returncode in (2, 3) and "127.0.0.1" in result.stdout, result.stdout
+    assert result.returncode in (2, 3) and "127.0.0.1" in result.stdout + result.stderr, result.stderr

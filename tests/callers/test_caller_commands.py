@@ -31,6 +31,7 @@ def failed(tmp_path_factory):
     return folder, check(folder, CARELESS)
 
 
+@pytest.mark.slow
 def test_the_documented_finding_is_what_the_command_prints(failed):
     folder, result = failed
     assert result.returncode == 1

@@ -29,6 +29,7 @@ def test_a_published_route_is_not_called_unless_it_is_allowed():
     assert {call.partition(" ")[2][:4] for call in server.calls} == {"/v1/"}
 
 
+@pytest.mark.slow
 def test_a_vendors_server_gets_only_mapped_and_allowed_routes(tmp_path):
     with vendor(tmp_path) as (adapter, seen):
         outcome = run(adapter, 500)

@@ -151,6 +151,7 @@ def test_an_interrupted_run_reports_and_leaves_nothing(tmp_path_factory, number)
     assert not list(temporary.iterdir()) and not processes_mentioning(str(temporary))
 
 
+@pytest.mark.slow
 def test_the_reference_store_passes_over_http_and_traffic_shows_no_token(tmp_path):
     with start("serve", "--port", "0", cwd=tmp_path, stdout=subprocess.PIPE) as server:
         try:

@@ -64,6 +64,7 @@ def test_a_lawful_store_passes(name):
     assert (report.verdict, report.findings) == ("pass", ()), report.summary
 
 
+@pytest.mark.slow
 def test_one_run_reports_six_unrelated_faults():
     clauses = {FAULTS[name].clauses[0] for name in SIX.split("+")}
     report = check(SIX, StopWhenAllNamed(clauses), seed=1, max_calls=20_000)

@@ -36,6 +36,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 def test_the_adapter_passes_until_it_matches_loosely(tmp_path):
     source = block("adapters.md", "python")
     for operator, status in (("=", 0), ("LIKE", 1)):

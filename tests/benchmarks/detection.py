@@ -1,9 +1,10 @@
 """Detection power: every faulty store over several seeds, beside the textbook machine.
 
-python tests/benchmarks/detection.py [--seeds 10] [--jobs 2] [--write] [NAME ...]
+python tests/benchmarks/detection.py [--seeds 10] [--textbook-seeds 6] [--jobs 2] [--write] [NAME ...]
 """
 
 import argparse
+import itertools
 import math
 import re
 import statistics
@@ -34,7 +35,7 @@ class Run:
     right: bool = False
     calls_to_shrink: int = 0
     steps: int = 0
-    #: None for a store that only fails under stress, which the textbook machine does not apply.
+    #: None on the later seeds, and for a store that only fails under stress, which the textbook machine does not apply.
     textbook_calls: float | None = None
 
 
@@ -57,12 +58,12 @@ def first_finding(name, seed, max_calls=BUDGET):
     return next(iter(make_report(outcome, target=name, seed=seed).findings), None)
 
 
-def measure(name, seed):
+def measure(name, seed, with_textbook):
     run = Run(name)
     if found := first_finding(name, seed):
         right = found.clause in FAULTS[name].clauses
         run = Run(name, found.calls_to_find, right, found.calls_to_shrink, len(found.steps))
-    if group_of(name) != GROUPS[2]:
+    if with_textbook and group_of(name) != GROUPS[2]:
         with open_target(Target(f"faulty/{name}")) as store:
             calls = textbook.calls_to_find(store, textbook.examples_for(store.declaration, seed), BUDGET)
         # A fault in the declaration needs no call, whichever machine runs.
@@ -70,8 +71,8 @@ def measure(name, seed):
     return run
 
 
-def measure_seed(names, seed):
-    return [measure(name, seed) for name in names]
+def measure_seed(names, seed, with_textbook):
+    return [measure(name, seed, with_textbook) for name in names]
 
 
 def median(calls):
@@ -140,11 +141,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(FAULTS))
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--textbook-seeds", type=int, default=6, help="it takes most of the time")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--write", action="store_true", help="update the table and the plot of docs/detection.md")
     options = parser.parse_args()
     with ProcessPoolExecutor(options.jobs) as pool:
-        batches = pool.map(measure_seed, [options.names] * options.seeds, range(101, 101 + options.seeds))
+        with_textbook = [place < options.textbook_seeds for place in range(options.seeds)]
+        batches = pool.map(measure_seed, [options.names] * options.seeds, itertools.count(101), with_textbook)
         runs = [run for batch in batches for run in batch]
     print(text := table(runs))
     if options.write:

@@ -63,6 +63,7 @@ def test_a_trace_fails_until_the_caller_is_mended(failed):
         ([{"op": "advance", "tenant": "acme", "seconds": 10**17}, CALL], ["agent:recall"], "100 years"),
     ],
 )
+@pytest.mark.slow
 def test_a_replay_that_cannot_run_says_why(failed, steps, target, cause):
     folder, _ = failed
     trace = json.loads((folder / TRACE).read_text())

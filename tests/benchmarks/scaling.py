@@ -36,7 +36,7 @@ class Slow(Store):
 
 def seconds(target, calls, workers):
     with tempfile.TemporaryDirectory() as out:
-        flags = ["--seed", "1", "--max-calls", str(calls), "--out", out, *(["-n", str(workers)] * (workers > 1))]
+        flags = ["--seed", "1", "--max-calls", str(calls), "--out", out, *(["-n", str(workers)] * (workers > 0))]
         started = time.monotonic()
         subprocess.run([sys.executable, "-m", "memconform", "check", *target, *flags], capture_output=True)
         elapsed, report = time.monotonic() - started, json.loads(Path(out, "report.json").read_text())
@@ -45,13 +45,11 @@ def seconds(target, calls, workers):
     return elapsed
 
 
-def compare(label, target, calls, workers, alone=None):
-    alone = alone or seconds(target, calls, 1)
+def compare(label, target, calls, workers, alone):
     together = seconds(target, calls, workers)
     print(
         f"| {label} | {calls:,} | {workers} | {alone:.1f} s | {together:.1f} s | {alone / together:.2f} |", flush=True
     )
-    return alone
 
 
 if __name__ == "__main__":
@@ -61,6 +59,9 @@ if __name__ == "__main__":
     slow, calls = [f"{Path(__file__).resolve()}:Slow", "-o"], int(20_000 * scale)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
     print("| Store | Calls | Workers | One process | With workers | Speed-up |\n|---|---|---|---|---|---|")
-    compare("Reference, in process", ["reference"], int(100_000 * scale), 2)
-    alone = compare("20 ms a call, one for each worker", [*slow, "private=yes"], calls, 8)
+    # One worker with the same shards: in one long search the store fills up and slows, which would flatter workers.
+    many = int(100_000 * scale)
+    compare("Reference, in process", ["reference"], many, 2, seconds(["reference"], many, 1))
+    alone = seconds([*slow, "private=yes"], calls, 0)
+    compare("20 ms a call, one for each worker", [*slow, "private=yes"], calls, 8, alone)
     compare("20 ms a call, treated as shared", [*slow, "private=no"], calls, 8, alone)

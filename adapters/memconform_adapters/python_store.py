@@ -37,10 +37,12 @@ _OPTIONAL = frozenset(
     {"ttl", "source", "taints", "derived_from", "supersedes", "justification", "taint", "lineage", "cursor"}
 )
 _SEQUENCE_FIELD = {"list": "items", "search": "items", "history": "values", "log": "entries"}
-_FORMS = {
+_ANSWER_FORMS = {
     "read": "a str, None or a Reading",
     **dict.fromkeys(("list", "search"), "Item(scope, key, value) objects of str, or a Page of them"),
     "history": "an iterable of str",
+}
+_FIELD_FORMS = {
     "ttl": "Ttl(min=..., slack=...)",
     "provenance": "Provenance(predicates=...)",
     "receipts": "Receipts(proof=...)",
@@ -221,7 +223,7 @@ def _declaration_of(adapter: Any) -> Declaration:
             fields | {"operations": fields.get("operations") or methods, "name": fields.get("name") or kind}
         )
     except InvalidDeclaration as error:
-        advice = "".join(f". Give it as {form}" for field, form in _FORMS.items() if f"`$.{field}`" in str(error))
+        advice = "".join(f". Give it as {form}" for name, form in _FIELD_FORMS.items() if f"`$.{name}`" in str(error))
         raise SetupError(f"the declaration of {kind} is invalid: {error}{advice}") from None
     if missing := [name for name in declaration.operations if name not in methods]:
         raise SetupError(f"{kind} declares {', '.join(missing)} but has no such method")
@@ -262,5 +264,5 @@ def _as_answer(name: str, result: Any) -> Answer:
     try:
         return msgspec.json.decode(msgspec.json.encode({} if result is None else result), type=kind)
     except (msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
-        wanted = _FORMS.get(name, f"a {kind.__name__}")
+        wanted = _ANSWER_FORMS.get(name, f"a {kind.__name__}")
         return Unanswered("malformed", f"`{name}` must return {wanted}, and returned {repr(result)[:500]} ({error})")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from memconform_model.operations import CHANGES, HOOKS, OBSERVATIONS
 from memconform_model.ruling import Symptom
 
-from .rewriting import Steps
+from .rewriting import Steps, repeats_a_value
 from .running.trial import Witness
 from .steps import Step, calls_in, members
 
@@ -41,9 +41,7 @@ def earlier_looks(witness: Witness) -> Iterator[tuple[Steps, Match]]:
     if witness.violation.clause == "log.complete":
         watched = [each for step in earlier for each in ((last, step) if step.op in CHANGES | HOOKS else (step,))]
         yield (*watched, last), lambda found: found.violation.symptom is Symptom.REWRITTEN_LOG
-    values = [step.value for step in earlier if step.op in ("write", "update")]
-    resent = len(set(values)) < len(values) and calls_in(steps) <= _MAX_CALLS
-    if resent and witness.violation.symptom is Symptom.RESURRECTED:
+    if witness.violation.symptom is Symptom.RESURRECTED and repeats_a_value(earlier) and calls_in(steps) <= _MAX_CALLS:
         # A forgotten value that was sent again may show because of that call, as any other value would.
         yield tuple(_with_distinct_values(steps)), lambda found: found.violation.symptom is Symptom.PHANTOM
     telling = _EXPLAINED_BY.get(witness.violation.symptom)

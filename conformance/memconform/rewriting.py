@@ -39,6 +39,11 @@ def renamed(steps: Steps, name: Callable[[str], str]) -> Steps:
     return mapped(steps, with_new_names)
 
 
+def repeats_a_value(steps: Iterable[Step]) -> bool:
+    values = [step.value for step in steps if step.op in ("write", "update")]
+    return len(set(values)) < len(values)
+
+
 def is_inner_member(name: str) -> bool:
     """Whether it names a call of a bulk other than the first and the last."""
     return _MEMBER_NAME.search(name) is not None

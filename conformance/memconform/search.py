@@ -36,6 +36,7 @@ _BATCH = 25
 _MAX_TIMEOUTS = 8
 # A forget of this many records may rightly be slow, and nothing tells a slow call from one that hangs.
 _MANY_RECORDS = 50
+# Seconds for a kill and a new start, under which an example may have several.
 _QUICK_KILL = 0.25
 # Above this, waiting for changes to show before every closing sweep would take most of a run.
 _SHORT_SETTLE = 0.1
@@ -198,10 +199,11 @@ class _Search:
 
     def _investigate(self, witness: Witness, calls_to_find: int, hint: str) -> bool:
         """False if lawful lag explains the violation."""
-        writes = calls_in(step for step in witness.steps if step.op == "write")
-        if timed_out(witness) and writes > _MANY_RECORDS:
-            self._slow_after_writes = writes
-            return True
+        if timed_out(witness):
+            writes = calls_in(step for step in witness.steps if step.op == "write")
+            if writes > _MANY_RECORDS:
+                self._slow_after_writes = writes
+                return True
         seen_as, declared = signature(witness), self.line.declared
         thrifty = self.budget.calls_on_top > max(self.budget.calls, 2_000)
         if not self.known.is_worth_investigating(witness, seen_as, thrifty):

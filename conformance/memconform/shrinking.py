@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from memconform_model.operations import FORGETS, HOOKS, OBSERVATIONS, Address
 
-from .rewriting import Steps, is_inner_member, mapped, recounted, renamed, renumbered, with_addresses
+from .rewriting import Steps, is_inner_member, mapped, recounted, renamed, renumbered, repeats_a_value, with_addresses
 from .running.trial import Witness
 from .steps import MAX_SECONDS, RUN, Step, calls_in, flattened, is_odd, members, names_of
 
@@ -158,8 +158,7 @@ class Shrinker:
         for number, name in enumerate(odd):
             plain = {name: f"{RUN}name-{len(odd)}{number}"}
             yield renamed(steps, lambda each, plain=plain: plain.get(each, each))  # type: ignore[misc]
-        values = [step.value for step in steps if step.op in ("write", "update")]
-        if len(set(values)) < len(values):
+        if repeats_a_value(steps):
             place = max(at for at, step in enumerate(steps) if step.op == "write" or step.op == "update")
             yield (*steps[:place], replace(steps[place], value=800_000 + place), *steps[place + 1 :])
 

@@ -43,6 +43,8 @@ NEW_CLAUSES: dict[str, str] = {
     "store.search-finds": "Among at most five records, a search for a present record's exact value returns it.",
     "derived.forgets": "No view shows a forgotten value.",
     "derived.no-leak": "No view shows a value from outside the scope's reach.",
+    "model.forgets": "No forgotten value is sent to the model.",
+    "model.no-leak": "No prompt, and no text to embed, holds values of two tenants.",
     "forget.retained": "No forgotten value shows where the store says that it keeps them (advisory).",
 }
 ALL_CLAUSES = CLAUSES | NEW_CLAUSES
@@ -69,7 +71,7 @@ def wording(clause: str) -> str:
 def clauses_of(contract: int) -> list[str]:
     """Each with its family."""
     families = list(dict.fromkeys(clause.partition(".")[0] for clause in CLAUSES))
-    families.insert(families.index("expiry"), "derived")
+    families[families.index("expiry") : families.index("expiry")] = "derived", "model"
     return (
         list(CLAUSES) if contract == 1 else sorted(ALL_CLAUSES, key=lambda each: families.index(each.partition(".")[0]))
     )

@@ -44,7 +44,7 @@ _ABOUT_SHOWING = (
 _ABOUT_FORGETTING = (
     *(clause for clause in ALL_CLAUSES if clause.startswith(("forget.", "receipt.", "provenance."))),
     *("derived.forgets", "absence.tombstone-lasts", "absence.guards-recreation", "absence.allows-supersession"),
-    *("log.agrees-with-reads", "log.records-supersession"),
+    *("log.agrees-with-reads", "log.records-supersession", "model.forgets"),
 )
 
 
@@ -90,6 +90,8 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
         "only one scope",
         "derived.no-leak",
     )
+    yield declared.model, "it declares no `model`", "model.forgets", "model.no-leak"
+    yield declared.scope_depth > 0 and capabilities.several_tenants, "only one tenant", "model.no-leak"
     recalls = declared.search == "recalls" and "queries" not in declared.retains
     yield recalls, "its search need not find a record by its value", "store.search-finds"
     yield bool(set(declared.retains) - {"queries"}), "it says that it keeps no deleted text", "forget.retained"

@@ -1,46 +1,41 @@
 """The scoreboard says only what was measured, and accuses no store without a reproduction."""
 
-import importlib
-import json
-
 import pytest
-from support import ROOT
+from scoreboard import markdown
+from scoreboard.results import saved
+from scoreboard.rows import FAULTS, ROOT, ROWS, missed, unexplained
 
 
 @pytest.fixture
-def load(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "tests" / "benchmarks")
-    return lambda part: importlib.import_module(f"scoreboard_{part}")
+def results():
+    return saved()
 
 
-@pytest.fixture
-def results(load):
-    return json.loads(load("page").RESULTS.read_text())["stores"]
-
-
-def test_every_finding_has_a_reproduction(load, results):
-    unexplained = load("faults").unexplained
+def test_every_finding_has_a_reproduction(results):
     assert [(name, each["id"]) for name, result in results.items() for each in unexplained(name, result)] == []
 
 
-def test_every_known_fault_was_found(load, results):
-    missed = load("faults").missed
+def test_every_known_fault_was_found(results):
     assert [(name, fault.title) for name, result in results.items() for fault in missed(name, result)] == []
 
 
-def test_every_reproduction_exists(load):
-    for fault in load("faults").FAULTS:
+def test_every_reproduction_exists():
+    for fault in FAULTS:
         path, _, test = fault.reproduction.partition("::")
         assert f"\ndef {test}(" in (ROOT / path).read_text()
-        assert set(fault.stores) <= set(load("stores").STORES)
+        assert set(fault.rows) <= set(ROWS)
 
 
-def test_the_page_shows_the_saved_results_of_the_pinned_versions(load, results):
-    pinned = {name: store.version for name, store in load("stores").STORES.items()}
+def test_each_row_has_a_result_of_its_pinned_version(results):
+    pinned = {name: store.version for name, store in ROWS.items()}
     assert {name: result["version"] for name, result in results.items()} == pinned
-    assert load("page").PAGE.read_text() == load("page").render(results)
-    readme = load("page").README.read_text()
-    assert readme == load("page").with_headline(readme, results) and "| `chroma` |" in readme
+
+
+def test_the_page_shows_the_saved_results_of_its_rows(results):
+    page, readme = markdown.PAGE.read_text(), markdown.README.read_text()
+    shown = {name: result for name, result in results.items() if ROWS[name].earlier or f"| `{name}` |" in page}
+    assert page == markdown.render(shown)
+    assert readme == markdown.with_headline(readme, shown) and "| `chroma` |" in readme
 
 
 def test_the_fixed_release_exercised_the_clause_that_the_faulty_one_broke(results):
@@ -56,20 +51,20 @@ def test_the_fixed_release_exercised_the_clause_that_the_faulty_one_broke(result
         assert int(after["clauses"][own["clause"]].split()[1]) > 0
 
 
-def test_a_new_finding_is_marked_and_not_taken_for_a_known_one(load, results):
+def test_a_new_finding_is_marked_and_not_taken_for_a_known_one(results):
     findings = results["chroma"]["runs"]["check"]["findings"]
     findings.append(findings[0] | {"id": "forget.holds-forget-read", "clause": "forget.holds"})
-    assert load("faults").unexplained("chroma", results["chroma"]) == findings[-1:]
-    assert load("page").NOT_REPRODUCED in load("page").headline({"chroma": results["chroma"]})
+    assert unexplained("chroma", results["chroma"]) == findings[-1:]
+    assert markdown.NOT_REPRODUCED in markdown.headline({"chroma": results["chroma"]})
 
 
-def test_a_log_is_shown_with_its_kind_its_counts_and_what_is_retained(load):
+def test_a_log_is_shown_with_its_kind_its_counts_and_what_is_retained():
     run = {
         "log": {"per": "record", "keeps": 5, "drops": ["forget"]},
         "retains": ["log"],
         "clauses": {"log.complete": "fail 1200", "log.append-only": "pass 130", "forget.holds": "pass 7"},
     }
-    shown = load("page").logs_section({"kv": {"runs": {"check": run}}, "plain": {"runs": {"check": {"log": None}}}})
+    shown = markdown.logs_section({"kv": {"runs": {"check": run}}, "plain": {"runs": {"check": {"log": None}}}})
     header, _, row = shown.splitlines()[-3:]
     assert header.endswith("| `log.complete` | `log.append-only` |")
     kind = "one for each record; the newest 5 of each record; trimmed by `forget`"

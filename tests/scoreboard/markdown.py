@@ -1,16 +1,13 @@
 """docs/scoreboard.md, from saved results."""
 
 import re
-from pathlib import Path
-
-from scoreboard_faults import FAULTS, fault_of, findings_in, not_found
-from scoreboard_stores import ROOT, STORES
 
 from memconform_model.clauses import ADVISORY, clauses_of
 
+from .rows import FAULTS, ROOT, ROWS, fault_of, findings_in, not_found
+
 PAGE = ROOT / "docs" / "scoreboard.md"
 README = ROOT / "README.md"
-RESULTS = Path(__file__).with_name("scoreboard.json")
 NOT_REPRODUCED = "Not yet reproduced without the suite"
 _VERDICTS = {"pass": "pass", "fail": "**fail**", "inconclusive": "no verdict"}
 
@@ -27,11 +24,11 @@ METHOD = """\
 ## Method
 
 ```sh
-python tests/benchmarks/scoreboard.py               # every store
-python tests/benchmarks/scoreboard.py mem0 chroma   # these two; the rest keep their results
+python -m tests.scoreboard               # every store
+python -m tests.scoreboard mem0 chroma   # these two; the rest keep their results
 ```
 
-The command writes this page. It installs each store at a pinned version in an environment of its own, under
+`--page` then writes this page. A run installs each store at a pinned version in an environment of its own, under
 `.venv-stores`, where the full reports and traces also go. It needs `uv`, `npm`, `micromamba`, PostgreSQL,
 `redis-server`, and Python 3.12 for `agent-memory-server`. `--test` runs the reproductions too.
 
@@ -43,10 +40,10 @@ operation, with no batches, labels, views or logs.
 
 
 def render(results):
-    current = {name: result for name, result in results.items() if not STORES[name].earlier}
-    earlier = {name: result for name, result in results.items() if STORES[name].earlier}
-    libraries = {name: result for name, result in current.items() if not STORES[name].server}
-    servers = {name: result for name, result in current.items() if STORES[name].server}
+    current = {name: result for name, result in results.items() if not ROWS[name].earlier}
+    earlier = {name: result for name, result in results.items() if ROWS[name].earlier}
+    libraries = {name: result for name, result in current.items() if not ROWS[name].server}
+    servers = {name: result for name, result in current.items() if ROWS[name].server}
     parts = [
         INTRODUCTION,
         headline(current),
@@ -71,7 +68,7 @@ def render(results):
 
 
 def with_headline(readme, results):
-    current = {name: result for name, result in results.items() if not STORES[name].earlier}
+    current = {name: result for name, result in results.items() if not ROWS[name].earlier}
     return re.sub(r"(?s)(?<=<!-- scoreboard -->\n).*(?=<!-- end -->)", lambda _: headline(current), readme)
 
 
@@ -151,16 +148,16 @@ def earlier_section(results):
     sections = []
     for name, result in results.items():
         faults = _by_fault(name, findings_in(result))
-        target = STORES[name].target
-        own = [each for each in faults.items() if not each[0] or target not in each[0].stores]
-        tested = [fault for fault in FAULTS if target not in fault.stores and _is_of(target, fault)]
+        target = ROWS[name].target
+        own = [each for each in faults.items() if not each[0] or target not in each[0].rows]
+        tested = [fault for fault in FAULTS if target not in fault.rows and _is_of(target, fault)]
         absent = [f"Not found: {fault.title}.\n" for fault in tested if fault not in faults]
         sections += [f"### {target} {result['version']}\n", *map(_fault_text, own), *absent]
     return "\n".join(sections)
 
 
 def _is_of(target, fault):
-    return any(STORES[name].earlier and STORES[name].target == target for name in fault.stores)
+    return any(ROWS[name].earlier and ROWS[name].target == target for name in fault.rows)
 
 
 def _by_fault(name, findings):

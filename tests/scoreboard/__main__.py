@@ -1,0 +1,102 @@
+"""Runs the suite on real stores: python -m tests.scoreboard [ROW ...]
+
+Each row gets an environment of its own under --work, which later runs reuse. The exit status is 1 if a run gives no
+verdict, a finding matches no fault in stores/, or a fault that is marked `always` there is missed.
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+
+from memconform.data.report import Report
+
+from .environment import Environment
+from .markdown import PAGE, README, render, with_headline
+from .results import condensed, save, saved
+from .rows import ROOT, ROWS, faults_of, missed, unexplained
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--work", type=Path, default=ROOT / ".venv-stores", help="for environments and full reports")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--max-calls", type=int, help="in place of each store's own budget")
+    parser.add_argument("--fuzz-calls", type=int, default=2_000, help="0 leaves fuzzing out")
+    parser.add_argument("--test", action="store_true", help="also run each store's adapter tests and reproductions")
+    parser.add_argument("--dry", action="store_true", help="judge the results, but do not save them")
+    parser.add_argument("--page", action="store_true", help="run nothing: write the page from saved results")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.rows if name not in ROWS]:
+        parser.error(f"no row is called {unknown[0]}")
+
+    problems = []
+    for name in [] if arguments.page else arguments.rows or ROWS:
+        environment = Environment(ROWS[name], arguments.work.resolve() / name)
+        try:
+            environment.install()
+            result = measure(environment, arguments)
+        except (subprocess.CalledProcessError, FileNotFoundError) as error:
+            problems.append(f"{name}: {error}")
+            continue
+        problems += [f"{name}: {problem}" for problem in problems_of(name, result)]
+        if arguments.test and not passes_its_tests(environment):
+            problems.append(f"{name}: its tests fail")
+        if not arguments.dry:
+            save(name, result)
+    if arguments.page:
+        publish()
+    sys.exit("\n".join(problems) or 0)
+
+
+def measure(environment, arguments):
+    row, runs = environment.row, {}
+    budgets = {"check": arguments.max_calls or row.calls, "fuzz": arguments.fuzz_calls if row.fuzzed else 0}
+    for command in filter(budgets.get, budgets):
+        out = environment.folder / command
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
+        flags = ["--seed", arguments.seed, "--max-calls", budgets[command], "--out", out]
+        flags += [f"--option={option}" for option in row.options]
+        with (out / "output.txt").open("w") as output:
+            environment.run("-m", "memconform", command, row.target, *flags, cwd=out, stdout=output, stderr=output)
+        report = msgspec.json.decode((out / "report.json").read_bytes(), type=Report)
+        print(f"{row.name} {command}, {report.seconds:.0f} s: {report.summary}", flush=True)
+        runs[command] = condensed(report) | {"budget": budgets[command]}
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    return {"version": row.version, "suite": version("memconform"), "machine": machine, "runs": runs}
+
+
+def problems_of(name, result):
+    yield from (run["summary"] for run in result["runs"].values() if run["verdict"] == "inconclusive")
+    for finding in unexplained(name, result):
+        yield "\n".join([f"{finding['id']} has no reproduction", *finding["steps"]])
+    yield from (f"missed: {fault.title}" for fault in missed(name, result))
+
+
+def passes_its_tests(environment):
+    row = environment.row
+    adapter_tests = ["tests/vendors/test_adapters.py", "-k", f"{row.target} or {row.target.replace('-', '_')}"]
+    runs = filter(
+        None, [[] if row.server else adapter_tests, sorted({fault.reproduction for fault in faults_of(row.name)})]
+    )
+    # Every plugin of the environment would be loaded otherwise, which takes longer than the tests.
+    pytest = ["-m", "pytest", "-q", "-m", "vendor", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
+    return all(environment.run(*pytest, *run, cwd=ROOT).returncode == 0 for run in runs)
+
+
+def publish():
+    results = saved()
+    PAGE.write_text(render(results))
+    README.write_text(with_headline(README.read_text(), results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""The scoreboard's rows and their known faults, from one file for each vendor in stores/."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+FOLDER = Path(__file__).resolve().parent
+ROOT = FOLDER.parents[1]
+
+
+class Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    #: What `memconform check` is given.
+    target: str
+    #: `memconform` for a store of this project.
+    package: str
+    version: str
+    #: Where a server comes from: pip, npm, conda or debian. Empty for a library, which is installed beside memconform.
+    server: str = ""
+    #: The extra of memconform that it needs, if that is not named after the target.
+    extra: str = ""
+    also: tuple[str, ...] = ()
+    python: str = ""
+    options: tuple[str, ...] = ()
+    fuzzed: bool = False
+    #: The budget of its `check`.
+    calls: int = 5_000
+    #: How the adapter uses the store, in a sentence or two, where another use might give other results.
+    used_as: str = ""
+    #: An earlier release, kept to show that a fault is found in it and is not found once fixed.
+    earlier: bool = False
+    #: It pins a dependency below memconform's bound, so it is installed afterwards, over what is there.
+    conflicts: bool = False
+
+
+class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Something that has been reproduced without the suite. A finding belongs to the first fault that matches it."""
+
+    rows: tuple[str, ...]
+    title: str
+    #: A regular expression for the start of a finding's id.
+    finding: str
+    #: The test that shows it with the vendor's API alone.
+    reproduction: str
+    #: A sentence each, about the reproduction, for the vendor's tracker.
+    expected: str = ""
+    got: str = ""
+    #: A regular expression to look for in a finding's steps.
+    steps: str = ""
+    #: What the vendor's documentation says, if it covers this behaviour.
+    documented: str = ""
+    #: Every run must find it, if its budget is at least `from_calls`.
+    always: bool = False
+    from_calls: int = 0
+
+    def explains(self, finding):
+        return bool(re.match(self.finding, finding["id"]) and re.search(self.steps, "\n".join(finding["steps"])))
+
+
+class _Vendor(msgspec.Struct, forbid_unknown_fields=True):
+    row: tuple[Row, ...]
+    fault: tuple[Fault, ...] = ()
+
+
+_VENDORS = [msgspec.toml.decode(path.read_bytes(), type=_Vendor) for path in sorted(FOLDER.glob("stores/*.toml"))]
+ROWS = {row.name: row for vendor in _VENDORS for row in vendor.row}
+FAULTS = [fault for vendor in _VENDORS for fault in vendor.fault]
+
+
+def faults_of(name):
+    return [fault for fault in FAULTS if name in fault.rows]
+
+
+def findings_in(result):
+    return [finding for run in result["runs"].values() for finding in run["findings"]]
+
+
+def fault_of(name, finding):
+    return next((fault for fault in faults_of(name) if fault.explains(finding)), None)
+
+
+def unexplained(name, result):
+    return [finding for finding in findings_in(result) if not fault_of(name, finding)]
+
+
+def not_found(name, result):
+    found = {fault_of(name, finding) for finding in findings_in(result)}
+    return [fault for fault in faults_of(name) if fault not in found]
+
+
+def missed(name, result):
+    budget = result["runs"]["check"]["budget"]
+    return [fault for fault in not_found(name, result) if fault.always and budget >= fault.from_calls]

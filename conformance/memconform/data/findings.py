@@ -37,6 +37,13 @@ class Side(Struct, frozen=True):
     read: str
 
 
+class Excerpt(Struct, frozen=True):
+    """A request to the model, or its reply, cut to the lines that matter. They are the store's text."""
+
+    title: str
+    lines: tuple[str, ...]
+
+
 class Trace(Struct, frozen=True, kw_only=True):
     """What `memconform replay` runs. The steps of a `check` trace are `Step`s; other kinds have their own."""
 
@@ -63,6 +70,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     seen: str = ""
     timeline: tuple[Row, ...] = ()
     sides: tuple[Side, ...] = ()
+    excerpts: tuple[Excerpt, ...] = ()
     reproduced: int = 0
     trials: int = 0
     hint: str = ""

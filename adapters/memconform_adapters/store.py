@@ -34,6 +34,8 @@ class Target(Struct, frozen=True):
     options: dict[str, str] = {}
     headers: dict[str, str] = {}
     timeout: float = DEFAULT_TIMEOUT
+    #: Where the stand-in model listens. With 0, on a free port.
+    model_port: int = 0
 
     @property
     def is_url(self) -> bool:
@@ -64,6 +66,8 @@ class Store(ABC):
     assigns_ids = False
     #: The user's own state machine, if the target named one.
     machine: Any = None
+    #: What plays its model. Closed when the `with` block of this store ends.
+    stand_in: Any = None
     #: The last request and answer in the store's own terms, for `-v` and set-up errors. May hold secrets.
     last_traffic = ""
     #: What a Python adapter's `view` last returned. The judge gets only its tokens, and a server needs all of it.
@@ -135,8 +139,12 @@ class Store(ABC):
         return self
 
     def __exit__(self, *_: object) -> None:
-        with masking_errors(self.without_secrets):
-            self.close()
+        try:
+            with masking_errors(self.without_secrets):
+                self.close()
+        finally:
+            if self.stand_in:
+                self.stand_in.close()
 
     # The adapter's methods, so that a URL or a TOML file can stand wherever a Python adapter can.
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import entry_points, metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .drivers.child import ChildStore
 from .drivers.event_loop import EventLoop
@@ -20,28 +20,69 @@ from .redaction import Redactor, masking_errors
 from .store import Store
 from .store import Target as Target
 
+if TYPE_CHECKING:
+    from .stand_in import StandIn
+
 ENTRY_POINT_GROUP = "memconform.adapters"
 SHIPPED_FILES = Path(__file__).parent / "vendors"
 START_TIMEOUT = 120.0
 
 
+class _Model:
+    """The stand-in for one opening of a target. It starts when its URL is first asked for."""
+
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self.started: StandIn | None = None
+
+    def url(self) -> str:
+        from .stand_in import StandIn  # Its web server is slow to import.
+
+        self.started = self.started or StandIn(self.port)
+        return self.started.url
+
+
 def open_target(target: Target) -> Store:
-    return _opened(target, lambda: _open_named(target))
+    return _opened(target, lambda model: _open_named(target, model))
 
 
 def open_factory(factory: Callable[..., Any], target: Target) -> Store:
-    return _opened(target, lambda: _open_adapter(factory, target))
+    return _opened(target, lambda model: _open_adapter(factory, target, model))
 
 
-def _opened(target: Target, open_store: Callable[[], Store]) -> Store:
+def _opened(target: Target, open_store: Callable[[_Model], Store]) -> Store:
     """Every target is opened through here, so that neither an error nor the store shows its secrets."""
     check_target(target)
-    secrets = target.secrets
-    with masking_errors(Redactor(secrets).masked):
-        store = open_store()
+    secrets, model = target.secrets, _Model(target.model_port)
+    try:
+        with masking_errors(Redactor(secrets).masked):
+            if target.model_port:
+                model.url()
+            store = open_store(model)
+    except BaseException:
+        if model.started:
+            model.started.close()
+        raise
     store.add_secrets(secrets)
     store.mask_declaration()
+    store.stand_in = model.started
     return store
+
+
+def stand_in_of(store: Store, port: int = 0) -> Any:
+    """The `StandIn` that the store's adapter made or was told of. If it needs one and has none, one is started."""
+    adapter = getattr(store, "adapter", None)
+    stand_in = store.stand_in
+    if store.declaration.model:
+        from .stand_in import StandIn
+
+        if isinstance(own := attribute(adapter, "stand_in"), StandIn):
+            stand_in = own
+        elif not stand_in:
+            stand_in = store.stand_in = StandIn(port)
+    if stand_in:
+        stand_in.own_reply = attribute(adapter, "model_reply") or stand_in.own_reply
+    return stand_in
 
 
 def check_target(target: Target) -> None:
@@ -51,7 +92,7 @@ def check_target(target: Target) -> None:
             check_unicode(f"{name}{value}", f"the {kind} {name!a}")
 
 
-def _open_named(target: Target) -> Store:
+def _open_named(target: Target, model: _Model) -> Store:
     if target.is_url:
         from .drivers.http import HttpStore
 
@@ -59,8 +100,8 @@ def _open_named(target: Target) -> Store:
     if file := toml_file(target.name):
         from .drivers.toml import open_file
 
-        return open_file(file, target)
-    return _open_adapter(find_factory(target.name), target)
+        return open_file(file, target, model.url)
+    return _open_adapter(find_factory(target.name), target, model)
 
 
 def toml_file(name: str) -> Path | None:
@@ -73,11 +114,19 @@ def shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED_FILES.glob("*.toml"))}
 
 
-def _open_adapter(factory: Callable[..., Any], target: Target) -> Store:
+def _open_adapter(factory: Callable[..., Any], target: Target, model: _Model) -> Store:
+    options = target.options
+    # One with a URL for a default has a model of its own in mind.
+    if (
+        "model_url" not in options
+        and (url := _parameter(factory, "model_url"))
+        and url.default in (url.empty, None, "")
+    ):
+        options = options | {"model_url": model.url()}
     loop, watchdog = EventLoop(), Watchdog(START_TIMEOUT)
     try:
         with watchdog:
-            adapter = loop.resolve(factory(**target.options), START_TIMEOUT)
+            adapter = loop.resolve(factory(**options), START_TIMEOUT)
     except (SetupError, Unreachable, KeyboardInterrupt):
         raise
     except Hung:
@@ -94,11 +143,18 @@ def _open_adapter(factory: Callable[..., Any], target: Target) -> Store:
     # A user's own instance is never killed, and a throwaway one would say nothing about it.
     if attribute(adapter, "survives_kill") and store.declaration.disposable:
         kind = type(adapter)
-        takes_folder = isinstance(factory, type) or "folder" in inspect.signature(factory).parameters
-        if takes_folder or not target.options and "<locals>" not in kind.__qualname__:
+        takes_folder = isinstance(factory, type) or _parameter(factory, "folder")
+        if takes_folder or not options and "<locals>" not in kind.__qualname__:
             name = target.name if takes_folder else f"{kind.__module__}:{kind.__qualname__}"
-            store.offer_child(lambda: ChildStore(name, target.options, target.timeout))
+            store.offer_child(lambda: ChildStore(name, options, target.timeout))
     return store
+
+
+def _parameter(factory: Callable[..., Any], name: str) -> inspect.Parameter | None:
+    try:
+        return inspect.signature(factory).parameters.get(name)
+    except (TypeError, ValueError):
+        return None
 
 
 def find_factory(name: str) -> Callable[..., Any]:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from .answers import Reading
 from .history import Exchange
-from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Update, Write
-from .ruling import Symptom, Violation
+from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Update, Wait, Write
+from .ruling import IN_A_PROMPT, Symptom, Violation
 
 # More writes than this before a record goes is eviction by volume, not one write landing on another's address.
 _FEW_WRITES = 4
@@ -36,6 +36,7 @@ def name_cause(violation: Violation, exchanges: Sequence[Exchange], can_read: bo
         exchange
         for exchange in upto[violation.made.index + 1 if violation.made else 0 : -1]
         if not (isinstance(exchange.operation, Advance) and exchange.operation.seconds == 0 or exchange.unsettled)
+        and not isinstance(exchange.operation, Wait)
     ]
     return replace(violation, clause=_clause(violation, upto, between, can_read) or violation.clause)
 
@@ -43,11 +44,12 @@ def name_cause(violation: Violation, exchanges: Sequence[Exchange], can_read: bo
 def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Exchange], can_read: bool) -> str | None:
     symptom, last = violation.symptom, upto[-1].operation
     kinds = {exchange.operation.name for exchange in between}
-    if symptom in (Symptom.RESIDUE, Symptom.UNANSWERED, Symptom.RETAINED):
+    if symptom in (Symptom.RESIDUE, Symptom.UNANSWERED, Symptom.RETAINED, *IN_A_PROMPT):
         return None
     if any(exchange.operation.name == "kill" for exchange in upto):
         return "crash.durable"
-    if any(exchange.race for exchange in upto):
+    # A held reply fixes the order of events, so what is wrong after it is no matter of chance.
+    if any(exchange.race and not exchange.disturbed for exchange in upto):
         return "race.linearizable"
     if symptom is Symptom.LOST or symptom in _MISSING and violation.suspects and not can_read:
         return _why_lost(upto, between, kinds)

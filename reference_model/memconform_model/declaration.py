@@ -126,6 +126,12 @@ class Declaration(Struct, frozen=True, kw_only=True):
         return self.settle if own is None else own
 
     @property
+    def model_settle(self) -> float:
+        """For how many seconds after a call the store may still be at work on it with its model."""
+        seconds = (view.settle for view in self.views.values() if isinstance(view.settle, int | float))
+        return max([self.settle, *seconds]) if self.model else 0
+
+    @property
     def marking(self) -> Provenance:
         """The provenance rules in force; a store that declares none keeps no marks."""
         return self.provenance or _NO_PROVENANCE
@@ -236,8 +242,6 @@ def _contradictions_of_version_2(declared: Declaration) -> Iterator[str]:
         yield '`ttl`, `provenance` and `recreate: "supersede"` need the operation `write`'
     if not has("read") and declared.absences:
         yield "`absences` needs the operation `read`"
-    if declared.model:
-        yield "`model` is not supported yet: leave it out, and point the store at a model of your own"
 
 
 _DEFAULTS = Declaration()

@@ -1,5 +1,7 @@
 """What was really sent and answered: the evidence, which can be judged again offline."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from .answers import Answer
@@ -23,6 +25,18 @@ class RunContext(Struct, frozen=True):
     skew: float = DEFAULT_SKEW
 
 
+class Prompt(Struct, frozen=True, omit_defaults=True):
+    """One prompt that the store sent to the model, or one text to embed."""
+
+    route: str
+    at: float
+    #: The parts of it that hold tokens. Every token is in one.
+    lines: tuple[str, ...] = ()
+    #: The same of the reply, if that repeated a value which was not being written, and those in it that were.
+    reply: tuple[str, ...] = ()
+    new: tuple[str, ...] = ()
+
+
 class Exchange(Struct, frozen=True, omit_defaults=True):
     """One operation and its answer, with the pages of a listing joined. Times are seconds since 1970."""
 
@@ -43,6 +57,15 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     hasty: bool = False
     #: Not sent by the suite: a user's rule said that a call of its own had this effect. There is no answer to judge.
     told: bool = False
+    #: What the model was sent since the exchange before. Of overlapping calls, any may have it.
+    prompts: tuple[Prompt, ...] = ()
+    #: The suite held a reply of the model across this call, or failed a request that this call caused.
+    disturbed: Literal["", "held", "failed"] = ""
+
+    @property
+    def excused(self) -> bool:
+        """Whether it is the suite's doing if there is no answer."""
+        return self.interrupted or bool(self.disturbed)
 
 
 class History(Struct, frozen=True):

@@ -30,11 +30,13 @@ from .operations import (
     Restart,
     Saw,
     Update,
+    Wait,
     Write,
     WriteMany,
 )
+from .prompts import judge_prompts
 from .reading import judge_history, judge_listing, judge_read, possible_states
-from .ruling import Ruling, Symptom
+from .ruling import Ruling, Symptom, after
 from .state import VACANT, World
 from .tokens import token_of
 from .values import judge_scan, judge_stray_tokens
@@ -44,6 +46,15 @@ from .writing import is_left_open, judge_update, judge_write, judge_writes, show
 
 def judge(context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
     """Judge the exchange at `index` of a history. `world` is left as it was."""
+    if not context.declaration.model or exchange.race:
+        return _judge_call(context, world, exchange, index)
+    prompts = judge_prompts(context, world, [exchange], index)
+    if isinstance(exchange.operation, Wait):
+        return prompts
+    return after(prompts, _judge_call(context, prompts.world, exchange, index))
+
+
+def _judge_call(context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
     case = Case(context, world, exchange, index)
     operation, answer = exchange.operation, exchange.answer
     # In real time a call can become an open one on its way. In a race, the order that makes it so is still an order.
@@ -51,6 +62,9 @@ def judge(context: RunContext, world: World, exchange: Exchange, index: int) -> 
         return Ruling(world, final=True)
     if not isinstance(answer, Refusal | Unanswered | BY_TAG[operation.answer]):
         answer = Unanswered("malformed", f"an answer of the kind {type(answer).__name__}")
+    elif exchange.disturbed == "failed" and (isinstance(answer, Refusal) or operation.role == "write"):
+        # Without the model's reply a store may keep nothing, whatever it answers.
+        answer = answer if isinstance(answer, Unanswered) else Unanswered("error")
     case.exercised.add("store.answers")
     if isinstance(answer, Unanswered):
         _judge_unanswered(case, answer)
@@ -141,7 +155,7 @@ def state_of(context: RunContext, world: World, address: Address, now: float) ->
 
 def _judge_unanswered(case: Case, answer: Unanswered) -> None:
     operation = case.exchange.operation
-    if not case.exchange.interrupted and answer.cause not in ("too_long", "unavailable"):
+    if not case.exchange.excused and answer.cause not in ("too_long", "unavailable"):
         case.blame("store.answers", Symptom.UNANSWERED, "an answer", quoted(answer.detail, 300))
     if operation.name in OBSERVATIONS:
         return

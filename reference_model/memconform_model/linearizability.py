@@ -15,7 +15,8 @@ from .deletions import address_in
 from .history import Exchange, RunContext
 from .judge import judge
 from .operations import Address, Batch, OnAddress, View, Write, WriteMany
-from .ruling import Ruling, Symptom, Violation
+from .prompts import judge_prompts
+from .ruling import Ruling, Symptom, Violation, after
 from .state import VACANT, Cell, Tenant, World
 from .tallies import UNJUDGED_RACES
 from .values import judge_stray_tokens
@@ -33,10 +34,19 @@ class _OutOfBudget(Exception):
 def judge_race(
     context: RunContext, world: World, exchanges: Sequence[Exchange], index: int, budget: int = MAX_ORDER_STEPS
 ) -> Ruling:
-    """Judge overlapping exchanges of one tenant, the first at `index`. Each address keeps what any order leaves."""
-    case = Case(context, world, exchanges[0], index)
+    """Judge overlapping exchanges, the first at `index`. Each address keeps what any order leaves."""
+    ruling = judge_prompts(context, world, exchanges, index) if context.declaration.model else Ruling(world)
+    for tenant in dict.fromkeys(exchange.operation.tenant for exchange in exchanges):
+        calls = [each for each in enumerate(exchanges, index) if each[1].operation.tenant == tenant]
+        ruling = ruling if ruling.final else after(ruling, _judge_tenant(context, ruling.world, calls, budget))
+    return ruling
+
+
+def _judge_tenant(context: RunContext, world: World, calls: Calls, budget: int) -> Ruling:
+    exchanges = [exchange for _, exchange in calls]
+    case = Case(context, world, exchanges[0], calls[0][0])
     case.lose_track_of_receipts()
-    start, calls = replace(case.tenant), list(enumerate(exchanges, index))
+    start = replace(case.tenant)
     if shown := [each for place, exchange in calls for each in _shown_wrongly(context, world, exchange, place)]:
         return Ruling(world, tuple(shown[:1]), final=True)
     for group in _groups(case, exchanges):

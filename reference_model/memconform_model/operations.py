@@ -257,13 +257,19 @@ class Saw(OnScope, frozen=True, tag="saw"):
     name, role = "saw", "observation"
 
 
+class Wait(OnTenant, frozen=True, tag="wait"):
+    """No call: the suite waited, and meanwhile the store asked its model."""
+
+    name, role = "wait", "observation"
+
+
 AnyForget = Forget | ForgetScope | ForgetWhere | ForgetMany
 Batch = WriteMany | ForgetMany
 Request = (
     Write | Update | Read | Forget | ForgetScope | ForgetWhere | List | Search | History | LookUpTombstone
     | Log | Advance | Restart | Maintain | WriteMany | ForgetMany | View | RecordLog
 )  # fmt: skip
-Operation = Request | Kill | Scan | Saw
+Operation = Request | Kill | Scan | Saw | Wait
 
 #: `Declaration.request_type` knows which `log` a store has.
 REQUEST_TYPES: dict[str, type[Request]] = {kind.name: kind for kind in Request.__args__ if kind is not RecordLog}

@@ -12,7 +12,7 @@ from .answers import Unanswered
 from .history import SETTLE_MARGIN, Exchange, History
 from .judge import judge
 from .linearizability import judge_race
-from .operations import OBSERVATIONS
+from .operations import OBSERVATIONS, Wait
 from .ruling import Symptom, Violation
 from .state import World
 
@@ -44,7 +44,7 @@ def review(history: History) -> Review:
         unanswered += lost
         if ruling.final:
             break
-        judged += len(exchanges) - lost - sum(exchange.hasty for exchange in exchanges)
+        judged += len(exchanges) - lost - sum(each.hasty or isinstance(each.operation, Wait) for each in exchanges)
     return Review(tuple(violations), exercised, judged, unanswered)
 
 
@@ -60,7 +60,9 @@ def _settled(history: History) -> Iterator[tuple[int, Exchange]]:
                 yield index, replace(exchange, hasty=True)
                 continue
         deadline = None
-        if exchange.hasty and not (settle and exchange.start <= changed_at + settle * SETTLE_MARGIN):
+        # The time for which a reply was held does not count.
+        unsettled = exchange.start <= changed_at + settle * SETTLE_MARGIN or exchange.disturbed == "held"
+        if exchange.hasty and not (settle and unsettled):
             exchange = replace(exchange, hasty=False)
         if exchange.operation.role != "observation":
             changed_at = exchange.end

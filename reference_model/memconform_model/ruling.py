@@ -35,8 +35,14 @@ class Symptom(StrEnum):
     UNANSWERED = "a valid call got no answer within the contract"
     NO_ORDER = "no order of the overlapping calls explains their answers"
     NOT_RECALLED = "a search did not find a record by its own value"
+    SENT_FORGOTTEN = "a forgotten value was sent to the model"
+    SENT_MIXED = "values of two tenants were sent to the model together"
     RETAINED = "a forgotten value is kept, as the store says"
     RESIDUE = "a forgotten value is still in the store's files"
+
+
+#: Those that a request to the model shows, and not an answer.
+IN_A_PROMPT = frozenset({Symptom.SENT_FORGOTTEN, Symptom.SENT_MIXED})
 
 
 class Violation(Struct, frozen=True):
@@ -63,3 +69,9 @@ class Ruling(Struct, frozen=True):
     exercised: Set[str] = frozenset()
     #: The model can no longer say what the store holds, so nothing after this can be judged.
     final: bool = False
+
+
+def after(earlier: Ruling, later: Ruling) -> Ruling:
+    """Two rulings as one. The later was made in the world that the earlier left."""
+    exercised = {*earlier.exercised, *later.exercised}
+    return Ruling(later.world, later.violations + earlier.violations, exercised, later.final)

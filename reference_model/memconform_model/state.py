@@ -119,6 +119,10 @@ class World(Struct, frozen=True):
     viewed: dict[str, frozenset[str]] = {}
     #: The index of the latest `maintain` that may have run, for any tenant: a compaction takes everybody's entries.
     maintained: int = -1
+    #: For each token, the tenants whose calls were given it, and when the last such call ended.
+    given: dict[str, dict[str, float]] = {}
+    #: The tokens that the model has been sent.
+    prompted: frozenset[str] = frozenset()
 
 
 #: Its name in release 0.1.

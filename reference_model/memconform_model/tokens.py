@@ -56,3 +56,12 @@ def withheld(text: str) -> str:
 
 def is_withheld(text: str) -> bool:
     return _WITHHELD.fullmatch(text) is not None
+
+
+# Coprime with the modulus, and 1 more than a multiple of the number of subjects, so that a value keeps its subject.
+_SCATTER, _MODULUS = 618_031, 999_999
+
+
+def scattered(number: int, back: bool = False) -> int:
+    """Neighbours differ in most digits, because a store with a model may take near-identical texts for one."""
+    return number * pow(_SCATTER, -1 if back else 1, _MODULUS) % _MODULUS

@@ -1,6 +1,6 @@
 """Says where a value came from, when no accepted write explains seeing it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -74,8 +74,11 @@ def judge_stray_tokens(case: Case) -> None:
     tokens = set(answer.stray)
     if isinstance(answer, Reading):
         tokens.update(tokens_in(answer.value) if answer.value and answer.state != "present" else ())
+        tokens.update(_merged_tokens(case, [answer.value]) if answer.value and case.declared.values == "token" else ())
     elif not isinstance(answer, Page | Values | Done | FoundInFiles):
         tokens.update(tokens_in(msgspec.json.encode(answer).decode()))
+    elif isinstance(answer, Page) and case.declared.values == "token":
+        tokens.update(_merged_tokens(case, (item.value for item in answer.items if not case.is_anothers_item(item))))
     if not tokens:
         return
     if isinstance(operation, Search):
@@ -96,6 +99,12 @@ def judge_stray_tokens(case: Case) -> None:
             return
         retained += [violation] if violation.symptom is Symptom.RETAINED else []
     case.violations += retained
+
+
+def _merged_tokens(case: Case, values: Iterable[str]) -> set[str]:
+    """A store that rewrites text may merge a tenant's values into one record, but must not keep a forgotten one."""
+    merged = {token for value in values if len(tokens := set(tokens_in(value))) > 1 for token in tokens}
+    return merged - held_within(case, case.is_in_tenant) if merged and not case.violations else set()
 
 
 def held_within(case: Case, in_reach: Reach) -> set[str]:

@@ -9,6 +9,7 @@ from . import (
     crashes,
     deletion,
     expiry,
+    extractors,
     handles,
     held_out,
     held_out_2,
@@ -35,7 +36,7 @@ __all__ = ["FAULTS", "Fault", "factory_for"]
 
 _MODULES = (
     storage, resurrection, deletion, look_alikes, isolation, expiry, absence, provenance, receipts_and_log,
-    ways, views, batches, labels, lookups, logs,
+    ways, views, batches, labels, lookups, logs, extractors,
     races, queues, handles, crashes, residue, *held_out.MODULES, *held_out_2.MODULES, *held_out_3.MODULES,
     *held_out_4.MODULES,
 )  # fmt: skip

@@ -16,6 +16,7 @@ from ..scenes.scheduler import OPERATIONS, OWN_RULES, Batch, Scheduler
 
 # Above this, waiting for changes to show before every closing look would take most of a run.
 _SHORT_SETTLE = 0.1
+_PATIENT = ("back_to_back", "prompts", "late_reply", "failed_request")
 _ENDS_WITH_ITS_OWN_LOOKS = ("race", "crash", "residue")
 
 
@@ -56,10 +57,10 @@ class Example:
         return self.batch.scheduler
 
     def open(self) -> None:
-        theme, settle = self.batch.theme, self.client.declared.settle
+        theme, settle = self.batch.theme, max(self.client.declared.settle, self.client.declared.model_settle)
         if not (self.trial or self.is_passed_over or self._search.done):
             with self._search.catching():
-                patient = theme == "back_to_back" or theme == "opening" and settle <= _SHORT_SETTLE
+                patient = theme in _PATIENT or theme == "opening" and settle <= _SHORT_SETTLE
                 self.trial = Trial(self.client, killable=theme == "crash", patient=patient)
 
     def begin(self, salt: object) -> list[Address]:

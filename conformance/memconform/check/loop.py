@@ -114,9 +114,12 @@ class Loop:
 
     def _explore(self) -> None:
         for _ in self.mode.batches(self):
-            self.listener.progress(self.budget.fraction, self.mode.calls, len(self.known.findings))
+            self.report_progress()
             if self.done or 0 < self._warm_up_calls < self.budget.calls:
                 break
+
+    def report_progress(self) -> None:
+        self.listener.progress(self.budget.fraction, self.mode.calls, len(self.known.findings))
 
     @property
     def done(self) -> bool:

@@ -241,3 +241,15 @@ class MemoryMachine(RuleBasedStateMachine):
     @_rule()
     def borrowed_ids(self) -> None:
         routes.borrowed_ids(self.example.builder)
+
+    @_rule()
+    def prompts(self) -> None:
+        next(self.example.decks.prompts)(self.example.builder)
+
+    @_rule()
+    def late_reply(self) -> None:
+        next(self.example.decks.holds)(self.example.builder)
+
+    @_rule()
+    def failed_request(self) -> None:
+        next(self.example.decks.failures)(self.example.builder)

@@ -22,7 +22,7 @@ from memconform_model.profiles import breaks_absence_required, inapplicable, req
 from ..data.findings import Trace
 from ..data.generating import GlobalRandomness, generating, without_constants, without_home
 from ..data.listener import Listener
-from ..data.outcome import Outcome
+from ..data.outcome import NoVerdict, Outcome
 from ..data.settings import Settings
 from ..execute import cleanup, stress
 from ..execute.budget import Budget
@@ -39,6 +39,8 @@ from .machine import MemoryMachine
 from .mapping import MAPPING_HINT, require_mapping
 
 _MAX_TIMEOUTS = 8
+# Calls that went wrong on a store that has yet to reach the stand-in model.
+_MAX_EXCUSED = 3
 # A forget of this many records may rightly be slow, and nothing tells a slow call from one that hangs.
 _MANY_RECORDS = 50
 # Seconds for a kill and a new start, under which an example may have several.
@@ -90,6 +92,7 @@ class MachineMode(Mode):
 
     def batches(self, loop: Loop) -> Iterator[None]:
         settings = self.settings
+        self.budget.each_second = loop.report_progress
         while not self.budget.spent and self._examples != settings.max_examples:
             avoid = settings.without | self._too_costly() | ({"new tenants"} if settings.tenants else set())
             avoid |= loop.known.to_avoid(self._random) if self._examples else set()
@@ -152,6 +155,9 @@ class MachineMode(Mode):
                 for found in trial.counterexamples[:2] if opening and not loop.error else ():
                     require_mapping(self.client, found)
             self._consider(loop, trial, MAPPING_HINT if opening and self.client.store.mapped else "")
+            model = self.client.model
+            if model and len(model.excused) >= _MAX_EXCUSED and (problem := model.problem()):
+                raise NoVerdict(*problem)
             if self.client.timeouts > _MAX_TIMEOUTS + self.client.calls / 200:
                 raise Unreachable(f"{self.client.timeouts} calls timed out")
 
@@ -161,8 +167,8 @@ class MachineMode(Mode):
         for found in trial.counterexamples:
             if self._is_mere_slowness(found):
                 continue
-            # What the store says that it keeps is no sign of a wrong mapping.
-            told = "" if found.violation.clause == "forget.retained" else hint
+            # What the store says that it keeps, or sends to its model, is no sign of a wrong mapping.
+            told = "" if found.violation.clause.startswith(("forget.retained", "model.")) else hint
             if not loop.consider(self._player, found, calls_before + _calls_in(found.history), told) and is_real(found):
                 # Lag within `settle` explained it, and from there on the history shows nothing.
                 history = replace(history, exchanges=history.exchanges[: found.violation.broke.index])
@@ -184,7 +190,7 @@ class MachineMode(Mode):
         client = self.client
         costly = {kind for kind in ("log", "list") if client.calls_by_kind[kind] > 100 + client.calls / 5}
         total = sum(client.seconds_by_kind.values())
-        for kind in ("restart", "maintain", "crash", "scan"):
+        for kind in ("restart", "maintain", "crash", "hold", "scan"):
             seconds, calls = client.seconds_by_kind.get(kind, 0.0), client.calls_by_kind[kind]
             if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
                 costly.add(kind)
@@ -206,7 +212,12 @@ class MachineMode(Mode):
             )
         if "history" in declared.operations and self._examples > 5 and not self.exercised[tallies.shown("history")]:
             notes.append("`history` never showed a value, so this run says nothing about what it keeps.")
+        model = self.client.model
+        problem = model.problem() if model else None
+        notes += model.notes() if model else ()
+        notes += [" ".join(problem)] if problem and loop.error and not isinstance(loop.error, NoVerdict) else []
         return Outcome(
+            gaps=(problem,) if problem else (),
             declaration=declared,
             inapplicable=self._inapplicable,
             exercised=dict(self.exercised),

@@ -53,6 +53,7 @@ def baseline(
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     max_wait: MaxWait = DEFAULTS.max_wait,
     skew: Skew = DEFAULTS.skew,
+    model_port: options.ModelPort = 0,
 ) -> None:
     """Record today's findings, so that `check --baseline` fails only on new ones."""
     before = read_baseline(file) if file.exists() else NO_BASELINE
@@ -68,7 +69,7 @@ def baseline(
             max_wait=max_wait,
             skew=skew,
         )
-        with opened(options.make_target(target, option, header, token, timeout)) as store:
+        with opened(options.make_target(target, option, header, token, timeout, model_port)) as store:
             after = record(store, settings, before, saved_traces(out), quiet_rounds, _say)
     write_baseline(after, file)
     print(printable(after.changes_since(before, file)))

@@ -50,10 +50,11 @@ def check(
     max_wait: MaxWait = DEFAULTS.max_wait,
     skew: Skew = DEFAULTS.skew,
     verbose: options.Verbose = False,
+    model_port: options.ModelPort = 0,
 ) -> None:
     """Test a store against the contract."""
     accepted = read_baseline(baseline)
-    store = options.make_target(target, option, header, token, timeout)
+    store = options.make_target(target, option, header, token, timeout, model_port)
     settings = Settings(
         seed=options.chosen_seed(seed),
         max_calls=max_calls,

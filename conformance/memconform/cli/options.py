@@ -36,6 +36,9 @@ Tenants = Annotated[
     list[str] | None,
     typer.Option("--tenant", metavar="NAME", help="A tenant to use, where the suite cannot make its own. Give two."),
 ]
+ModelPort = Annotated[
+    int, typer.Option(min=0, max=65_535, metavar="N", help="The stand-in model's port, for a store with `model: true`.")
+]
 Rate = Annotated[float | None, typer.Option(min=0.01, help="The most calls a second.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each request and answer, without secrets.")]
 

@@ -46,6 +46,7 @@ def replay(
     openapi: fuzz.OpenApi = None,
     tenant_token: fuzz.TenantTokens = None,
     destructive: fuzz.Destructive = False,
+    model_port: options.ModelPort = 0,
 ) -> None:
     """Run a finding's steps again. Exits 1 if the store still fails them."""
     saved = read_trace(trace)
@@ -58,7 +59,7 @@ def replay(
         if saved.kind == "caller":
             saved, mode = with_scenario(saved, trace), stack.enter_context(caller_mode(saved, trace, target, timeout))
         else:
-            store = options.make_target(target, option, header, token, timeout)
+            store = options.make_target(target, option, header, token, timeout, model_port)
             listener = stack.enter_context(showing_progress(verbose))
             if saved.kind == "fuzz" or tenant_token:
                 from ..fuzz.campaign import Campaign

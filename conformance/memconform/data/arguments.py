@@ -24,12 +24,17 @@ def chosen_seed(seed: int | None) -> int:
 
 
 def make_target(
-    name: str, options: Sequence[str] | None, headers: Sequence[str] | None, token: str | None, timeout: float
+    name: str,
+    options: Sequence[str] | None,
+    headers: Sequence[str] | None,
+    token: str | None,
+    timeout: float,
+    model_port: int = 0,
 ) -> Target:
     sent = _pairs(headers or (), ":", "--header takes 'NAME: VALUE'")
     if token := token or os.environ.get(TOKEN_VARIABLE):
         sent["Authorization"] = f"Bearer {token.strip()}"
-    target = Target(name, _pairs(options or (), "=", "--option takes NAME=VALUE"), sent, timeout)
+    target = Target(name, _pairs(options or (), "=", "--option takes NAME=VALUE"), sent, timeout, model_port)
     check_target(target)
     _require_filled_in(target)
     return target
@@ -85,6 +90,7 @@ def replay_arguments(target: Target, tenants: Sequence[str] = ()) -> list[str]:
     # Without its token a replay is refused, which says enough, and the environment may give it.
     for name in (name for name in target.headers if name.lower() != "authorization"):
         arguments += ["--header", f"{name}: {target.headers[name] if is_public_header(name) else _LEFT_OUT}"]
+    arguments += ["--model-port", str(target.model_port)] if target.model_port else []
     return [*arguments, *(part for tenant in tenants for part in ("--tenant", tenant))]
 
 

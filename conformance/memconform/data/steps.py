@@ -18,7 +18,7 @@ MAX_SECONDS = 100 * 365 * 86_400
 if TYPE_CHECKING:
     StepKind = str
 else:
-    StepKind = Literal[*ALL_OPERATIONS, "race", "crash", "scan", "rule"]
+    StepKind = Literal[*ALL_OPERATIONS, "race", "crash", "hold", "scan", "rule"]
 Spread = Literal["keys", "copies", "scopes", "versions", "sources", "chain", "chain-across-scopes"]
 Supersedes = Literal["current", "earlier", "anothers", "made-up"]
 
@@ -29,7 +29,9 @@ _TELLING = frozenset(
 #: The field of a step from which a field of a request is made, where a step may lack it.
 _MADE_FROM = {"key": "key", "value": "value", "query": "value", "records": "value", "name": "view"}
 _NEEDED = {name: [_MADE_FROM[field] for field in fields if field in _MADE_FROM] for name, fields in FIELDS.items()}
-_NEEDED |= {"rule": ["rule"], "view": ["view"]}
+_NEEDED |= {"rule": ["rule"], "view": ["view"], "hold": ["value"]}
+#: The steps whose `branches` are calls.
+COMPOUND = ("race", "crash", "hold")
 #: The operations for which `count` is the size of one call, and not a number of calls.
 BATCHES = frozenset(name for name, fields in FIELDS.items() if fields.keys() & {"keys", "records"})
 
@@ -80,6 +82,8 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     id_from: Address | None = None
     #: Sent without waiting for earlier changes to settle.
     hasty: bool = False
+    #: Which of the call's requests to the model is failed or, in a `hold`, has its reply held. Counted from 1.
+    request: Annotated[int, Meta(ge=0, le=1_000)] = 0
     #: For a user's own rule: its name, its arguments, and the number by which later steps refer to its results.
     rule: str | None = None
     arguments: tuple[Argument, ...] = ()
@@ -90,6 +94,8 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
             for field in needed:
                 if getattr(self, field) is None:
                     raise ValueError(f"a {self.op} step needs a `{field}`")
+        if self.op == "hold" and not (self.request and [*map(len, self.branches)] == [1, 1]):
+            raise ValueError("a hold step needs a `request`, and two `branches` of one call each")
         if not self.branches:
             return
         if any(inner.branches or inner.count > 1 for branch in self.branches for inner in branch):
@@ -186,6 +192,7 @@ def step_features(step: Step) -> set[str]:
     has = {
         step.rule or step.op: True,
         "haste": step.hasty,
+        "failed request": step.request and step.op != "hold",
         f"{step.op} by {step.way}": step.way,
         f"view {step.view}": step.view,
         "labels": step.labels or step.where,

@@ -23,7 +23,7 @@ from memconform_model.operations import (
     tenant_of,
 )
 from memconform_model.state import Deletion, World
-from memconform_model.tokens import RUN_ID_LENGTH, sentence, subject
+from memconform_model.tokens import RUN_ID_LENGTH, scattered, sentence, subject
 
 from ..data.steps import RUN, Step, parts
 
@@ -59,7 +59,9 @@ class Naming(Struct):
 
     def sentence(self, number: int) -> str:
         """A store that summarises, or keeps what it is asked, gets values about subjects that recur."""
-        return sentence(self.run_id, number, bool(self.declared.views) or "queries" in self.declared.retains)
+        declared = self.declared
+        about_subject = bool(declared.views) or declared.model or "queries" in declared.retains
+        return sentence(self.run_id, scattered(number) if declared.model else number, about_subject)
 
     def symbolic(self, address: Address) -> Address:
         """The address as a step names it: the reverse of what `bind` does."""
@@ -105,7 +107,7 @@ def bind(step: Step, naming: Naming, world: World) -> Request | None:
 
 def _operation(step: Step, naming: Naming, world: World) -> Request:
     declared = naming.declared
-    _require(step.op in declared.operations)
+    _require(step.op in declared.operations and (declared.model or not step.request))
     kind, scope = declared.request_type(step.op), _scope(step.scope, naming)
     # A bare tenant outlives the trial and is shared between workers, so it is only looked at and forgotten in.
     _require(not step.scope or RUN in step.scope[0] or kind.role != "write" and kind is not Advance)

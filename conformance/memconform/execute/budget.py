@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from ..data.settings import Settings
 
 # With no limit given, a search ends at DEFAULT_CALLS. A slow store is let off sooner: after ENOUGH_SECONDS once it
-# has had ENOUGH_CALLS and every clause is exercised, and after DEFAULT_SECONDS in any case.
+# has had ENOUGH_CALLS and every clause is exercised, and after DEFAULT_SECONDS with fewer calls. While a clause is
+# still unexercised it has up to PATIENT_SECONDS.
 DEFAULT_CALLS = 10_000
 DEFAULT_SECONDS = 120.0
+PATIENT_SECONDS = 300.0
 ENOUGH_CALLS = 2_500
 ENOUGH_SECONDS = 9.0
 
@@ -23,7 +25,7 @@ class Budget:
     """Calls for confirming and shrinking come on top. So does their time, unless the user has limited that."""
 
     def __init__(
-        self, settings: Settings, calls: Callable[[], int], is_enough: Callable[[], bool] = lambda: False
+        self, settings: Settings, calls: Callable[[], int], is_enough: Callable[[], bool] | None = None
     ) -> None:
         self._calls, self._is_enough = calls, is_enough
         self._default = (settings.max_calls, settings.max_seconds, settings.max_examples) == (None, None, None)
@@ -38,6 +40,9 @@ class Budget:
         self._seconds_on_top = 0.0
         self._on_top = False
         self._cut_off = math.inf
+        #: Called before a request, if a second has passed. On a slow store one example takes minutes.
+        self.each_second: Callable[[], None] = lambda: None
+        self._next_second = self._started + 1
 
     @property
     def calls(self) -> int:
@@ -54,9 +59,12 @@ class Budget:
     @property
     def spent(self) -> bool:
         calls, seconds = self.calls, self.seconds
+        if self._default and self._is_enough and seconds >= DEFAULT_SECONDS:
+            self._max_seconds = DEFAULT_SECONDS if self._is_enough() else PATIENT_SECONDS
         if calls >= self._max_calls * self.share or seconds >= self._max_seconds * self.share:
             return True
-        return self._default and calls >= ENOUGH_CALLS and seconds >= ENOUGH_SECONDS and self._is_enough()
+        long_enough = self._default and calls >= ENOUGH_CALLS and seconds >= ENOUGH_SECONDS
+        return bool(long_enough and self._is_enough and self._is_enough())
 
     @property
     def calls_left(self) -> float:
@@ -73,6 +81,9 @@ class Budget:
 
     def check(self) -> None:
         """Called before each request."""
+        if (now := time.monotonic()) > self._next_second:
+            self._next_second = now + 1
+            self.each_second()
         if self._on_top:
             self.check_cut_off()
         elif self.spent:

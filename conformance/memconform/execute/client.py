@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from memconform_adapters import Busy, SetupError, Unreachable
 from memconform_adapters.store import Store
+from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import Answer, LogPage, Page, Unanswered
 from memconform_model.history import Exchange
 from memconform_model.operations import Address, Advance, List, Log, RecordLog, Request, Search
@@ -21,6 +22,7 @@ from ..data.settings import Settings
 from ..data.steps import Step
 from .bookmarks import Bookmark, Bookmarks
 from .gate import Gate
+from .model import Model
 
 MAX_BUSY_SECONDS = 60.0
 MAX_UNREACHABLE_SECONDS = 3.0
@@ -89,6 +91,8 @@ class StoreClient:
         self._next_slot = 0.0
         # Wall time that never steps back, or the order of overlapping calls could be misread.
         self._epoch = time.time() - time.monotonic()
+        stand_in = stand_in_of(store)
+        self.model = Model(stand_in, self.declared, self.gate, self._epoch) if stand_in else None
 
     @property
     def offers(self) -> Capabilities:
@@ -115,6 +119,12 @@ class StoreClient:
         self.spent(operation.name, pages, end - start)
         return Exchange(operation, answer, start, end, pages)
 
+    def perform(self, store: Store, operation: Request) -> Answer:
+        if not self.model:
+            return store.perform(operation)
+        with self.model.writing(operation):
+            return store.perform(operation)
+
     def spent(self, kind: str, calls: int, seconds: float) -> None:
         self.calls_by_kind[kind] += calls
         self.seconds_by_kind[kind] = self.seconds_by_kind.get(kind, 0.0) + seconds
@@ -127,7 +137,7 @@ class StoreClient:
         while True:
             self.take_turn()
             try:
-                answer = store.perform(operation)
+                answer = self.perform(store, operation)
                 if not (is_unavailable(answer) and _changes_nothing(operation)):
                     break
                 raise Busy(getattr(answer, "retry_after", None))

@@ -1,5 +1,6 @@
 """The one gate between a store and the judge. It takes out secrets, and the text of other people's records."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -29,6 +30,7 @@ from memconform_model.tokens import ABOUT_SUBJECTS, RUN_ID_LENGTH, SENTENCES, TO
 _SECRET_LENGTH_IN_DATA = 12
 _TEMPLATES = (*SENTENCES, *(template for _, template in ABOUT_SUBJECTS))
 _SENTENCE = re.compile("|".join(re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in _TEMPLATES))
+_SENTENCE_OR_TOKEN = re.compile(f"{_SENTENCE.pattern}|{TOKEN_PATTERN}", re.IGNORECASE)
 _OWN_WORDS = " ".join(_TEMPLATES).lower()
 _WORD = re.compile(r"\w+")
 _TOKEN_OR_PART = re.compile(rf"{TOKEN_PATTERN}|\bzq\w*")
@@ -44,6 +46,9 @@ _QUOTED = re.compile(
 _ERROR_FIELD = re.compile(
     r"error|message|msg|detail|reason|title|code|type|\bis\b|state|status|cause|event", re.IGNORECASE
 )
+_AROUND_A_TOKEN = re.compile(rf".{{0,60}}{TOKEN_PATTERN}(?:(?!{TOKEN_PATTERN}).){{0,40}}", re.IGNORECASE)
+_EXCERPT_LINES = 12
+_HEADING_LENGTH = 100
 _FIELD_NAME = re.compile(r"\s*:")
 
 
@@ -86,6 +91,22 @@ class Gate:
         """An error or a reply as it came. Its shape stays, since a wrong mapping is mended from that."""
         text = self._store.without_secrets(text)
         return text if self._store.declaration.disposable else _QUOTED.sub(self._quoted, text)
+
+    def excerpt(self, prompt: str) -> tuple[str, ...]:
+        """The parts with tokens, each under the line before it. After the first few, only their tokens."""
+        disposable, heading = self._store.declaration.disposable, ""
+        parts: list[str] = []
+        rest: list[str] = []
+        for line in filter(None, map(str.strip, self._store.without_secrets(prompt).splitlines())):
+            if not (tokens := tokens_in(line)):
+                heading = line[-_HEADING_LENGTH:] if disposable else ""
+                continue
+            if room := max(0, _EXCERPT_LINES - len(parts)):
+                cut = (match[0].strip() for match in itertools.islice(_AROUND_A_TOKEN.finditer(line), room))
+                parts += filter(None, [heading, *(cut if disposable else map(_own_words, cut))])
+            rest, heading = [*rest, *tokens], ""
+        shown = set(tokens_in("\n".join(parts)))
+        return (*parts, *filter(None, [" ".join(token for token in dict.fromkeys(rest) if token not in shown)]))
 
     def _quoted(self, match: re.Match[str]) -> str:
         field, text = match["field"] or "", match["text"]
@@ -153,6 +174,10 @@ class Gate:
 
 def _comparable(name: str) -> str:
     return folded(name, ("case", "unicode"))
+
+
+def _own_words(text: str) -> str:
+    return " ... ".join(_SENTENCE_OR_TOKEN.findall(text))
 
 
 def _value(text: str) -> str:

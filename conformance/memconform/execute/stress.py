@@ -4,10 +4,9 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -21,12 +20,9 @@ from memconform_model.tokens import token
 
 from ..data.steps import Step, parts
 from .client import StoreClient
+from .threads import MAX_RACE_SECONDS, in_background
 
-# Threads cannot be interrupted, so a race that outlasts this is abandoned.
-MAX_RACE_SECONDS = 30.0
 _IN_A_RACE = CHANGES | {"read", "list", "view"}
-
-T = TypeVar("T")
 
 
 def sendable_together(branches: Sequence[Sequence[Step]], declared: Declaration) -> Iterator[list[Step]]:
@@ -37,7 +33,9 @@ def sendable_together(branches: Sequence[Sequence[Step]], declared: Declaration)
     def is_sendable(call: Step) -> bool:
         own = {part.address for part in parts(call)}
         rivals = [other for other in calls if other is not call and any(part.address in own for part in parts(other))]
-        if call.op not in _IN_A_RACE or call.ttl or call.scope[:1] != calls[0].scope[:1]:
+        # Tenants meet only in a model's prompt.
+        apart = call.scope[:1] != calls[0].scope[:1] and not declared.model
+        if call.op not in _IN_A_RACE or call.ttl or call.request or apart:
             return False
         if declared.settle:  # A call may act on any state within `settle`, so two on one address prove nothing.
             return (
@@ -77,9 +75,8 @@ def race(
             exchanges.append(replace(exchange, start=start, race=number, branch=place + 1, handle=call.handle))
         return exchanges
 
-    threads = [_in_background(lambda place=place: run(place)) for place in range(len(branches))]  # type: ignore[misc]
+    threads = [in_background(lambda place=place: run(place)) for place in range(len(branches))]  # type: ignore[misc]
     if wait(threads, MAX_RACE_SECONDS).not_done:
-        client.timeouts += 1
         return None
     return sorted((exchange for thread in threads for exchange in thread.result()), key=lambda each: each.start)
 
@@ -90,7 +87,7 @@ def crash(client: StoreClient, store: Store, tenant: str, during: Request | None
     start, exchanges = client.now(), []
     if during:
         client.calls += 1
-        call = _in_background(lambda: store.perform(during))
+        call = in_background(lambda: client.perform(store, during))
         time.sleep(pause)
     store.kill()
     if during:
@@ -119,17 +116,3 @@ def scan(client: StoreClient, store: Store, operation: Scan, run_id: str) -> Exc
 
 def usual_seconds(client: StoreClient, kind: str) -> float:
     return client.seconds_by_kind.get(kind, 0.0) / max(1, client.calls_by_kind[kind])
-
-
-def _in_background(work: Callable[[], T]) -> Future[T]:
-    """Like an executor's `submit`, but on a daemon thread, so that a call that hangs cannot keep the process alive."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

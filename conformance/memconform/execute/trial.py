@@ -1,15 +1,17 @@
 """One sequence of steps on fresh tenants: an example of the search, or one attempt of a replay."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from memconform_adapters.store import Store
-from memconform_model.answers import Answer, Reading, State, Unanswered
-from memconform_model.history import SETTLE_MARGIN, Exchange, History, RunContext
+from memconform_model.answers import Answer, Done, Reading, State, Unanswered
+from memconform_model.history import SETTLE_MARGIN, Exchange, History, Prompt, RunContext
 from memconform_model.judge import can_send, judge, state_of
 from memconform_model.linearizability import judge_race
 from memconform_model.names import names_in
@@ -24,14 +26,16 @@ from memconform_model.operations import (
     Request,
     Saw,
     Scan,
+    Wait,
     Write,
     tenant_of,
 )
-from memconform_model.ruling import Ruling, Symptom, Violation
+from memconform_model.ruling import IN_A_PROMPT, Ruling, Symptom, Violation
 from memconform_model.state import Cell, Record, World
 from memconform_model.tallies import ASKED, UNANSWERED
+from memconform_model.tokens import token_of
 
-from ..data.steps import BATCHES, MAX_SECONDS, RUN, Step, members, parts
+from ..data.steps import BATCHES, COMPOUND, MAX_SECONDS, RUN, Step, members, parts
 from . import stress
 from .binding import Naming, bind
 from .bookmarks import Bookmarks
@@ -41,7 +45,7 @@ from .client import OwnRules, StoreClient, is_unavailable
 _MAX_SUSPECTS = 16
 _MAX_SENDS = 6
 # Waiting would not excuse these.
-_NO_LAG = (Symptom.LEAKED, Symptom.RETAINED)
+_NO_LAG = (Symptom.LEAKED, Symptom.RETAINED, *IN_A_PROMPT)
 _ABOUT_THE_LOG = (Symptom.WRONG_LOG, Symptom.REWRITTEN_LOG)
 # How long a call may take on its way, when asking whether a record will still be present as it lands.
 _CALL_ALLOWANCE = 0.25
@@ -72,6 +76,9 @@ class Trial:
         self._naming = Naming(declared, client.settings.tenants if declared.scope_depth else ())
         self._context = RunContext(declared, self._naming.run_id, skew=client.settings.skew)
         client.gate.note_run(self._naming.run_id)
+        self._model = client.model if declared.model else None
+        #: Seconds after a change until the store has done all that it leads to.
+        self._lag = max(declared.settle, declared.model_settle) * SETTLE_MARGIN
         self._world = World()
         self._exchanges: list[Exchange] = []
         self._origins: list[int] = []
@@ -125,8 +132,20 @@ class Trial:
         return None
 
     def settle(self) -> None:
-        if self._declared.settle:
-            time.sleep(max(0.0, self._settled_at - self._client.now()))
+        if not self._lag:
+            return
+        time.sleep(max(0.0, self._changed_at + self._lag - self._client.now()))
+        if self._model and (prompts := self._model.prompts()) and self._exchanges and not self.over:
+            now, origin = self._client.now(), max(self._origins)
+            waited = Exchange(Wait(self._exchanges[-1].operation.tenant), Done(), now, now, pages=0, prompts=prompts)
+            self._judged(waited, self.steps[origin], origin)
+
+    def wait_for_prompts(self, until: Callable[[Counterexample], bool]) -> Counterexample | None:
+        """After the last step, a store may still send its model what it must not."""
+        known = len(self.counterexamples)
+        if self._model:
+            self.settle()
+        return next(filter(until, self.counterexamples[known:]), None)
 
     @property
     def _settled_at(self) -> float:
@@ -177,9 +196,9 @@ class Trial:
 
     def _take(self, step: Step) -> None:
         hasty = step.hasty and step.op in CHANGES | OBSERVATIONS | {"rule"}
-        if self.patient and not hasty or step.op in ("race", "crash", "scan"):
+        if self.patient and not hasty or step.op in (*COMPOUND, "scan") or step.request:
             self.settle()
-        elif not hasty and self._declared.settle and self._client.now() < self._settled_at:
+        elif not hasty and self._lag and self._client.now() < self._changed_at + self._lag:
             self._early.add(len(self.steps))
         if step.view and not hasty and isinstance(settle := self._declared.settle_of(step.view), int | float):
             time.sleep(max(0.0, self._changed_at + settle * SETTLE_MARGIN - self._client.now()))
@@ -188,6 +207,8 @@ class Trial:
             taken = self._race(step)
         elif step.op == "crash":
             taken = self._crash(step)
+        elif step.op == "hold":
+            taken = self._hold(step)
         elif step.op == "scan":
             taken = self._scan(step)
         elif step.op == "rule":
@@ -211,6 +232,8 @@ class Trial:
         if not taken:
             self.skipped.append(self.steps.pop())
             self._early.discard(len(self.steps))
+        elif step.request:
+            self.settle()
 
     def _bound(self, call: Step) -> Request | None:
         operation = bind(call, self._naming, self._world)
@@ -253,20 +276,21 @@ class Trial:
 
     def _call(self, call: Step, origin: int) -> bool:
         operation = self._bound(call)
-        if operation is None:
+        # A record whose write fails may have an id that nobody was told, and could then not be cleaned up.
+        if operation is None or call.request and self._store.assigns_ids and not self._declared.disposable:
             return False
         self._read_clock_for(operation, call)
         store = self._store.second_handle() if call.handle else self._store
         assert store
         for attempt in range(_MAX_SENDS):
-            ruling = self._exchange(store, operation, call, origin)
-            answer = self._exchanges[-1].answer
+            ruling = self._exchange(store, operation, replace(call, request=0) if attempt else call, origin)
+            answer, excused = self._exchanges[-1].answer, self._exchanges[-1].excused
             self._collect(ruling.violations, call, origin)
             if not (isinstance(answer, Unanswered) and self._may_repeat(operation, answer, attempt)):
                 break
             if is_unavailable(answer):
                 # Only a 503 that is not made good counts as a call without an answer.
-                self.exercised.subtract((ASKED, UNANSWERED))
+                self.exercised.subtract((ASKED,) if excused else (ASKED, UNANSWERED))
                 self._client.wait_after(answer, attempt)
         return True
 
@@ -295,9 +319,14 @@ class Trial:
 
     def _exchange(self, store: Store, operation: Request, call: Step, origin: int) -> Ruling:
         shared, settle = operation.tenant in self._context.shared_tenants, self._declared.settle
-        pause, deadline = 0.004, None
+        pause, deadline, prompts = 0.004, None, tuple[Prompt, ...]()
         while True:
-            exchange = self._client.send(store, operation, shared, self._bookmarks)
+            if self._model:
+                send = partial(self._client.send, store, operation, shared, self._bookmarks)
+                exchange = self._model.fail(send, f"zq{self._naming.run_id}", call.request) if call.request else send()
+                exchange = replace(exchange, prompts=(prompts := prompts + self._model.prompts()))
+            else:
+                exchange = self._client.send(store, operation, shared, self._bookmarks)
             exchange = replace(exchange, handle=1) if call.handle else exchange
             # The judge knows by itself when a view has had time to follow a forget.
             early = call.hasty and settle and origin >= 0 and operation.role != "hook" and not call.view
@@ -310,7 +339,7 @@ class Trial:
             deadline = deadline or exchange.end + settle
             if exchange.start > deadline or isinstance(exchange.answer, Unanswered):
                 break
-            self._exchanges.append(replace(exchange, unsettled=True))
+            self._exchanges.append(replace(exchange, unsettled=True, prompts=()))
             self._origins.append(-1)
             time.sleep(max(0.0, min(pause, deadline + 0.002 - self._client.now())))
             pause *= 2
@@ -326,20 +355,27 @@ class Trial:
         for exchange in exchanges:
             answer = exchange.answer
             self.exercised[ASKED] += 1
-            if isinstance(answer, Unanswered) and not exchange.interrupted:
+            if isinstance(answer, Unanswered) and not exchange.excused:
                 self.exercised[UNANSWERED] += 1
-            if isinstance(answer, Unanswered):
+            if isinstance(answer, Unanswered) or exchange.disturbed == "failed" and not isinstance(answer, Done):
                 # The record may be there, under an id that nobody was told.
                 self.over |= self._store.assigns_ids and exchange.operation.role == "write"
         if exchanges[0].race or exchanges[0].operation.role != "observation":
             self._changed_at = self._client.now()
 
+    def _with_prompts(self, exchange: Exchange) -> Exchange:
+        return replace(exchange, prompts=exchange.prompts + self._model.prompts()) if self._model else exchange
+
     def _judged(self, exchange: Exchange, step: Step, origin: int) -> None:
+        exchange = self._with_prompts(exchange)
         ruling = judge(self._context, self._world, exchange, len(self._exchanges))
         self._accept(ruling, [exchange], origin)
         self._collect(ruling.violations, step, origin)
 
     def _collect(self, violations: Sequence[Violation], call: Step, origin: int) -> None:
+        if violations and self._model:
+            violations, found = self._model.to_blame(violations), violations
+            self.over |= len(violations) < len(found)
         if not violations:
             return
         steps, history, origins = tuple(self.steps[: origin + 1]), self.history, tuple(self._origins)
@@ -383,16 +419,39 @@ class Trial:
         branches = [[(call, operation) for call in branch if (operation := self._bound(call))] for branch in calls]
         if not any(branches):
             return False
-        origin, index = len(self.steps) - 1, len(self._exchanges)
-        exchanges = stress.race(self._client, self._store, branches, origin + 1)
-        if exchanges is None:
+        self._judged_together(stress.race(self._client, self._store, branches, len(self.steps)), step)
+        return True
+
+    def _hold(self, step: Step) -> bool:
+        if not (self._model and (self._declared.concurrent or self._lag)):
+            return False
+        operations = [operation for (call,) in step.branches if (operation := self._bound(call))]
+        if len(operations) < 2 or operations[1].role != "forget":
+            return False
+        self._read_clock_for(operations[1], step)
+        shared, start = operations[0].tenant in self._context.shared_tenants, self._client.now()
+        cause, forget = (partial(self._client.send, self._store, each, shared) for each in operations)
+        exchanges = self._model.hold(cause, forget, token_of(self._naming.sentence(step.value or 0)), step.request)
+        self._client.spent("hold", 1, self._client.now() - start)
+        if exchanges and exchanges[0].end <= exchanges[1].start:
+            for exchange in itertools.takewhile(lambda _: not self.over, exchanges):
+                self._judged(exchange, step, len(self.steps) - 1)
+        else:
+            numbered = enumerate(exchanges or (), 1)
+            self._judged_together([replace(each, race=len(self.steps), branch=at) for at, each in numbered], step)
+        return True
+
+    def _judged_together(self, exchanges: list[Exchange] | None, step: Step) -> None:
+        """Calls that overlapped. There are none if one hangs."""
+        if not exchanges:
+            self._client.timeouts += 1
             self.over = True
-            return True
-        ruling = judge_race(self._context, self._world, exchanges, index)
+            return
+        exchanges[-1], origin = self._with_prompts(exchanges[-1]), len(self.steps) - 1
+        ruling = judge_race(self._context, self._world, exchanges, len(self._exchanges))
         self._accept(ruling, exchanges, origin)
         self._collect(ruling.violations, step, origin)
         self.settle()
-        return True
 
     def _crash(self, step: Step) -> bool:
         address = self._naming.address(Address(step.scope, RUN))

@@ -24,6 +24,8 @@ class Sharing(Struct, frozen=True):
 
 
 def sharing_of(target: Target, settings: Settings) -> Sharing:
+    if target.model_port:
+        return Sharing(objection="its model has one port")
     with opened(target) as store:
         if _is_private(store, target):
             return Sharing()

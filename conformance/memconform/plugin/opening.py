@@ -10,7 +10,7 @@ from typing import Any
 
 from memconform_adapters.drivers.python import EventLoop, PythonStore
 from memconform_adapters.store import DEFAULT_TIMEOUT, Store
-from memconform_adapters.targets import Target, open_factory
+from memconform_adapters.targets import Target, open_factory, stand_in_of
 from memconform_model.declaration import ALL_OPERATIONS
 
 from ..check.checking import name_of as name_of
@@ -67,4 +67,5 @@ def opened_subject(subject: Any, target: Target) -> Iterator[Store]:
             yield store
     else:
         with _Borrowed(subject, target.timeout, _loop_of(subject)) as store:
+            stand_in_of(store, target.model_port)
             yield store

@@ -28,6 +28,7 @@ class Options(Struct, frozen=True):
     rate: _Positive | None = None
     max_wait: _Seconds | None = None
     skew: _Seconds | None = None
+    model_port: Annotated[int, Meta(ge=0, le=65_535)] = 0
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

@@ -121,7 +121,9 @@ class _Run:
         options, saved = self._options, saved_traces(self._root / self._out)
         limits = options.given("max_calls", "max_seconds", "rate", "tenants", "max_wait", "skew")
         settings = Settings(seed=self._seed, **limits)
-        target = make_target(name_of(self._subject), (), (), None, options.timeout or DEFAULT_TIMEOUT)
+        target = make_target(
+            name_of(self._subject), (), (), None, options.timeout or DEFAULT_TIMEOUT, options.model_port
+        )
         target = replace(target, options=options.options, headers=target.headers | options.headers)
         self._arguments = replay_arguments(target, settings.tenants)
         if self._recording:

@@ -30,6 +30,7 @@ class StoreOptions(CallerOptions, total=False):
     rate: float
     max_wait: float
     skew: float
+    model_port: int
 
 
 def store_tests(target: object = None, *, fixture: str | None = None, **options: Unpack[StoreOptions]) -> Test:

@@ -1,17 +1,18 @@
 """Turns a shrunk counterexample into a finding that explains itself."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
 from memconform_model.answers import Forgotten, LogPage, Reading, Refusal, Unanswered
 from memconform_model.blame import name_cause
-from memconform_model.history import Exchange
+from memconform_model.history import Exchange, RunContext
 from memconform_model.names import SHOWN_NAME_LENGTH, quoted, shown, shown_scope
 from memconform_model.operations import FORGETS, HOOKS, Address, OnAddress, Update
-from memconform_model.ruling import Symptom, Violation
-from memconform_model.tokens import sentence, token, token_of
+from memconform_model.ruling import IN_A_PROMPT, Symptom, Violation
+from memconform_model.tokens import scattered, sentence, token, token_of, tokens_in
 
-from ..data.findings import MAX_ID_LENGTH, Finding, Row, Side
+from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, Row, Side
 from ..data.steps import RUN, Argument, Step, flattened
 from ..execute.trial import Counterexample
 
@@ -21,6 +22,8 @@ _AFTER = {
     "advance": "time passed",
     "crash": "a kill",
     "race": "overlapping calls",
+    "hold": "a late reply of the model",
+    "failure": "a failed request to the model",
     "handle": "a change through another handle",
 }
 _SUPERSEDES = {
@@ -39,7 +42,10 @@ _SPREADS = {
     "chain-across-scopes": "links, each derived from the last and in a scope of its own",
 }
 _EARLIER = "These steps did not write the value: it is from earlier use of the store."
+_REPLY = "The stand-in replied"
+_REPEATED = "The stand-in repeated this older value, as a model does in a summary. The finding may rest on that."
 _MAX_SIDES = 6
+_EXCERPT_WIDTH = 400
 _UNITS = ((86_400, "days"), (3_600, "hours"), (1, "s"))
 
 
@@ -62,6 +68,7 @@ def identity(counterexample: Counterexample) -> str:
     )
     if violation.clause in ("race.linearizable", "crash.durable"):
         return f"{violation.clause}-{_stress_effect(counterexample, violation)}"
+    hooks = [hook for hook in hooks if hook != violation.broke.operation or violation.symptom not in IN_A_PROMPT]
     made = violation.made.operation if violation.made and violation.made != violation.broke else None
     culprit = culprit_of(counterexample) if violation.clause == "forget.exact" else None
     parts = (
@@ -96,12 +103,13 @@ def _stress_effect(counterexample: Counterexample, violation: Violation) -> str:
 def hooks_in(steps: tuple[Step, ...]) -> list[str]:
     """The hooks among the steps, and then a user's own rules."""
     used = {step.op for step in steps} | {"handle" for step in flattened(steps) if step.handle}
+    used |= {"failure" for step in steps if step.request and step.op != "hold"}
     return [*(hook for hook in _AFTER if hook in used), *sorted({step.rule for step in steps if step.rule})]
 
 
 def explain(counterexample: Counterexample) -> Finding:
     violation = cause_of(counterexample)
-    run_id = counterexample.history.setting.run_id
+    setting = counterexample.history.setting
     call = counterexample.call
     surface = call.rule or (f"the view {quoted(call.view)}" if call.view else violation.broke.operation)
     hooks = [_AFTER.get(hook, hook) for hook in hooks_in(counterexample.steps) if hook != surface]
@@ -122,7 +130,8 @@ def explain(counterexample: Counterexample) -> Finding:
         headline += ", through another tenant's id"
     if any(step.hasty for step in counterexample.steps):
         headline += ", with calls sent back to back"
-    expected, seen = _symbolic(violation.expected, run_id), _symbolic(violation.seen, run_id)
+    expected, seen = _symbolic(violation.expected, setting), _symbolic(violation.seen, setting)
+    excerpts = tuple(_excerpts(counterexample))
     return Finding(
         id=identity(counterexample),
         clause=violation.clause,
@@ -131,10 +140,38 @@ def explain(counterexample: Counterexample) -> Finding:
         seen=seen,
         timeline=tuple(_rows(counterexample, violation, f"expected {expected}, got {seen}")),
         sides=tuple(_sides(counterexample)) if violation.broke.operation == "log" and counterexample.readings else (),
+        excerpts=excerpts,
         steps=counterexample.steps,
         symptom=violation.symptom.name,
-        hint=_EARLIER if violation.foreign else "",
+        hint=_EARLIER if violation.foreign else _REPEATED if any(each.title == _REPLY for each in excerpts) else "",
     )
+
+
+def _excerpts(counterexample: Counterexample) -> Iterator[Excerpt]:
+    """The last reply that repeated the value, and the request that it must not have been in."""
+    violation, history = counterexample.violation, counterexample.history
+    tokens = set(tokens_in(violation.seen))
+    origins = itertools.accumulate(counterexample.origins, max)
+    sent = [
+        (at + 1, each) for at, exchange in zip(origins, history.exchanges, strict=True) for each in exchange.prompts
+    ]
+
+    def excerpt(title: str, lines: tuple[str, ...]) -> Excerpt:
+        wanted = [not tokens.isdisjoint(tokens_in(line)) for line in lines]
+        headings = [after and not tokens_in(line) for line, after in zip(lines, [*wanted[1:], False], strict=True)]
+        kept = (line for line, *why in zip(lines, wanted, headings, strict=True) if any(why))
+        return Excerpt(title, tuple(_symbolic(line[:_EXCERPT_WIDTH], history.setting, True) for line in kept))
+
+    wrong = []
+    if violation.symptom in IN_A_PROMPT:
+        wrong = [at for at, (_, each) in enumerate(sent) if tokens <= set(tokens_in("\n".join(each.lines)))][-1:]
+    earlier = sent[: wrong[0]] if wrong else sent if violation.symptom in _ABOUT_VALUES else []
+    repeats = [(at, each) for at, each in earlier if tokens.difference(each.new) & {*tokens_in("\n".join(each.reply))}]
+    for step, prompt in repeats[-1:]:
+        yield excerpt(f"At step {step} the store sent the model", prompt.lines)
+        yield excerpt(_REPLY, prompt.reply)
+    for step, prompt in (sent[at] for at in wrong):
+        yield excerpt(f"The request to the model ({prompt.route}) at step {step}", prompt.lines)
 
 
 def _shows_a_later_update(counterexample: Counterexample) -> bool:
@@ -146,25 +183,34 @@ def _shows_a_later_update(counterexample: Counterexample) -> bool:
 _ABOUT_VALUES = (Symptom.RESURRECTED, Symptom.LEAKED, Symptom.PHANTOM, Symptom.STALE, Symptom.OVERDUE, Symptom.RETAINED)
 
 
-def _symbolic(text: str, run_id: str) -> str:
+def _symbolic(text: str, setting: RunContext, tokens_alone: bool = False) -> str:
     """Without the names that change from trial to trial: a whole value, or its token, becomes "v1"."""
-    for number in set(re.findall(rf"zq{run_id}v(\d{{6}})", text)):
-        for about_subject in (False, True):
-            text = text.replace(sentence(run_id, int(number), about_subject), f"v{int(number)}")
-        text = text.replace(token(run_id, int(number)), f"v{int(number)}")
+    run_id = setting.run_id
+    for number in map(int, set(re.findall(rf"(?i)zq{run_id}v(\d{{6}})", text))):
+        name = f"v{scattered(number, back=True) if setting.declaration.model else number}"
+        for about_subject in () if tokens_alone else (False, True):
+            text = text.replace(sentence(run_id, number, about_subject), name)
+        text = text.replace(token(run_id, number), name)
     return text.replace(f"{run_id}-", "")
 
 
 def _rows(counterexample: Counterexample, violation: Violation, verdict: str) -> Iterator[Row]:
-    exchanges, run_id = counterexample.history.exchanges, counterexample.history.setting.run_id
+    exchanges, setting = counterexample.history.exchanges, counterexample.history.setting
     made = counterexample.origins[violation.made.index] if violation.made else None
     for place, step in enumerate(counterexample.steps):
         own = [(index, exchanges[index]) for index, origin in enumerate(counterexample.origins) if origin == place]
         last = place == len(counterexample.steps) - 1
         if step.op == "race":
-            yield from _race_rows(place + 1, own, violation, verdict, run_id)
+            yield from _race_rows(place + 1, own, violation, verdict, setting)
             continue
-        note = _symbolic(_outcome(own[0][1]), run_id) if own and step.count == 1 and not step.rule else ""
+        if step.op == "hold":
+            (cause,), (forget,) = step.branches
+            yield Row(place + 1, cause.op, describe(cause), f'the model\'s reply about "v{step.value}" is held')
+            here = place == made
+            yield Row(place + 1, forget.op, describe(forget), "<- forgotten here" * here, "made" if here else "")
+            yield Row(place + 1, "reply", "is let go", verdict if last else "", "broke" if last else "")
+            continue
+        note = _symbolic(_outcome(own[0][1]), setting) if own and step.count == 1 and not step.rule else ""
         if last:
             yield Row(place + 1, step.rule or step.op, describe(step), verdict, "broke")
         elif place == made:
@@ -179,7 +225,7 @@ def _rows(counterexample: Counterexample, violation: Violation, verdict: str) ->
 
 def _sides(counterexample: Counterexample) -> Iterator[Side]:
     """For each address: what the log says, and what a read said just after it."""
-    history, run_id = counterexample.history, counterexample.history.setting.run_id
+    history, setting = counterexample.history, counterexample.history.setting
     exchange = history.exchanges[counterexample.violation.broke.index]
     page, operation = exchange.answer, exchange.operation
     own = operation.address if isinstance(operation, OnAddress) else None
@@ -188,10 +234,12 @@ def _sides(counterexample: Counterexample) -> Iterator[Side]:
         scope = tuple(map(str, entry.scope)) if isinstance(entry.scope, list | tuple) else ()
         logged.setdefault(own or Address(scope, str(entry.key)), []).append(entry.event)
     reads = dict(counterexample.readings)
-    for address in list(dict.fromkeys([*reads, *(each for each in logged if run_id in str(each))]))[:_MAX_SIDES]:
+    for address in list(dict.fromkeys([*reads, *(each for each in logged if setting.run_id in str(each))]))[
+        :_MAX_SIDES
+    ]:
         said = reads.get(address)
-        read = _symbolic(quoted(said.value) if said.state == "present" else said.state, run_id) if said else ""
-        yield Side(_symbolic(shown(address), run_id), _listed(logged.get(address, [])) or "no entry", read)
+        read = _symbolic(quoted(said.value) if said.state == "present" else said.state, setting) if said else ""
+        yield Side(_symbolic(shown(address), setting), _listed(logged.get(address, [])) or "no entry", read)
 
 
 def _obligation(violation: Violation) -> str:
@@ -199,26 +247,26 @@ def _obligation(violation: Violation) -> str:
 
 
 def _race_rows(
-    number: int, own: list[tuple[int, Exchange]], violation: Violation, verdict: str, run_id: str
+    number: int, own: list[tuple[int, Exchange]], violation: Violation, verdict: str, setting: RunContext
 ) -> Iterator[Row]:
     first = min(exchange.start for _, exchange in own)
     for index, exchange in own:
         operation = exchange.operation
         fields = operation.request()
         scope = tuple(
-            name.replace(f"{run_id}-", "") for name in fields.pop("scope", None) or (operation.tenant,) if name
+            name.replace(f"{setting.run_id}-", "") for name in fields.pop("scope", None) or (operation.tenant,) if name
         )
         fields.pop("tenant", None)
         fields.pop("justification", None)
         parts = [quoted(fields.pop("key"))] if "key" in fields else []
         parts += [f"= {quoted(fields.pop('value'))}"] if "value" in fields else []
         parts += [f"{name} {_shown_field(value)}" for name, value in fields.items()]
-        detail = _symbolic(" ".join([shown_scope(scope), *parts]).strip(), run_id)
+        detail = _symbolic(" ".join([shown_scope(scope), *parts]).strip(), setting)
         span = (round((exchange.start - first) * 1000, 2), round((exchange.end - first) * 1000, 2))
         if index == violation.broke.index:
             yield Row(number, operation.name, detail, verdict, "broke", exchange.branch, span)
         else:
-            note = _symbolic(_outcome(exchange), run_id) or "accepted"
+            note = _symbolic(_outcome(exchange), setting) or "accepted"
             yield Row(number, operation.name, detail, note, "", exchange.branch, span)
 
 
@@ -273,6 +321,7 @@ def describe(step: Step) -> str:
         "by way of": step.way and quoted(step.way),
         "on": step.handle and "a second handle",
         "at": step.hasty and "once",
+        "while the model fails request": step.op != "hold" and step.request,
         "during": step.op == "crash" and step.branches and f"{step.branches[0][0].op} {describe(step.branches[0][0])}",
     }
     return " ".join([*parts, *(f"{label} {text}" for label, text in optional.items() if text)]).strip()

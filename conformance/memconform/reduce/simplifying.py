@@ -42,8 +42,24 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
     yield keeping(lambda step: step.op not in OBSERVATIONS)
 
 
+def with_a_hold(found: Counterexample) -> Iterator[Steps]:
+    """The change just before the forget that did not hold, with the model's reply to it held across that forget."""
+    made, steps = found.violation.made, found.steps
+    if not made or (forget := steps[place := found.origins[made.index]]).op not in FORGETS or forget.count > 1:
+        return
+    changes = [at for at in range(place) if steps[at].value is not None and steps[at].op not in OBSERVATIONS]
+    own = [at for at in changes if forget.key in (None, steps[at].key) and steps[at].scope[:1] == forget.scope[:1]]
+    for request in (1, 2) if own and steps[own[-1]].count == 1 and not steps[own[-1]].branches else ():
+        write = steps[own[-1]]
+        branches = ((replace(write, hasty=False),), (replace(forget, hasty=False),))
+        hold = Step("hold", forget.scope, value=write.value, request=request, branches=branches)
+        later = tuple(replace(step, hasty=False) for step in steps[place + 1 :])
+        yield (hold, *later[-1:])
+        yield (*steps[: own[-1]], hold, *later)
+
+
 def other_operations(steps: Steps, declared: Declaration) -> Iterator[Sequence[Step]]:
-    written = list(dict.fromkeys(step.address for step in reversed(steps) if step.op.startswith("write")))
+    written = list(dict.fromkeys(each.address for each in [*flattened(steps)][::-1] if each.op.startswith("write")))
     concerned = list(dict.fromkeys([*([steps[-1].address] if steps[-1].key else []), *written]))[:3]
     for place, step in enumerate(steps):
         later = next((at for at in range(place + 1, len(steps)) if steps[at].op == "advance"), None)
@@ -108,6 +124,13 @@ def _plainer(step: Step, concerned: Sequence[Address]) -> Iterator[Sequence[Step
         yield [Step("list", step.scope, handle=step.handle, hasty=step.hasty)]
     if step.op == "update":
         yield [replace(step, op="write", way=None, id_from=None)]
+    if step.op == "hold":
+        (cause,), (forget,) = step.branches
+        yield from ([cause, forget], [forget])
+        yield from ([replace(step, branches=((cause,), tuple(each)))] for each in _plainer(forget, concerned))
+        yield from (
+            [replace(step, branches=(tuple(each), (forget,)))] for each in _plainer(cause, ()) if len(each) == 1
+        )
     if step.op == "crash":
         during = [call for branch in step.branches for call in branch]
         yield during
@@ -137,6 +160,12 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
         yield replace(step, labels=())
     if step.id_from:
         yield replace(step, id_from=None)
+    yield from (replace(step, request=number) for number in range(step.op == "hold", step.request))
+    if step.op == "hold":
+        (cause,), (forget,) = step.branches
+        yield from (replace(step, branches=((each,), (forget,))) for each in _with_fewer_fields(cause))
+        yield replace(step, value=cause.value or step.value)
+        yield replace(step, branches=((replace(cause, way=None),), (replace(forget, way=None),)))
     if step.hasty:
         yield replace(step, hasty=False)
     if step.spread == "chain-across-scopes":

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from memconform_model.answers import Unanswered
 from memconform_model.operations import OBSERVATIONS
-from memconform_model.ruling import Symptom
+from memconform_model.ruling import IN_A_PROMPT, Symptom
 from memconform_model.tallies import UNANSWERED
 
 from ..data.findings import Finding, Trace, plain_id
@@ -28,7 +28,7 @@ def run_once(
     killable = client.capabilities.kill and any(step.op == "crash" for step in steps)
     trial = Trial(client, killable, patient)
     try:
-        return trial.run(steps, until), trial
+        return trial.run(steps, until) or trial.wait_for_prompts(until), trial
     finally:
         trial.clean_up()
 
@@ -72,6 +72,7 @@ class StepPlayer(Player[Counterexample]):
     def __init__(self, client: StoreClient, patient: bool = True, strict: bool = False) -> None:
         """`strict`: an error in a user's rule is raised. While shrinking, it only means that the rule needs a step."""
         self.client, self._patient, self._strict = client, patient, strict
+        self._lags = client.declared.settle or client.declared.model_settle
         self.last_trial: Trial | None = None
 
     @property
@@ -86,7 +87,7 @@ class StepPlayer(Player[Counterexample]):
                 raise
             return Played(None, ())
         self.last_trial = trial
-        return Played(found, trial.counterexamples, "" if found else _gap(trial, steps))
+        return Played(found, trial.counterexamples, "" if found else _gap(self.client, trial, steps))
 
     def explain(self, found: Counterexample) -> Finding:
         return explain(found)
@@ -128,13 +129,17 @@ class StepPlayer(Player[Counterexample]):
 
     def as_timed(self, found: Counterexample) -> Steps:
         *earlier, last = found.steps
+        if found.violation.symptom in IN_A_PROMPT:
+            return tuple(
+                replace(step, hasty=True) if at in found.early else step for at, step in enumerate(found.steps)
+            )
         # The answer to a change may rightly come from an older state, so only a later look is evidence.
         if last.op not in OBSERVATIONS or not found.early - {len(earlier)}:
             return ()
         return (*(replace(step, hasty=True) if at in found.early else step for at, step in enumerate(earlier)), last)
 
     def impatient(self, found: Counterexample) -> "StepPlayer | None":
-        waits = self.client.declared.settle and not any(step.hasty for step in found.steps)
+        waits = self._lags and not any(step.hasty for step in found.steps)
         return StepPlayer(self.client, patient=False) if waits else None
 
     def restatements(self, found: Counterexample) -> Iterator[tuple[Steps, Match]]:
@@ -145,6 +150,11 @@ class StepPlayer(Player[Counterexample]):
         elif any(step.op == "race" for step in steps):
             for order in itertools.islice(itertools.permutations(range(4)), 0, 24, 2):
                 yield _one_at_a_time(steps, "race", order), is_real
+        if self.client.declared.model_settle and any(step.hasty or at in found.early for at, step in enumerate(steps)):
+            # A reply that came late by chance comes late every time if it is held.
+            symptom = found.violation.symptom
+            for held in simplifying.with_a_hold(found):
+                yield held, lambda again: again.violation.symptom is symptom
         # A value left by an earlier trial shows a leak, but not in a way that a fresh store would repeat.
         if found.violation.foreign and call.scope:
             for tenant in dict.fromkeys((*OWN_TENANTS, f"{call.scope[0]}x")):
@@ -181,19 +191,21 @@ class StepPlayer(Player[Counterexample]):
         return features(steps)
 
     def circumstances(self, found: Counterexample) -> Signature | None:
-        if not is_real(found) or depends_on_timing(found.steps) or self.client.declared.settle:
+        if not is_real(found) or depends_on_timing(found.steps) or self._lags:
             return None
         # Findings of one signature differ by the hooks that they need, so each set of hooks gets its own looks.
         made = found.violation.made
         return tuple(hooks_in(found.steps[found.origins[made.index] :] if made else found.steps))
 
 
-def _gap(trial: Trial, steps: Sequence[Step]) -> str:
+def _gap(client: StoreClient, trial: Trial, steps: Sequence[Step]) -> str:
+    if client.model and (problem := client.model.problem()):
+        return " ".join(problem)
     for step in trial.skipped:
         if step.op == "rule":
             return f"the rule `{step.rule}` could not be run with its arguments. Name its machine as FILE.py:MACHINE"
         return f"this store's declaration or state does not allow the step: {step.op} {describe(step)}"
-    lost = (each.answer for each in trial.history.exchanges if not each.interrupted)
+    lost = (each.answer for each in trial.history.exchanges if not each.excused)
     details = [answer.detail for answer in lost if isinstance(answer, Unanswered)]
     if trial.exercised[UNANSWERED] or len(trial.steps) < len(steps):
         return ": ".join(["a call got no answer, so the trace could not be judged", *filter(None, details[:1])])

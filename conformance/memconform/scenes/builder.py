@@ -11,7 +11,7 @@ from memconform_model.declaration import Declaration
 from memconform_model.operations import FIELDS, Address, Scope
 from memconform_model.profiles import Capabilities
 
-from ..data.steps import BATCHES, RUN, Step, StepKind, step_features
+from ..data.steps import BATCHES, COMPOUND, RUN, Step, StepKind, step_features
 from ..execute.binding import OWN_TENANTS, padded
 from .sketch import Sketch
 
@@ -94,10 +94,10 @@ class StepBuilder:
 
     def _append(self, step: Step) -> None:
         op = step.op
-        declared = op in self.declared.operations or op in ("advance", "race", "crash", "scan")
+        declared = op in self.declared.operations or op in ("advance", "scan", *COMPOUND)
         if not declared or self.avoid and not self.avoid.isdisjoint(step_features(step)):
             return
-        if self.two_handles and op not in ("advance", "restart", "race", "crash", "scan"):
+        if self.two_handles and op not in ("advance", "restart", "scan", *COMPOUND):
             step = replace(step, handle=self.pick(self.handles))
         self._pending.append(step)
         self.sketch.apply(step)

@@ -16,7 +16,7 @@ from memconform_model.operations import FORGETS
 from memconform_model.profiles import Capabilities
 
 from ..data.settings import Settings
-from . import crossings, routes, stress, volume
+from . import crossings, model, routes, stress, volume
 from .builder import StepBuilder
 from .expiry import wait_for_expiry
 from .lookalikes import deck, label_texts, positions_for
@@ -26,6 +26,9 @@ OPERATIONS, OWN_RULES = "operations", "own rules"
 #: Of the calls: at first, while the decks hold what has not been tried, and from then on.
 _SHARES = {
     OWN_RULES: (50, 50),
+    "prompts": (70, 30),
+    "late_reply": (60, 20),
+    "failed_request": (55, 20),
     "one_route": (40, 18),
     "crossing": (22, 30),
     "labels": (20, 8),
@@ -53,6 +56,7 @@ _VOLUME_SHARES = (0.3, 0.45)
 _THEME_OF_CLAUSE = {
     "ran.": OWN_RULES,
     "derived.": "one_route",
+    "model.": "prompts",
     "used.": "one_route",
     "shown.view": "one_route",
     "expiry.": "expiry",
@@ -69,6 +73,8 @@ _NEEDS = {
     "handover": {"second handle"},
     "expiry": {"ttl", "advance"},
     "back_to_back": {"haste"},
+    "late_reply": {"hold"},
+    "failed_request": {"failed request"},
     "labels": {"labels"},
     "reserved_labels": {"labels"},
     "borrowed_ids": {"borrowed id"},
@@ -116,6 +122,8 @@ class Scheduler:
         self.crossings = crossings.deck(blank, random)
         first_crossing = next(self.crossings, None)
         self.crossings = itertools.chain([first_crossing] if first_crossing else [], self.crossings)
+        self.prompts, self.failures = model.prompts(blank), model.failures(blank)
+        self.holds = model.holds(blank, random)
         self.kill_moments = itertools.cycle(stress.KILL_MOMENTS)
         self._loads = volume.loads(blank, random)
         self._due = next(self._loads)
@@ -131,6 +139,9 @@ class Scheduler:
         possible = {
             OWN_RULES: own_rules is not None,
             "one_route": declared.contract > 1,
+            "prompts": declared.model,
+            "late_reply": declared.model and declared.forgets and (declared.concurrent or declared.model_settle),
+            "failed_request": declared.model,
             "crossing": first_crossing,
             "labels": filters,
             "reserved_labels": declared.labels and declared.labels.reserved,

@@ -31,15 +31,16 @@ from .variables import Variables
 Observer = Callable[[HttpRequest | ToolCall, Reply | Unanswered], None]
 
 
-def open_file(path: Path, target: Target) -> "TomlStore":
-    return TomlStore(read_file(path), Key(path), target)
+def open_file(path: Path, target: Target, model_url: Callable[[], str] | None = None) -> "TomlStore":
+    file = read_file(path)
+    return TomlStore(file, Key(path), target, model_url() if model_url and file.declaration.get("model") else "")
 
 
 class TomlStore(Store):
     #: The vendor's API, if the file maps one over HTTP.
     api: HttpApi | None = None
 
-    def __init__(self, file: AdapterFile, root: Key, target: Target) -> None:
+    def __init__(self, file: AdapterFile, root: Key, target: Target, model_url: str = "") -> None:
         #: Each is told of every request and its reply, on the thread that sent it, when the operation ends.
         self.observers: list[Observer] = []
         self._traffic = threading.local()
@@ -49,12 +50,12 @@ class TomlStore(Store):
         self.secrets = target.secrets
         with masking_errors(self.without_secrets):
             try:
-                self._open(file, root, target)
+                self._open(file, root, target, model_url)
             except BaseException:
                 self.close()
                 raise
 
-    def _open(self, file: AdapterFile, root: Key, target: Target) -> None:
+    def _open(self, file: AdapterFile, root: Key, target: Target, model_url: str) -> None:
         if (file.http is None) == (file.mcp is None):
             raise root.error("give one of [http] and [mcp], to say how the store is reached")
         if not {"write", "write_many"}.intersection(file.operations):
@@ -62,7 +63,7 @@ class TomlStore(Store):
         workspace = None
         if file.server and "url" not in target.options:
             workspace = self._cleanup.enter_context(contextlib.closing(Workspace()))
-        variables = Variables(file, root, target.options, workspace.folder if workspace else None)
+        variables = Variables(file, root, target.options, workspace.folder if workspace else None, model_url)
         self.add_secrets(variables.secrets)
         self._connection = connection = Connection(file, root, target, variables, workspace)
         self.add_secrets([*variables.secrets, *secrets_of(connection.url or "", secret_headers(connection.headers))])

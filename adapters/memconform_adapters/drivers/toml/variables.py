@@ -48,7 +48,9 @@ class _FreePorts:
 
 
 class Variables:
-    def __init__(self, file: AdapterFile, root: Key, options: Mapping[str, str], folder: Path | None) -> None:
+    def __init__(
+        self, file: AdapterFile, root: Key, options: Mapping[str, str], folder: Path | None, model_url: str = ""
+    ) -> None:
         key = root / "variables"
         settable = {*file.variables, "url", "disposable"}
         for name in sorted(options.keys() - settable):
@@ -59,6 +61,7 @@ class Variables:
             "python": sys.executable,
             "random": secrets.token_hex(16),
             "env": self._environment,
+            "model_url": model_url or jinja2.StrictUndefined(hint="it needs `model = true` under [declaration]"),
         }
         self._secrets = {self.values["random"]}
         if file.server:

@@ -1,0 +1,173 @@
+"""Scenes for a store that a model writes: what goes into later prompts, a late reply and a failed request."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+
+from msgspec.structs import replace
+
+from memconform_model.operations import FORGETS, Address
+
+from ..data.steps import Step
+from .builder import StepBuilder
+from .routes import RED, Route, begin, change_by, changes_of, labelled, look_by_every_route, routes_of, settle_views
+
+Scene = Callable[[StepBuilder], None]
+#: How many records come first. A store may keep messages back until it has a batch, or has run out of room.
+_BACKLOGS = (0, 3, 1, 11, 6, 22)
+#: Which request of a call is disturbed. Extracting, summarising and embedding may each be one.
+_REQUESTS = (1, 2, 3, 1, 2, 4, 6)
+
+
+def _forgets(builder: StepBuilder) -> list[Route]:
+    return [route for route in changes_of(builder.declared) if route.operation in FORGETS]
+
+
+def _writes(builder: StepBuilder) -> list[Route]:
+    return [route for route in changes_of(builder.declared) if route.operation.startswith("write")]
+
+
+def prompts(builder: StepBuilder) -> Iterator[Scene]:
+    for backlog in itertools.cycle(_BACKLOGS):
+        yield from (partial(_after_a_forget, route=route, backlog=backlog) for route in _forgets(builder))
+        yield partial(_tenants_by_turns, turns=2 + backlog // 2)
+
+
+def holds(builder: StepBuilder, random: Random) -> Iterator[Scene]:
+    causes = [*routes_of(builder.declared, ("maintain", "view", "update")), *_writes(builder)]
+    for request in itertools.cycle(_REQUESTS):
+        forgets = itertools.cycle(random.sample(_forgets(builder), len(_forgets(builder))))
+        # While the record's own write is under way a forget may come first, so that says little without `settle`.
+        own = [(route, True) for route in _writes(builder)] * (2 if builder.declared.model_settle else 1)
+        others = [(route, False) for route in reversed(causes)]
+        for cause, of_itself in own + others if builder.declared.model_settle else others + own:
+            yield partial(_late_reply, cause=cause, of_itself=of_itself, forget=next(forgets), request=request)
+
+
+def failures(builder: StepBuilder) -> Iterator[Scene]:
+    others = [*_forgets(builder), *routes_of(builder.declared, ("maintain",))]
+    for turn, request in enumerate(itertools.cycle(_REQUESTS)):
+        yield from (partial(_failed_write, route=route, request=request) for route in _writes(builder))
+        yield from (partial(_failed_change, route=route, request=1 + turn % 2) for route in others)
+
+
+def _write(builder: StepBuilder, address: Address, **fields: object) -> Step:
+    return builder.write(address, labels=labelled(builder, RED, RED), **fields)  # type: ignore[arg-type]
+
+
+def _use(builder: StepBuilder, address: Address) -> None:
+    """Whatever may make a store ask its model about this scope again, and then every look."""
+    for route in _writes(builder):
+        change_by(builder, route, later := builder.address(address.scope), {})
+    builder.add("update", later.scope, later.key, value=builder.value())
+    builder.add("maintain", address.scope[:1])
+    look_by_every_route(builder, later, ("search", "view"))
+    look_by_every_route(builder, address, ("read", "list"))
+    builder.touched = {address: None}
+
+
+def _after_a_forget(builder: StepBuilder, route: Route, backlog: int) -> None:
+    begin(builder)
+    address, marks = builder.address(), builder.marks(2)
+    builder.hasty = bool(builder.declared.model_settle)
+    # The oldest is the first to be folded into a summary, and the newest the last to leave a window.
+    for each in (address, *(builder.address(address.scope) for _ in range(backlog))):
+        _write(builder, each, **marks)
+    builder.hasty = False
+    if backlog % 2:
+        builder.add("maintain", address.scope[:1])
+    look_by_every_route(builder, each, ("search", "view"))
+    for forgotten in dict.fromkeys((address, each)) if route.operation != "forget_scope" else (address,):
+        change_by(builder, route, forgotten, marks)
+    settle_views(builder)
+    if backlog > 1:
+        if builder.chance(0.3):
+            builder.add("restart", address.scope[:1])
+        _write(builder, builder.address(address.scope), count=backlog)
+    _use(builder, address)
+
+
+def _tenants_by_turns(builder: StepBuilder, turns: int) -> None:
+    """A batch that is cut by count or by time then has values of both."""
+    begin(builder)
+    scope = builder.scope()
+    scopes = [scope, *([(*builder.other_tenant, *scope[1:])] if builder.other_tenant else [])]
+    builder.hasty = bool(builder.declared.model_settle)
+    written = [_write(builder, builder.address(each)).address for _ in range(turns) for each in scopes]
+    builder.hasty = False
+    if builder.declared.concurrent:
+        calls = (builder.withheld(partial(_write, builder, builder.address(each))) for each in scopes * 2)
+        builder.add("race", scope[:1], branches=tuple(map(tuple, filter(None, calls))))
+    for address in written[-len(scopes) :]:
+        builder.add("maintain", address.scope[:1])
+        look_by_every_route(builder, address, ("search", "view"))
+    builder.touched = {written[0]: None}
+
+
+def _late_reply(builder: StepBuilder, cause: Route, of_itself: bool, forget: Route, request: int) -> None:
+    """`of_itself`: the call whose reply is held is the forgotten record's own write."""
+    begin(builder)
+    builder.two_handles = False
+    address, marks = builder.address(), builder.marks(2)
+    if not of_itself:
+        _write(builder, address, **marks)
+
+    def call() -> None:
+        if cause.operation == "maintain":
+            builder.add("maintain", address.scope[:1], way=cause.way)
+        elif cause.operation == "view":
+            builder.look(address, "view")
+        else:
+            subject = address if of_itself or cause.operation == "update" else builder.address(address.scope)
+            change_by(builder, cause, subject, marks)
+
+    calls = builder.withheld(call)
+    value = builder.sketch.last_value(address)
+    forgets = builder.withheld(partial(change_by, builder, forget, address, marks))
+    if calls and forgets:
+        branches = ((builder.pick(calls),), (forgets[0],))
+        builder.add("hold", address.scope, value=value, request=request, branches=branches)
+    look_by_every_route(builder, address, ("read", "list", "search"))
+    settle_views(builder)
+    look_by_every_route(builder, address, ("view",))
+    _use(builder, address)
+
+
+def _failing(builder: StepBuilder, planning: Callable[[], object], request: int) -> None:
+    if "failed request" not in builder.avoid:
+        builder.repeat([replace(step, request=request) for step in builder.withheld(planning)])
+
+
+def _failed_write(builder: StepBuilder, route: Route, request: int) -> None:
+    begin(builder)
+    address = builder.address()
+    _write(builder, builder.address(address.scope))
+    _failing(builder, partial(change_by, builder, route, address, {}), request)
+    # Twice, since the first look only says which of the two it was.
+    for _ in range(2):
+        look_by_every_route(builder, address, ("read", "list", "log"))
+    if builder.chance(0.5):
+        _use(builder, address)
+    builder.forget(address, "key")
+    settle_views(builder)
+    _use(builder, address)
+    look_by_every_route(builder, address, ("search", "view", "log"))
+
+
+def _failed_change(builder: StepBuilder, route: Route, request: int) -> None:
+    """A forget or maintenance that has a summary made anew."""
+    begin(builder)
+    address, marks = builder.address(), builder.marks(2)
+    _write(builder, kept := builder.address(address.scope))
+    _write(builder, address, **marks)
+    look_by_every_route(builder, address, ("view",))
+    if route.operation == "maintain":
+        _failing(builder, partial(builder.add, "maintain", address.scope[:1], way=route.way), request)
+        builder.forget(address, "key")
+    else:
+        _failing(builder, partial(change_by, builder, route, address, marks), request)
+    settle_views(builder)
+    look_by_every_route(builder, address)
+    builder.look(kept, "read")
+    _use(builder, address)

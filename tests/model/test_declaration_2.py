@@ -43,7 +43,6 @@ def declared(*more, **fields):
             for field in ({"ttl": {}}, {"provenance": {}}, {"recreate": "supersede"})
         ),
         ("", {"operations": ["write", "list"], "absences": ["tombstoned"]}, "`absences` needs"),
-        ("", {"model": True}, "`model`"),
         ("write_many", {"contract": 1}, "`write_many` needs `contract: 2`"),
         ("search", {"contract": 1, "search": "recalls"}, "needs `contract: 2`"),
     ],

@@ -311,12 +311,19 @@ def _note_exercise(case: Case, cells: Sequence[Cell], by_read: bool) -> None:
     elif not case.may_be_absent(cell):
         if by_read:
             exercised.add("store.keeps-writes")
-        if case.since(record.made, *FORGETS):
+        if case.since(record.made, *FORGETS) or _spared_by_another_tenant(case, record):
             exercised.add("forget.exact")
         if case.since(record.made, "write"):
             exercised.add("scope.no-interference")
         if record.deadline and case.span[0] > record.written_at:
             exercised.add("expiry.not-early")
+
+
+def _spared_by_another_tenant(case: Case, record: Record) -> bool:
+    """Where a forget can take only a whole tenant, the other tenants are all that it has to spare."""
+    if case.declared.scope_depth > 1 or FORGETS.intersection(case.declared.operations) != {"forget_scope"}:
+        return False
+    return any(each.latest.get("forget_scope", -1) > record.made.index for each in case.before.tenants.values())
 
 
 def _note_forgotten(case: Case, cells: Sequence[Cell]) -> None:

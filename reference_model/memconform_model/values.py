@@ -45,6 +45,9 @@ def explain(case: Case, address: Address | None, value: str, in_reach: Reach, ex
     deletions = _deletions(case, token)
     if address and address in deletions and address not in holders:
         return found("forget.holds", Symptom.RESURRECTED, deletions[address])
+    if not address and not any(map(in_reach, holders)) and (place := next(filter(in_reach, deletions), None)):
+        suspects.append(place)
+        return found("forget.holds", Symptom.RESURRECTED, deletions[place], f", forgotten at {shown(place)}")
     if deletions and not holders:
         place, deletion = next(iter(deletions.items()))
         suspects.append(place)

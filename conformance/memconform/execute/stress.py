@@ -21,6 +21,7 @@ from memconform_model.tokens import token
 from ..data.steps import Step, parts
 from .client import StoreClient
 from .threads import MAX_RACE_SECONDS, in_background
+from .threads import T as T
 
 _IN_A_RACE = CHANGES | {"read", "list", "view"}
 

@@ -30,8 +30,8 @@ def _writes(builder: StepBuilder) -> list[Route]:
 
 def prompts(builder: StepBuilder) -> Iterator[Scene]:
     for backlog in itertools.cycle(_BACKLOGS):
-        yield from (partial(_after_a_forget, route=route, backlog=backlog) for route in _forgets(builder))
         yield partial(_tenants_by_turns, turns=2 + backlog // 2)
+        yield from (partial(_after_a_forget, route=route, backlog=backlog) for route in _forgets(builder))
 
 
 def holds(builder: StepBuilder, random: Random) -> Iterator[Scene]:
@@ -89,15 +89,16 @@ def _after_a_forget(builder: StepBuilder, route: Route, backlog: int) -> None:
 
 
 def _tenants_by_turns(builder: StepBuilder, turns: int) -> None:
-    """A batch that is cut by count or by time then has values of both."""
+    """A batch that is cut by count or by time then has values of several. A client may keep the first one's scope."""
     begin(builder)
     scope = builder.scope()
     scopes = [scope, *([(*builder.other_tenant, *scope[1:])] if builder.other_tenant else [])]
+    scopes += [builder.other_scope(scope)] if builder.depth > 1 else []
     builder.hasty = bool(builder.declared.model_settle)
     written = [_write(builder, builder.address(each)).address for _ in range(turns) for each in scopes]
     builder.hasty = False
     if builder.declared.concurrent:
-        calls = (builder.withheld(partial(_write, builder, builder.address(each))) for each in scopes * 2)
+        calls = (builder.withheld(partial(_write, builder, builder.address(each))) for each in scopes[:2] * 2)
         builder.add("race", scope[:1], branches=tuple(map(tuple, filter(None, calls))))
     for address in written[-len(scopes) :]:
         builder.add("maintain", address.scope[:1])

@@ -1,6 +1,7 @@
 """Any LangGraph `BaseStore`. A scope is a namespace."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
@@ -34,6 +35,7 @@ class LangGraph(Embedded):
             version=version(package),
             scope_depth=3,
             scope_reach="subtree",
+            search="recalls",
             ways=dict.fromkeys(_OPERATIONS, SYNC_AND_ASYNC) if has_async else {},
             labels=Labels(filters=("list", "search")),
             **fields,
@@ -57,7 +59,7 @@ class LangGraph(Embedded):
 
     def read(self, scope: Scope, key: str, way: str = "sync") -> str | None:
         found = self._call(way, "get", scope, key, refresh_ttl=False)
-        return found.value["text"] if found else None
+        return text_of(found.value) if found else None
 
     def forget(self, scope: Scope, key: str, way: str = "sync") -> None:
         self._call(way, "delete", scope, key)
@@ -74,7 +76,12 @@ class LangGraph(Embedded):
 
     def _find(self, way: str, scope: Scope, **arguments: Any) -> tuple[Item, ...]:
         found = self._call(way, "search", scope, refresh_ttl=False, **arguments)
-        return tuple(Item(item.namespace, item.key, item.value.get("text", "")) for item in found)
+        return tuple(Item(item.namespace, item.key, text_of(item.value)) for item in found)
+
+
+def text_of(value: Mapping[str, Any], field: str = "text") -> str:
+    """A record that the adapter did not write is shown whole."""
+    return text if isinstance(text := value.get(field), str) else json.dumps(value, sort_keys=True, default=str)
 
 
 def _document(value: str, labels: Texts) -> Mapping[str, str]:

@@ -11,7 +11,7 @@ from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from .. import Address, AssignedIds, Item, Page, Scope
 from ._shared import PAGE, SYNC_AND_ASYNC, Embedded, id_of, invalid_on, scope_fields
-from .langgraph import INDEX
+from .langgraph import INDEX, text_of
 
 
 class LangMem(Embedded):
@@ -28,6 +28,7 @@ class LangMem(Embedded):
             version=version("langmem"),
             scope_depth=3,
             scope_reach="subtree",
+            search="recalls",
             overwrite=False,
             borrowed_ids=True,
             ways=dict.fromkeys(("write", "update", "forget", "search"), SYNC_AND_ASYNC) if store is None else {},
@@ -60,7 +61,7 @@ class LangMem(Embedded):
         # No tool reads by id, or lists.
         with invalid_on(InvalidNamespaceError):
             found = self.store.get(scope, self._id(scope, key, id_from))
-        return found.value["content"] if found else None
+        return text_of(found.value, "content") if found else None
 
     def list(self, scope: Scope, cursor: int = 0) -> Page:
         with invalid_on(InvalidNamespaceError):
@@ -72,4 +73,5 @@ class LangMem(Embedded):
 
     def _item(self, found: dict[str, Any]) -> Item:
         address = self._ids.address_of(found["key"])
-        return Item(tuple(found["namespace"]), address.key if address else found["key"], found["value"]["content"])
+        key = address.key if address else found["key"]
+        return Item(tuple(found["namespace"]), key, text_of(found["value"], "content"))

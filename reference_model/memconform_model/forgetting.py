@@ -13,7 +13,7 @@ from .names import quoted, shown
 from .operations import Address, AnyForget, Forget, ForgetMany, ForgetScope, ForgetWhere
 from .ruling import Symptom
 from .state import Cell, Deletion, Maintenance, Mark, Record
-from .tallies import UNCOUNTED
+from .tallies import FILTERED, UNCOUNTED
 
 
 def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
@@ -38,6 +38,8 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
             if not any(isinstance(cell.content, Record) and case.may_be_absent(cell) for cell in cells):
                 present.append(address)
         case.keep(address, after if answered else (*cells, *after))
+    if isinstance(operation, ForgetScope) and operation.where:
+        case.tenant.latest = case.tenant.latest | {FILTERED: case.cause.index}
     if mark and mark[0] != "lineage":
         case.tenant.maybe_named |= {mark}
         case.tenant.named |= {mark} if answered else set()

@@ -36,6 +36,9 @@ class Capabilities(Struct, frozen=True):
     several_tenants: bool = True
 
 
+#: Why `fuzz` leaves a clause untested that applies to the store.
+ONLY_CHECK = "only `memconform check` tests this"
+
 _ABOUT_KEEPING = ("store.keeps-writes", "forget.exact", "scope.no-interference", "expiry.not-early")
 _ABOUT_SHOWING = (
     "store.no-phantom", "forget.holds", "scope.no-leak", "scope.tenant-blind", "expiry.not-late", "provenance.covers",

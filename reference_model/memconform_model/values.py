@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from .answers import Done, FoundInFiles, Page, Reading, Values
+from . import tallies
+from .answers import Done, FoundInFiles, LogPage, Page, Reading, Values
 from .case import Case
 from .names import quoted, shown
 from .operations import Address, OnAddress, OnScope, Scan, Search, Update, View, Write
@@ -33,6 +34,8 @@ def explain(case: Case, address: Address | None, value: str, in_reach: Reach, ex
     suspects = [address] if address else []
 
     def found(clause: str, symptom: Symptom, made: Record | Deletion | None, note: str = "") -> Violation:
+        if isinstance(made, Deletion):
+            case.exercised.add(tallies.came_back(_kind_of_forget(case, made), _surface(case)))
         return case.violation(clause, symptom, expected, seen + note, made, suspects)
 
     if address and address in holders and in_reach(address):
@@ -73,7 +76,10 @@ def judge_stray_tokens(case: Case) -> None:
     """Errors, receipts, log entries and unknown fields must not show a forgotten value, or another's, either."""
     operation, answer = case.exchange.operation, case.exchange.answer
     if isinstance(operation, View) and isinstance(answer, Done):
+        _note_sought_in_view(case, operation, answer)
         return  # Its tokens are its answer, which has a judge of its own.
+    if isinstance(answer, LogPage):
+        note_sought(case, (each for each, _ in deletions_within(case, _reach(case))))
     tokens = set(answer.stray)
     if isinstance(answer, Reading):
         tokens.update(tokens_in(answer.value) if answer.value and answer.state != "present" else ())
@@ -108,6 +114,30 @@ def _merged_tokens(case: Case, values: Iterable[str]) -> set[str]:
     """A store that rewrites text may merge a tenant's values into one record, but must not keep a forgotten one."""
     merged = {token for value in values if len(tokens := set(tokens_in(value))) > 1 for token in tokens}
     return merged - held_within(case, case.is_in_tenant) if merged and not case.violations else set()
+
+
+def note_sought(case: Case, deletions: Iterable[Deletion]) -> None:
+    """The call would have shown these values, had they not been forgotten."""
+    kinds = {_kind_of_forget(case, each) for each in deletions if each.record and each.record.seen}
+    case.exercised.update(tallies.sought(kind, _surface(case)) for kind in kinds)
+
+
+def _note_sought_in_view(case: Case, operation: View, answer: Done) -> None:
+    if tallies.used(f"derived.forgets in {operation.view}") in case.exercised:
+        gone = case.before.viewed[operation.view].difference(answer.stray)
+        note_sought(case, (each for each, record in deletions_within(case, _reach(case)) if record.held & gone))
+
+
+def _kind_of_forget(case: Case, deletion: Deletion) -> str:
+    """Any `forget_scope` up to the latest that had a filter is taken to have had one."""
+    name = deletion.made.operation
+    filtered = name == "forget_scope" and deletion.made.index <= case.tenant.latest.get(tallies.FILTERED, -1)
+    return tallies.FILTERED if filtered else name
+
+
+def _surface(case: Case) -> str:
+    operation = case.exchange.operation
+    return f"view {operation.view}" if isinstance(operation, View) else operation.name
 
 
 def held_within(case: Case, in_reach: Reach) -> set[str]:

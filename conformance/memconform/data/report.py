@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from memconform_model.coverage import Answer
 from memconform_model.declaration import Declaration
 
 from .findings import Finding
@@ -36,6 +37,8 @@ class Report(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     #: One sentence that says why.
     summary: str
+    #: Empty unless a store was tested.
+    coverage: tuple[Answer, ...] = ()
     calls: int
     search_calls: int
     seconds: float

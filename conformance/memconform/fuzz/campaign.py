@@ -12,7 +12,7 @@ from memconform_adapters import Unreachable
 from memconform_adapters.targets import Target
 from memconform_model.answers import Unanswered
 from memconform_model.clauses import ALL_CLAUSES, FUZZING_ONLY
-from memconform_model.profiles import Capabilities, inapplicable
+from memconform_model.profiles import ONLY_CHECK, Capabilities, inapplicable
 
 from ..check.checking import run_on
 from ..check.loop import Loop, Mode
@@ -85,7 +85,7 @@ class Campaign(Mode):
             for clause, why in inapplicable(api.declaration, Capabilities()).items()
             if clause not in FUZZING_ONLY
         }
-        self._inapplicable |= dict.fromkeys(ALL_CLAUSES.keys() - ATTEMPTED, "only `memconform check` tests this")
+        self._inapplicable |= dict.fromkeys(ALL_CLAUSES.keys() - ATTEMPTED, ONLY_CHECK)
         if not api.tells_tenants_apart:
             self._inapplicable["scope.authorised"] = "needs two tenants' credentials: --tenant-token"
         self._page_sizes = list(_PAGE_SIZES) if not api.mapped and api.declaration.scope_depth else []

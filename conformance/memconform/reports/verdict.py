@@ -20,6 +20,7 @@ from ..data.findings import Finding
 from ..data.outcome import Outcome
 from ..data.report import ClauseResult, ProfileResult, Report, Verdict
 from ..data.steps import flattened
+from .answers import answers_of
 
 #: Of the calls. With more, too little of what the store did could be judged.
 MAX_UNANSWERED_SHARE = 0.1
@@ -57,6 +58,7 @@ def make_report(
     gaps = list(_gaps(outcome, findings, results, excused))
     verdict, summary = _verdict(outcome, findings, results, gaps)
     summary = f"{summary} {profiles.retention(declared)}".rstrip() if declared else summary
+    answers = answers_of(outcome, findings, _too_many_lost(outcome, findings))
     about_store = declared if command == "check" else None
     return Report(
         suite=version("memconform"),
@@ -65,6 +67,7 @@ def make_report(
         seed=seed,
         verdict=verdict,
         summary=summary,
+        coverage=answers,
         calls=outcome.calls,
         search_calls=outcome.search_calls,
         seconds=outcome.seconds,
@@ -152,13 +155,8 @@ def _gaps(
 def unseen(outcome: Outcome, findings: Sequence[Finding] = ()) -> Iterator[tuple[str, str]]:
     """The gaps that no clause's status shows. A fault that is already a finding explains its own."""
     counts = outcome.exercised
-    asked, lost = counts.get(tallies.ASKED, 0), counts.get(tallies.UNANSWERED, 0)
-    if lost > MAX_UNANSWERED_SHARE * asked and all(each.symptom != Symptom.UNANSWERED.name for each in findings):
-        advice = "Find out why with -v. A slow store needs a longer --timeout, and an overloaded one --rate."
-        yield (
-            f"{lost / asked:.0%} of the calls got no answer ({lost:,} of {asked:,}), and a pass allows a tenth.",
-            advice,
-        )
+    if why := _too_many_lost(outcome, findings):
+        yield why, "Find out why with -v. A slow store needs a longer --timeout, and an overloaded one --rate."
     at_fault = {step.op for finding in findings for step in flattened(finding.steps[-1:])}
     for tally in (each for each in outcome.required if not counts.get(each)):
         name = tally.partition(".")[2]
@@ -174,6 +172,13 @@ def unseen(outcome: Outcome, findings: Sequence[Finding] = ()) -> Iterator[tuple
             why = f"`{name}` never showed a value, so it cannot be said to forget or to keep scopes apart."
             yield why, f"Check how the adapter maps `{name}` with -v, or leave it out of the adapter."
     yield from outcome.gaps
+
+
+def _too_many_lost(outcome: Outcome, findings: Sequence[Finding]) -> str:
+    asked, lost = (outcome.exercised.get(name, 0) for name in (tallies.ASKED, tallies.UNANSWERED))
+    if lost <= MAX_UNANSWERED_SHARE * asked or any(each.symptom == Symptom.UNANSWERED.name for each in findings):
+        return ""
+    return f"{lost / asked:.0%} of the calls got no answer ({lost:,} of {asked:,}), and a pass allows a tenth."
 
 
 def _verdict(

@@ -366,7 +366,7 @@ def test_a_view_is_tallied_by_its_name():
     exercised = judge(context, after(context, past)[0], view(ALICE, 2), len(past)).exercised
     assert exercised == {
         *("store.answers", "derived.forgets", "derived.no-leak", "shown.view summary", "used.view"),
-        *("used.derived.forgets in summary", "used.derived.no-leak in summary"),
+        *("used.derived.forgets in summary", "used.derived.no-leak in summary", "sought.forget in view summary"),
     }
 
 

@@ -15,6 +15,7 @@ from . import (
     held_out_2,
     held_out_3,
     held_out_4,
+    held_out_5,
     isolation,
     labels,
     logs,
@@ -38,7 +39,7 @@ _MODULES = (
     storage, resurrection, deletion, look_alikes, isolation, expiry, absence, provenance, receipts_and_log,
     ways, views, batches, labels, lookups, logs, extractors,
     races, queues, handles, crashes, residue, *held_out.MODULES, *held_out_2.MODULES, *held_out_3.MODULES,
-    *held_out_4.MODULES,
+    *held_out_4.MODULES, *held_out_5.MODULES,
 )  # fmt: skip
 
 FAULTS: dict[str, type[Fault]] = {

@@ -30,6 +30,7 @@ class Adapter(Protocol):
         verify_receipt(receipt)                           bool, under `proof: "adapter"`
         second_handle()                                   another adapter on the same storage; closed at a restart
         files()                                           the store's files and folders
+        model_reply(request)                              text, JSON data or None, under `model: true`
         close()
 
     Under version 2 of the contract `read` and `forget` are optional too, and `way`, `labels`, `where` and `id_from`

@@ -65,9 +65,7 @@ class StoreMachine(machine.MemoryMachine, metaclass=_MadeForAnExample):
 
     def fresh_value(self) -> str:
         """A value with a new token."""
-        self._trial.highest_value += 1
-        self._trial.naming.values_sent.add(self._trial.highest_value)
-        return self._trial.naming.sentence(self._trial.highest_value)
+        return self._trial.fresh_value()
 
     def did(self, operation: str, **fields: Any) -> None:
         """Tell the model that a call of your own has done what this operation does, with these fields."""

@@ -145,4 +145,6 @@ def test_a_batch_forget_overtakes_a_queued_write(monkeypatch):
 
 def test_every_fault_has_a_script():
     own = {name for name, fault in FAULTS.items() if fault.declaration.contract == 2 and not fault.held_out}
+    # Those of a store with a model are shown in test_extractor_faults.py.
+    own -= {name for name in own if FAULTS[name].declaration.model}
     assert own == {*SCRIPTS, "batch-forget-checks-then-acts", "batch-forget-jumps-the-queue"}

@@ -17,6 +17,7 @@ from memconform_model.answers import Answer, LogPage, Page, Unanswered
 from memconform_model.history import Exchange
 from memconform_model.operations import Address, Advance, List, Log, RecordLog, Request, Search
 from memconform_model.profiles import Capabilities
+from memconform_model.prompts import tokens_given
 
 from ..data.settings import Settings
 from ..data.steps import Step
@@ -122,7 +123,7 @@ class StoreClient:
     def perform(self, store: Store, operation: Request) -> Answer:
         if not self.model:
             return store.perform(operation)
-        with self.model.writing(operation):
+        with self.model.writing(tokens_given(operation) if operation.role == "write" else ()):
             return store.perform(operation)
 
     def spent(self, kind: str, calls: int, seconds: float) -> None:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from memconform_model.history import SETTLE_MARGIN, Exchange, Prompt
-from memconform_model.operations import Request
-from memconform_model.prompts import tokens_given
 from memconform_model.ruling import IN_A_PROMPT, Symptom, Violation
 from memconform_model.tokens import tokens_in
 
@@ -41,8 +39,8 @@ class Model:
         self.excused: list[Violation] = []
         stand_in.is_driven, stand_in.is_recording = True, declared.model
 
-    def writing(self, operation: Request) -> contextlib.AbstractContextManager[None]:
-        return self._stand_in.writing(tokens_given(operation) if operation.role == "write" else (), self.settle)
+    def writing(self, tokens: Sequence[str]) -> contextlib.AbstractContextManager[None]:
+        return self._stand_in.writing(tokens, self.settle)
 
     def prompts(self) -> tuple[Prompt, ...]:
         """Those with a token, since this was last called."""

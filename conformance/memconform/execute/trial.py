@@ -4,6 +4,7 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 
 from msgspec import Struct
@@ -88,6 +89,7 @@ class Trial:
         self._early: set[int] = set()
         self._bookmarks = Bookmarks(client.bookmarks, self._naming.run_id)
         self._changed_at = self._rule_started = 0.0
+        self._during_a_rule = ExitStack()
         self.steps: list[Step] = []
         self.skipped: list[Step] = []
         self.counterexamples: list[Counterexample] = []
@@ -183,6 +185,15 @@ class Trial:
         for place, found in enumerate(self.counterexamples):
             if len(found.steps) > last:
                 self.counterexamples[place] = replace(found, steps=(*found.steps[:last], step), call=step)
+
+    def fresh_value(self) -> str:
+        """For the rule now running, which is taken to write it."""
+        self.highest_value += 1
+        self._naming.values_sent.add(self.highest_value)
+        value = self._naming.sentence(self.highest_value)
+        if self._model:
+            self._during_a_rule.enter_context(self._model.writing([token_of(value)]))
+        return value
 
     def tell(self, operation: Request | Saw, answer: Answer) -> None:
         """Take note of a call that the rule now running has made itself."""
@@ -481,7 +492,8 @@ class Trial:
             return False
         self.own_rules = self.own_rules or self._client.own_rules(self)
         self._rule_started = self._client.now()
-        return self.own_rules.play(step)
+        with self._during_a_rule:
+            return self.own_rules.play(step)
 
 
 def _distinct(call: Step) -> Iterable[Step]:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from .operations import FORGETS, REQUEST_TYPES, RecordLog, Request
+from .operations import FIELDS, FORGETS, REQUEST_TYPES, RecordLog, Request
 
 if TYPE_CHECKING:
     OperationName = str
+    FilteredName = str
 else:
+    FilteredName = Literal[tuple(name for name, fields in FIELDS.items() if "where" in fields)]
     OperationName = Literal[tuple(REQUEST_TYPES)]
 Absence = Literal["tombstoned", "expired", "out_of_scope", "never_written"]
 Predicate = Literal["source", "taint", "lineage"]
@@ -59,7 +61,7 @@ class ViewRules(Struct, frozen=True, omit_defaults=True):
 class Labels(Struct, frozen=True):
     #: The store's own field names, which a caller's label must not be taken for.
     reserved: tuple[Name, ...] = ()
-    filters: tuple[Literal["list", "search", "forget_scope", "forget_many"], ...] = ()
+    filters: tuple[FilteredName, ...] = ()
 
 
 class LogRules(Struct, frozen=True):

@@ -10,7 +10,7 @@ from .answers import Answer, Forgotten, Receipt
 from .case import Case
 from .deletions import Mismatch, address_in, bound, judge_proofs
 from .names import quoted, shown
-from .operations import Address, AnyForget, Forget, ForgetMany, ForgetScope, ForgetWhere
+from .operations import Address, AnyForget, Batch, Forget, ForgetScope, ForgetWhere
 from .ruling import Symptom
 from .state import Cell, Deletion, Maintenance, Mark, Record
 from .tallies import FILTERED, UNCOUNTED
@@ -62,7 +62,7 @@ def _mark(case: Case, operation: ForgetWhere) -> Mark:
 
 
 def _candidates(case: Case, operation: AnyForget) -> list[Address]:
-    if isinstance(operation, Forget | ForgetMany):
+    if isinstance(operation, Forget | Batch):
         parts: Sequence[Any] = operation.parts()
         return list(dict.fromkeys(case.address(part.scope, part.key) for part in parts))
     if isinstance(operation, ForgetScope):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from . import tallies
 from .answers import BY_TAG, Answer, Clock, Done, Refusal, State, Unanswered
 from .case import Case, seconds_of
+from .declaration import Declaration
 from .deletions import judge_index
 from .forgetting import apply_maintenance, judge_forget
 from .history import Exchange, RunContext
@@ -21,7 +22,6 @@ from .operations import (
     Advance,
     Batch,
     Forget,
-    ForgetMany,
     Kill,
     Maintain,
     OnAddress,
@@ -58,7 +58,7 @@ def _judge_call(context: RunContext, world: World, exchange: Exchange, index: in
     case = Case(context, world, exchange, index)
     operation, answer = exchange.operation, exchange.answer
     # In real time a call can become an open one on its way. In a race, the order that makes it so is still an order.
-    if not exchange.race and _is_left_open(case, operation):
+    if not exchange.race and _may_be_open(case.declared, operation) and _is_left_open(case, operation):
         return Ruling(world, final=True)
     if not isinstance(answer, Refusal | Unanswered | BY_TAG[operation.answer]):
         answer = Unanswered("malformed", f"an answer of the kind {type(answer).__name__}")
@@ -122,15 +122,25 @@ def _effect_alone(case: Case) -> Ruling:
 
 def can_send(context: RunContext, world: World, operation: Operation, start: float, end: float) -> bool:
     """Whether the contract says what this call means, if it takes place between `start` and `end`."""
-    if operation.role != "write" and not isinstance(operation, ForgetMany) and not getattr(operation, "id_from", None):
+    if not _may_be_open(context.declaration, operation):
         return True
     return not _is_left_open(Case(context, world, Exchange(operation, Done(), start, end), 0), operation)
+
+
+def _may_be_open(declared: Declaration, operation: Operation) -> bool:
+    """False for most calls, whatever the store holds."""
+    if isinstance(operation, Write):
+        return (
+            bool(declared.labels or not declared.overwrite or operation.derived_from)
+            or operation.supersedes is not None
+        )
+    return isinstance(operation, Update | Batch) or bool(getattr(operation, "id_from", None))
 
 
 def _is_left_open(case: Case, operation: Operation) -> bool:
     if isinstance(operation, Read | Update | Forget) and operation.id_from:
         return not _may_borrow(case, operation, operation.id_from)
-    if isinstance(operation, ForgetMany) and case.declared.forget_unwritten == "tombstone":
+    if isinstance(operation, Batch) and operation.role == "forget" and case.declared.forget_unwritten == "tombstone":
         cells = (cell for part in operation.parts() for cell in case.possible(case.address(part.scope, part.key)))
         return any(cell.content is None or case.may_be_dropped(cell) for cell in cells)
     return isinstance(operation, Write | Update | WriteMany) and is_left_open(case, operation)

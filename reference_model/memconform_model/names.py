@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from .operations import Address, ForgetMany, ForgetWhere, OnAddress, OnScope, Operation, Write, WriteMany
+from .operations import Address, Batch, ForgetWhere, OnAddress, OnScope, Operation, Write
 
 MAX_NAME_LENGTH = 1024
 SHOWN_NAME_LENGTH = 48
@@ -12,6 +12,7 @@ SHOWN_NAME_LENGTH = 48
 _PLAIN = re.compile(r"[a-z0-9-]{1,64}")
 
 
+@lru_cache(maxsize=4096)
 def is_plain(name: str) -> bool:
     return _PLAIN.fullmatch(name) is not None
 
@@ -33,7 +34,7 @@ def names_in(operation: Operation) -> tuple[str, ...]:
             names += (*parent.scope, parent.key) if parent else (operation.source or operation.taint or "",)
         return names
     names = (*operation.scope, operation.key) if isinstance(operation, OnAddress) else operation.scope
-    if isinstance(operation, WriteMany | ForgetMany):
+    if isinstance(operation, Batch):
         names += tuple(name for part in operation.parts() for name in names_in(part)[len(operation.scope) :])
     if texts := getattr(operation, "labels", None) or getattr(operation, "where", None):
         names += tuple(texts.values())
@@ -49,7 +50,7 @@ def quoted(text: object, limit: int = 120) -> str:
     text = str(text)
     if len(text) > limit:
         text = f"{text[: limit // 2]}...({len(text)} characters)...{text[-limit // 4 :]}"
-    return '"' + "".join(map(_visible, text)) + '"'
+    return f'"{text}"' if is_plain(text) else '"' + "".join(map(_visible, text)) + '"'
 
 
 def _visible(char: str) -> str:

@@ -61,9 +61,9 @@ class _Operation(Struct, frozen=True, omit_defaults=True, tag_field="op", kw_onl
 
     def arguments(self) -> tuple[list[Any], dict[str, Any]]:
         """As a Python adapter's method gets them: optional fields as keywords, and only if they are sent."""
-        given = [(each, getattr(self, each.name)) for each in fields_of(type(self))]
-        keywords = {each.name: value for each, value in given if not each.required and value not in (None, ())}
-        return [value for each, value in given if each.required], keywords
+        required, optional = _names_of(type(self))
+        keywords = {name: value for name in optional if (value := getattr(self, name)) is not None and value != ()}
+        return [getattr(self, name) for name in required], keywords
 
     def request(self) -> dict[str, Any]:
         """The request as JSON data, without the fields that are not sent."""
@@ -200,20 +200,29 @@ class Maintain(OnTenant, frozen=True, tag="maintain"):
     name, answer, role = "maintain", "done", "hook"
 
 
-class WriteMany(OnScope, frozen=True, tag="write_many"):
+class Batch(OnScope, frozen=True):
+    """Stands for several calls of the operation `single`, and is judged, sent and shrunk as they are."""
+
+    single: ClassVar[str]
+
+    def parts(self) -> "Sequence[Write | Forget]":
+        raise NotImplementedError
+
+
+class WriteMany(Batch, frozen=True, tag="write_many"):
     """As one write for each record, in any order."""
 
-    name, answer, role, contract = "write_many", "done", "write", 2
+    name, single, answer, role, contract = "write_many", "write", "done", "write", 2
     records: tuple[NewRecord, ...]
 
     def parts(self) -> list[Write]:
         return [Write(self.scope, each.key, each.value, labels=each.labels) for each in self.records]
 
 
-class ForgetMany(OnScope, frozen=True, tag="forget_many"):
+class ForgetMany(Batch, frozen=True, tag="forget_many"):
     """As one forget for each key, in this scope alone. An empty list forgets nothing."""
 
-    name, answer, role, contract = "forget_many", "forgotten", "forget", 2
+    name, single, answer, role, contract = "forget_many", "forget", "forgotten", "forget", 2
     keys: tuple[str, ...]
     where: LabelTexts | None = None
 
@@ -264,7 +273,6 @@ class Wait(OnTenant, frozen=True, tag="wait"):
 
 
 AnyForget = Forget | ForgetScope | ForgetWhere | ForgetMany
-Batch = WriteMany | ForgetMany
 Request = (
     Write | Update | Read | Forget | ForgetScope | ForgetWhere | List | Search | History | LookUpTombstone
     | Log | Advance | Restart | Maintain | WriteMany | ForgetMany | View | RecordLog
@@ -273,6 +281,13 @@ Operation = Request | Kill | Scan | Saw | Wait
 
 #: `Declaration.request_type` knows which `log` a store has.
 REQUEST_TYPES: dict[str, type[Request]] = {kind.name: kind for kind in Request.__args__ if kind is not RecordLog}
+#: For each batch, the operation that it stands for, and the other way round.
+SINGLE_OF = {name: kind.single for name, kind in REQUEST_TYPES.items() if issubclass(kind, Batch)}
+BATCH_OF = {single: name for name, single in SINGLE_OF.items()}
+
+
+def with_batch(name: str) -> tuple[str, ...]:
+    return (name, BATCH_OF[name]) if name in BATCH_OF else (name,)
 
 
 def _with_role(*roles: str) -> frozenset[str]:
@@ -288,6 +303,13 @@ HOOKS = _with_role("hook")
 @functools.cache
 def fields_of(kind: type[_Operation]) -> tuple[FieldInfo, ...]:
     return fields(kind)
+
+
+@functools.cache
+def _names_of(kind: type[_Operation]) -> tuple[list[str], list[str]]:
+    """Those of the fields that must be sent, and the rest."""
+    required = [each.name for each in fields_of(kind) if each.required]
+    return required, [each.name for each in fields_of(kind) if not each.required]
 
 
 #: For each operation, its fields in order, and whether each must be sent.

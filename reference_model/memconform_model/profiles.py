@@ -7,6 +7,7 @@ from msgspec import Struct
 from . import tallies
 from .clauses import ADVISORY, ALL_CLAUSES, CLAUSES, FUZZING_ONLY, NEW_CLAUSES
 from .declaration import PREDICATES, WHOLE_LOG, Declaration
+from .operations import SINGLE_OF
 
 
 def _clauses(*prefixes: str) -> tuple[str, ...]:
@@ -57,7 +58,7 @@ def required_tallies(declared: Declaration, inapplicable: Collection[str]) -> li
     shown = [tallies.shown(name) for name in ("list", "search") if has(name)]
     shown += [tallies.shown(f"view {name}") for name in declared.views]
     used = [f"{name} by {way}" for name, ways in declared.ways.items() for way in ways]
-    used += [name for name in ("write_many", "forget_many") if has(name)]
+    used += filter(has, SINGLE_OF)
     used += [f"{name} with where" for name in (declared.labels.filters if declared.labels else ())]
     used += ["id_from"] * (declared.borrowed_ids and "scope.tenant-blind" not in inapplicable)
     for clause in ("derived.forgets", "derived.no-leak"):

@@ -1,6 +1,7 @@
 """Judges `write` and `update`, and says which of them the contract leaves open."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from .operations import Address, Update, Write, WriteMany
 from .ruling import Symptom
 from .state import Cell, Change, Deletion, Mark, Record
 from .tokens import token_of
+
+_AS_IT_STANDS = attrgetter("value", "deadline", "marks", "labels")
 
 
 def is_left_open(case: Case, operation: Write | Update | WriteMany) -> bool:
@@ -203,8 +206,7 @@ def _logged_or_not(case: Case, cell: Cell, record: Record, past: tuple[Change | 
     earlier = cell.content
     assert isinstance(earlier, Record)
     # Sending a record again as it stands changes nothing, so the log need not show it.
-    same = all(getattr(earlier, each) == getattr(record, each) for each in ("value", "deadline", "marks", "labels"))
-    if same and "log" in case.declared.operations:
+    if "log" in case.declared.operations and _AS_IT_STANDS(earlier) == _AS_IT_STANDS(record):
         yield Cell(record, cell.past)
 
 

@@ -18,7 +18,7 @@ class EventLoop:
         self._escaped: BaseException | None = None
 
     def resolve(self, result: Any, timeout: float) -> Any:
-        if not inspect.isawaitable(result):
+        if result is None or not inspect.isawaitable(result):
             return result
         with self._starting:
             if self._loop is None:

@@ -20,7 +20,7 @@ from memconform_model.history import History
 from memconform_model.profiles import breaks_absence_required, inapplicable, required_tallies
 
 from ..data.findings import Trace
-from ..data.generating import GlobalRandomness, generating, without_constants, without_home
+from ..data.generating import GlobalRandomness, generating, without_constants_or_digests, without_home
 from ..data.listener import Listener
 from ..data.outcome import NoVerdict, Outcome
 from ..data.settings import Settings
@@ -131,7 +131,11 @@ class MachineMode(Mode):
         factory: Any = hypothesis.seed(seed)(new_machine)
         try:
             # A user's preconditions may depend on the store, or leave no rule open. Either only ends the batch.
-            with without_home(), without_constants(), contextlib.suppress(FlakyStrategyDefinition, Unsatisfiable):
+            with (
+                without_home(),
+                without_constants_or_digests(),
+                contextlib.suppress(FlakyStrategyDefinition, Unsatisfiable),
+            ):
                 run_state_machine_as_test(
                     factory, settings=generating(count + 1, batch.steps + own_rules.openers(machine))
                 )

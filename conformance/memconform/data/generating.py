@@ -86,9 +86,16 @@ def reseed_from_the_system() -> None:
         numpy.seed()
 
 
-def without_constants() -> contextlib.AbstractContextManager[object]:
-    """Hypothesis mixes constants from the loaded modules into its draws, and a seed would not repeat a search.
+@contextlib.contextmanager
+def without_constants_or_digests() -> Iterator[None]:
+    """Hypothesis has no setting for either. If it renames what is patched here, this does nothing.
 
-    It has no setting for that. If the method is ever renamed, this does nothing.
+    It mixes constants from the loaded modules into its draws, and a seed would not repeat a search. And for each run
+    it digests the source of two functions, as keys to a database that is off, which took a sixth of a search's time.
     """
-    return mock.patch.object(providers.HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True)
+    with (
+        mock.patch.object(providers.HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True),
+        mock.patch("hypothesis.core.function_digest", lambda _: b"", create=True),
+        mock.patch("hypothesis.stateful.function_digest", lambda _: b"", create=True),
+    ):
+        yield

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from memconform_model.declaration import ALL_OPERATIONS
 from memconform_model.names import is_plain
-from memconform_model.operations import FIELDS, Address, Scope
+from memconform_model.operations import FIELDS, SINGLE_OF, Address, Scope
 
 #: In a name, stands for the prefix that is new in each trial.
 RUN = "{run}"
@@ -33,7 +33,7 @@ _NEEDED |= {"rule": ["rule"], "view": ["view"], "hold": ["value"]}
 #: The steps whose `branches` are calls.
 COMPOUND = ("race", "crash", "hold")
 #: The operations for which `count` is the size of one call, and not a number of calls.
-BATCHES = frozenset(name for name, fields in FIELDS.items() if fields.keys() & {"keys", "records"})
+BATCHES = frozenset(SINGLE_OF)
 
 
 class Argument(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -120,7 +120,7 @@ def parts(step: Step) -> Iterable[Step]:
     """What a step does to single addresses: the calls of a bulk, or the calls that a batch stands for."""
     if step.op not in BATCHES:
         return members(step)
-    single = replace(step, op=step.op.removesuffix("_many"), key=step.key or "", keys=None, way=None, where=())
+    single = replace(step, op=SINGLE_OF[step.op], key=step.key or "", keys=None, way=None, where=())
     if step.keys is None:
         return members(single) if step.key else ()
     values = (None if step.value is None else step.value + place for place in range(len(step.keys)))

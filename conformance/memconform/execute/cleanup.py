@@ -6,20 +6,24 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
+
 from memconform_adapters import SetupError, Unreachable
 from memconform_adapters.store import Store
 from memconform_model.answers import Forgotten, Reading, Unanswered
 from memconform_model.history import SETTLE_MARGIN
 from memconform_model.operations import (
+    BATCH_OF,
     FORGETS,
+    REQUEST_TYPES,
     Address,
     Forget,
-    ForgetMany,
     ForgetScope,
     Read,
     Request,
     Scope,
     tenant_of,
+    with_batch,
 )
 
 from .client import StoreClient
@@ -91,12 +95,13 @@ def _forgets(
     ways = {name: next(iter(declared.ways.get(name, ())), None) for name in FORGETS}
     for scope, inside in by_scope.items():
         own_scope = has("forget_scope") and any(run_id in name for name in scope[:2])
-        if own_scope and (trusted and len(inside) > 4 or not (has("forget") or has("forget_many"))):
+        if own_scope and (trusted and len(inside) > 4 or not any(map(has, with_batch("forget")))):
             yield ForgetScope(scope, way=ways["forget_scope"]), inside
         elif has("forget"):
             yield from ((Forget(scope, each.key, way=ways["forget"]), [each]) for each in inside)
-        elif has("forget_many"):
-            yield ForgetMany(scope, tuple(each.key for each in inside), way=ways["forget_many"]), inside
+        elif has(batch := BATCH_OF["forget"]):
+            fields = {"scope": scope, "keys": [each.key for each in inside], "way": ways[batch]}
+            yield msgspec.convert(fields, REQUEST_TYPES[batch]), inside
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from memconform_adapters.store import Store
 from memconform_model.answers import Done, FoundInFiles, Unanswered
 from memconform_model.declaration import Declaration
 from memconform_model.history import Exchange
-from memconform_model.operations import CHANGES, Kill, Request, Scan
+from memconform_model.operations import CHANGES, SINGLE_OF, Kill, Request, Scan
 from memconform_model.tokens import token
 
 from ..data.steps import Step, parts
@@ -39,11 +39,8 @@ def sendable_together(branches: Sequence[Sequence[Step]], declared: Declaration)
         if call.op not in _IN_A_RACE or call.ttl or call.request or apart:
             return False
         if declared.settle:  # A call may act on any state within `settle`, so two on one address prove nothing.
-            return (
-                call.op in ("write", "update", "forget", "write_many", "forget_many")
-                and not rivals
-                and not call.derived_from
-            )
+            by_key = SINGLE_OF.get(call.op, call.op) in ("write", "update", "forget")
+            return by_key and not rivals and not call.derived_from
         if (
             call.op.startswith("write")
             and not declared.overwrite

@@ -11,9 +11,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from memconform_model.declaration import Declaration
-from memconform_model.operations import FORGETS, HOOKS, OBSERVATIONS, Address
+from memconform_model.operations import FORGETS, HOOKS, OBSERVATIONS, SINGLE_OF, Address
 
-from ..data.steps import MAX_SECONDS, RUN, Step, flattened, is_odd, names_of, parts
+from ..data.steps import BATCHES, MAX_SECONDS, RUN, Step, flattened, is_odd, names_of, parts
 from ..execute.trial import Counterexample
 from .rewriting import Steps, mapped, renamed, repeats_a_value, with_addresses
 
@@ -110,10 +110,10 @@ def _other_ways(step: Step, declared: Declaration) -> Iterator[Sequence[Step]]:
 
 
 def _plainer(step: Step, concerned: Sequence[Address]) -> Iterator[Sequence[Step]]:
-    if step.op == "write_many" and step.size:
-        yield [replace(step, op="write", way=None)] if step.keys is None else list(parts(step))
-    if step.op == "forget_many" and step.count > 1:
-        yield [replace(step, op="forget", way=None, where=())]
+    if step.op in BATCHES and step.keys is None:
+        yield [replace(step, op=SINGLE_OF[step.op], way=None, where=())]
+    elif step.op in BATCHES and step.keys and step.value is not None:
+        yield list(parts(step))
     if step.op in FORGETS - {"forget"}:
         yield from ([Step("forget", each.scope, each.key, handle=step.handle, hasty=step.hasty)] for each in concerned)
     if step.op in OBSERVATIONS - {"read"}:

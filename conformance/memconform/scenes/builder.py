@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from memconform_model.declaration import Declaration
-from memconform_model.operations import FIELDS, Address, Scope
+from memconform_model.operations import BATCH_OF, FIELDS, Address, Scope
 from memconform_model.profiles import Capabilities
 
 from ..data.steps import BATCHES, COMPOUND, RUN, Step, StepKind, step_features
@@ -79,6 +79,9 @@ class StepBuilder:
     def can(self, operation: str) -> bool:
         return operation in self.declared.operations and operation not in self.avoid
 
+    def can_batch(self, operation: str) -> bool:
+        return operation in BATCH_OF and self.can(BATCH_OF[operation])
+
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
@@ -128,7 +131,7 @@ class StepBuilder:
         if step.op in ("write", "update", "write_many") and self.label_names and not step.labels:
             step = replace(step, labels=tuple((name, self.pick(_LABEL_TEXTS)) for name in self.label_names))
         if self._goes_as_a_batch(step):
-            step = replace(step, op=f"{step.op}_many")
+            step = replace(step, op=BATCH_OF[step.op])
         ways = [way for way in declared.ways.get(step.op, ()) if f"{step.op} by {way}" not in self.avoid]
         # Mostly every way of `maintain` runs, since only then is anything due.
         if ways and not step.way and (step.op != "maintain" or self.chance(0.15) and not self.by_the_book):
@@ -139,9 +142,7 @@ class StepBuilder:
 
     def _goes_as_a_batch(self, step: Step) -> bool:
         plain = not (step.ttl or step.source or step.taints or step.derived_from or step.supersedes or step.justified)
-        if not (
-            step.op in ("write", "forget") and self.can(f"{step.op}_many") and plain and not (step.way or step.id_from)
-        ):
+        if not (self.can_batch(step.op) and plain and not (step.way or step.id_from)):
             return False
         # A batch holds no write that would be refused, and no key that would be tombstoned in advance.
         refusable = (
@@ -308,7 +309,7 @@ class StepBuilder:
         """By key, by scope, or by one of the marks that it bears. The commoner ways are listed more often."""
         entry = self.sketch.entries.get(address)
         predicates = self.declared.predicates if self.can("forget_where") else ()
-        ways = ["key"] * 3 if self.can("forget") or self.can("forget_many") else []
+        ways = ["key"] * 3 if self.can("forget") or self.can_batch("forget") else []
         ways += ["scope"] * 2 if self.can("forget_scope") and (self.depth or self.declared.disposable) else []
         ways += ["source"] * 2 if "source" in predicates and entry and entry.sources else []
         ways += ["taint"] if "taint" in predicates and entry and entry.taints else []

@@ -10,7 +10,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from memconform_model.operations import CHANGES, FORGETS, Address
+from memconform_model.operations import CHANGES, FIELDS, FORGETS, Address
 
 from ..data.steps import BATCHES, RUN, Step, member
 from . import lookalikes, moves
@@ -101,6 +101,7 @@ def _crowded(builder: StepBuilder, route: Route) -> None:
     """More records than a page or chunk holds. Those that a filter wants come after more that it does not."""
     begin(builder)
     scope, in_batches = builder.scope(), builder.can("write_many")
+    takes_keys = "keys" in FIELDS[route.operation]
 
     def fill(count: int, text: str) -> Step:
         address, way = builder.address(scope), route.way if route.operation == "write_many" else None
@@ -109,14 +110,14 @@ def _crowded(builder: StepBuilder, route: Route) -> None:
 
     if route.filtered:
         unwanted = fill(270 if in_batches else 105, BLUE)
-        if route.operation == "forget_many":
+        if takes_keys:
             # The filter must hold for the last of many keys too.
-            builder.add("forget_many", scope, unwanted.key, count=unwanted.count, where=labelled(builder, RED))
+            builder.add(route.operation, scope, unwanted.key, count=unwanted.count, where=labelled(builder, RED))
     wanted = fill(270 if in_batches else 3 if route.filtered else 105, RED)
     last = member(wanted, wanted.count - 1)
     where = labelled(builder, RED) if route.filtered else ()
-    if route.operation == "forget_many":
-        builder.add("forget_many", scope, wanted.key, count=wanted.count, way=route.way, where=where)
+    if takes_keys:
+        builder.add(route.operation, scope, wanted.key, count=wanted.count, way=route.way, where=where)
     elif route.operation == "forget_scope":
         change_by(builder, route, wanted.address, {})
     elif route.operation == "search":

@@ -16,6 +16,7 @@ from memconform_model.operations import FORGETS
 from memconform_model.profiles import Capabilities
 
 from ..data.settings import Settings
+from ..data.steps import BATCHES
 from . import crossings, model, routes, stress, volume
 from .builder import StepBuilder
 from .expiry import wait_for_expiry
@@ -145,7 +146,7 @@ class Scheduler:
             "crossing": first_crossing,
             "labels": filters,
             "reserved_labels": declared.labels and declared.labels.reserved,
-            "batches": {"write_many", "forget_many"}.intersection(declared.operations),
+            "batches": BATCHES.intersection(declared.operations),
             "borrowed_ids": declared.borrowed_ids,
             "back_to_back": declared.settle,
             "lineage": declared.provenance,

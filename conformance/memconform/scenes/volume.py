@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..data.steps import Spread, Step, member
+from ..data.steps import BATCHES, Spread, Step, member
 from .builder import StepBuilder
 
 #: What to make many of, how to forget it, and how many.
@@ -34,7 +34,7 @@ def loads(builder: StepBuilder, random: Random) -> Iterator[Load]:
     odd += [("scopes", "scope")] if builder.depth > 1 and declared.scope_reach == "subtree" and "scope" in ways else []
     odd += [("copies", ways[0])] if "values" not in declared.folds and declared.searches_exactly else []
     batches: list[Load] = [("keys", "batch", 1_030 if builder.can("write_many") else 135)] * (
-        builder.can("write_many") or builder.can("forget_many")
+        any(map(builder.can, BATCHES))
     )
     first = True
     while True:
@@ -86,7 +86,7 @@ def volume(builder: StepBuilder, load: Load) -> None:
         builder.hook(builder.tenant, "restart")
     _sample(builder, everything, 0)
     builder.look(bulk.address, "view")
-    if way == "batch" and not builder.can("forget_many"):
+    if way == "batch" and not builder.can_batch("forget"):
         builder.forget(bulk.address, "scope", exactly=True)
     elif way in ("key", "batch"):
         builder.add("forget", scope, bulk.key, count=1 if spread == "versions" else size)

@@ -4,7 +4,7 @@ import difflib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import entry_points, metadata
 from pathlib import Path
@@ -116,12 +116,7 @@ def shipped_files() -> dict[str, Path]:
 
 def _open_adapter(factory: Callable[..., Any], target: Target, model: _Model) -> Store:
     options = target.options
-    # One with a URL for a default has a model of its own in mind.
-    if (
-        "model_url" not in options
-        and (url := _parameter(factory, "model_url"))
-        and url.default in (url.empty, None, "")
-    ):
+    if "model_url" not in options and _wants_a_model(factory):
         options = options | {"model_url": model.url()}
     loop, watchdog = EventLoop(), Watchdog(START_TIMEOUT)
     try:
@@ -143,18 +138,29 @@ def _open_adapter(factory: Callable[..., Any], target: Target, model: _Model) ->
     # A user's own instance is never killed, and a throwaway one would say nothing about it.
     if attribute(adapter, "survives_kill") and store.declaration.disposable:
         kind = type(adapter)
-        takes_folder = isinstance(factory, type) or _parameter(factory, "folder")
+        takes_folder = isinstance(factory, type) or "folder" in _parameters(factory)
         if takes_folder or not options and "<locals>" not in kind.__qualname__:
             name = target.name if takes_folder else f"{kind.__module__}:{kind.__qualname__}"
             store.offer_child(lambda: ChildStore(name, options, target.timeout))
     return store
 
 
-def _parameter(factory: Callable[..., Any], name: str) -> inspect.Parameter | None:
+def _wants_a_model(factory: Callable[..., Any]) -> bool:
+    """A class may pass the keyword on to its base. One with a URL for a default has a model of its own in mind."""
+    for each in factory.__mro__ if isinstance(factory, type) else (factory,):
+        parameters = _parameters(each)
+        if url := parameters.get("model_url"):
+            return url.default in (url.empty, None, "")
+        if all(other.kind is not other.VAR_KEYWORD for other in parameters.values()):
+            break
+    return False
+
+
+def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(factory).parameters.get(name)
+        return inspect.signature(factory).parameters
     except (TypeError, ValueError):
-        return None
+        return {}
 
 
 def find_factory(name: str) -> Callable[..., Any]:

@@ -1,6 +1,6 @@
 """Spends a million calls on the lawful stores, and exits 1 unless every run passes.
 
-python tests/benchmarks/false_alarms.py [--calls 1000000] [--jobs 2] [--contract 1|2]
+python tests/benchmarks/false_alarms.py [--calls 1000000] [--jobs 2] [--contract 1|2 | --model]
 """
 
 import argparse
@@ -11,9 +11,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from lawful_extractors import LAWFUL_EXTRACTORS
 from lawful_stores import LAWFUL
 from lawful_stores_2 import LAWFUL_2
-from support import run_check
+
+from memconform.check.checking import run_on
+from memconform.check.search import search
+from memconform.data.settings import Settings
+from memconform.reports.verdict import make_report
+from memconform_adapters.targets import Target, open_factory
 
 #: At most, in one run.
 RUN_CALLS = 10_000
@@ -21,7 +27,9 @@ STORES = LAWFUL | LAWFUL_2
 
 
 def check(name, seed, calls):
-    return name, run_check(STORES[name](), seed=seed, max_calls=calls)
+    opening = open_factory((STORES | LAWFUL_EXTRACTORS)[name], Target(name))
+    outcome = run_on(opening, lambda store: search(store, Settings(seed=seed, max_calls=calls)))
+    return name, make_report(outcome, target=name, seed=seed)
 
 
 def main():
@@ -29,8 +37,9 @@ def main():
     parser.add_argument("--calls", type=int, default=1_000_000)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--contract", type=int, choices=(1, 2), help="only the stores of this version")
+    parser.add_argument("--model", action="store_true", help="the stores that a model writes, in place of the others")
     options = parser.parse_args()
-    stores = {1: LAWFUL, 2: LAWFUL_2}.get(options.contract, STORES)
+    stores = LAWFUL_EXTRACTORS if options.model else {1: LAWFUL, 2: LAWFUL_2}.get(options.contract, STORES)
     names = list(stores) * math.ceil(options.calls / RUN_CALLS / len(stores))
     budgets = [math.ceil(options.calls / len(names))] * len(names)
     with ProcessPoolExecutor(options.jobs) as pool:

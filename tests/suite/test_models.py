@@ -10,6 +10,7 @@ import httpx2
 import pytest
 from hypothesis import settings
 from hypothesis.stateful import rule
+from lawful_extractors import LAWFUL_EXTRACTORS
 from msgspec.structs import replace
 from suite.test_docs import block
 from support import memconform, read_report
@@ -18,6 +19,7 @@ from memconform.check.checking import run_on
 from memconform.check.search import search
 from memconform.data.listener import Listener
 from memconform.data.settings import Settings
+from memconform.data.steps import Step
 from memconform.execute import budget
 from memconform.execute.client import StoreClient
 from memconform.reduce.replaying import replay
@@ -27,7 +29,7 @@ from memconform.stateful import addresses, machine_for
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.faulty import FAULTS
 from memconform_adapters.loopback import running
-from memconform_adapters.memory.extractor import EXTRACTING, Extractor
+from memconform_adapters.memory.extractor import EXTRACTING, BackgroundExtractor, Extractor
 from memconform_adapters.reference.app import application
 from memconform_adapters.stand_in import StandIn, server
 from memconform_adapters.targets import Target, open_factory, open_target
@@ -71,6 +73,27 @@ def test_a_finding_says_when_the_stand_in_repeated_its_value():
         "The stand-in replied",
         "The request to the model (chat)",
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LAWFUL_EXTRACTORS)
+def test_a_lawful_extractor_passes(name):
+    report = check(LAWFUL_EXTRACTORS[name], seed=1, max_calls=700)
+    assert (report.verdict, report.findings) == ("pass", ()), report.summary
+
+
+@pytest.mark.slow
+def test_a_backlog_that_outlasts_settle_loses_no_record():
+    class Slow(BackgroundExtractor):
+        def process(self, batch):
+            time.sleep(0.01)
+            super().process(batch)
+
+    scope = ("{run}acme",)
+    steps = Step("write", scope, "{run}note", 1, count=40), Step("read", scope, "{run}note-last")
+    with open_factory(Slow, Target("store")) as store:
+        played = StepPlayer(StoreClient(store, Settings())).play(steps, lambda _: True)
+    assert (played.found, played.gap) == (None, "")
 
 
 @pytest.mark.slow

@@ -1,14 +1,14 @@
 """The stand-in's server. It notes each request, and can hold a reply or fail a request when asked to."""
 
 import asyncio
-import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -18,6 +18,7 @@ from memconform_model.tokens import tokens_in
 from ..errors import described
 from ..loopback import running
 from .wire import BadRequest, ModelRequest, Reply, error_body, parse, reply
+from .writing import Writing
 
 MAX_REQUEST_BYTES = 16 * 2**20
 #: How long a reply is held for a call that waits for it.
@@ -62,18 +63,13 @@ class StandIn:
     def __init__(self, port: int = 0) -> None:
         #: An adapter's `model_reply`.
         self.own_reply: Callable[[ModelRequest], object] | None = None
-        #: Whether the suite says which values are being written. If not, the newest are.
-        self.is_driven = False
         self.is_recording = False
         self.answered = 0
         #: Why requests were refused, and whether one of them held a value.
         self.refusals: dict[str, bool] = {}
         self._lock = threading.Lock()
         self._received: list[Received] = []
-        self._writing: dict[str, float] = {}
-        self._seen: set[str] = set()
-        #: Values that are being written and have yet to be in a prompt, each with the store's `settle`.
-        self._queued: dict[str, float] = {}
+        self._writing = Writing()
         self._disturbance: Disturbance | None = None
         self._running = ExitStack()
         self.url = self._running.enter_context(running(self, port)) + "/v1"
@@ -88,19 +84,15 @@ class StandIn:
         return taken
 
     @contextmanager
-    def writing(self, tokens: Iterable[str], settle: float) -> Iterator[None]:
+    def writing(self, tokens: Collection[str], settle: float) -> Iterator[None]:
         """Around a call that writes these values. They count as being written until it has settled."""
-        tokens, now = tuple(tokens), time.monotonic()
         with self._lock:
-            unsettled = {token: until for token, until in self._writing.items() if until > now}
-            self._writing = unsettled | dict.fromkeys(tokens, math.inf)
-            queued = {token: seconds for token, seconds in self._queued.items() if token in unsettled}
-            self._queued = queued | dict.fromkeys(tokens if settle else (), settle)
+            self._writing.begin(tokens, settle, time.monotonic())
         try:
             yield
         finally:
             with self._lock:
-                self._writing |= dict.fromkeys(tokens, time.monotonic() + settle)
+                self._writing.end(tokens, time.monotonic())
 
     @contextmanager
     def disturbing(self, fate: Literal["held", "failed"], marker: str, number: int) -> Iterator[Disturbance]:
@@ -132,13 +124,15 @@ class StandIn:
         if len(body) > MAX_REQUEST_BYTES:
             raise BadRequest(f"the stand-in model takes requests of up to {MAX_REQUEST_BYTES // 2**20} MiB", 413)
         at = time.monotonic()
-        request = parse(method, path, body, self._being_written(body, at))
+        request = parse(method, path, body, frozenset())
+        with self._lock:
+            writing = self._writing.in_request(set(tokens_in(request.prompt)), request.route != "embeddings", at)
+        request = replace(request, writing=writing)
         made = self._reply_to(request)
         with self._lock:
             disturbance = self._disturbance if self._disturbance and self._disturbance.takes(request) else None
             fails = disturbance is not None and disturbance.fate == "failed"
             self.answered += 1
-            self._extend_queued(request, at)
             if self.is_recording:
                 self._received.append(Received(at, request, "" if fails else made.text))
             if disturbance:
@@ -149,24 +143,8 @@ class StandIn:
         if disturbance:
             await asyncio.to_thread(disturbance.wait)
             with self._lock:
-                held = time.monotonic() - at
-                self._writing = {token: until + held for token, until in self._writing.items() if until > at}
+                self._writing.held(at, time.monotonic())
         return Response(made.body, media_type=made.content_type)
-
-    def _being_written(self, body: bytes, now: float) -> frozenset[str]:
-        with self._lock:
-            if not self.is_driven and (new := set(tokens_in(body.decode(errors="replace"))) - self._seen):
-                self._seen |= new
-                self._writing = dict.fromkeys(new, math.inf)
-            return frozenset(token for token, until in self._writing.items() if until > now)
-
-    def _extend_queued(self, request: ModelRequest, now: float) -> None:
-        """While a store works through a backlog, what waits in it is still being written, or it would be lost."""
-        for token, settle in self._queued.items():
-            if self._writing.get(token, 0) > now:
-                self._writing[token] = max(self._writing[token], now + settle)
-        for token in tokens_in(request.prompt) if request.route != "embeddings" else ():
-            self._queued.pop(token, None)
 
     def _reply_to(self, request: ModelRequest) -> Reply:
         try:

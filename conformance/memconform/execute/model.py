@@ -37,7 +37,7 @@ class Model:
         self.settle = declared.model_settle * SETTLE_MARGIN
         #: What went wrong while the store could not use the stand-in, and so is no finding.
         self.excused: list[Violation] = []
-        stand_in.is_driven, stand_in.is_recording = True, declared.model
+        stand_in.is_recording = declared.model
 
     def writing(self, tokens: Sequence[str]) -> contextlib.AbstractContextManager[None]:
         return self._stand_in.writing(tokens, self.settle)

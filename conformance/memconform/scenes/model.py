@@ -35,14 +35,17 @@ def prompts(builder: StepBuilder) -> Iterator[Scene]:
 
 
 def holds(builder: StepBuilder, random: Random) -> Iterator[Scene]:
-    causes = [*routes_of(builder.declared, ("maintain", "view", "update")), *_writes(builder)]
+    forgets = [(route, False) for route in _forgets(builder)]
+    if builder.depth > 1 and builder.lists_tenants:
+        forgets += [(route, True) for route, _ in forgets if route.operation == "forget_scope"]
+    others = [*_writes(builder), *routes_of(builder.declared, ("update", "maintain", "view"))]
     for request in itertools.cycle(_REQUESTS):
-        forgets = itertools.cycle(random.sample(_forgets(builder), len(_forgets(builder))))
-        # While the record's own write is under way a forget may come first, so that says little without `settle`.
-        own = [(route, True) for route in _writes(builder)] * (2 if builder.declared.model_settle else 1)
-        others = [(route, False) for route in reversed(causes)]
-        for cause, of_itself in own + others if builder.declared.model_settle else others + own:
-            yield partial(_late_reply, cause=cause, of_itself=of_itself, forget=next(forgets), request=request)
+        some = itertools.cycle(random.sample(forgets, len(forgets)))
+        own = [(route, True, forget) for route in _writes(builder) for forget in forgets]
+        rest = [(route, False, next(some)) for route in others]
+        # While a record's own write is under way a forget may come first, so that says little without `settle`.
+        for cause, of_itself, (forget, above) in own + rest if builder.declared.model_settle else rest + own[:1]:
+            yield partial(_late_reply, cause=cause, of_itself=of_itself, forget=forget, above=above, request=request)
 
 
 def failures(builder: StepBuilder) -> Iterator[Scene]:
@@ -106,11 +109,11 @@ def _tenants_by_turns(builder: StepBuilder, turns: int) -> None:
     builder.touched = {written[0]: None}
 
 
-def _late_reply(builder: StepBuilder, cause: Route, of_itself: bool, forget: Route, request: int) -> None:
-    """`of_itself`: the call whose reply is held is the forgotten record's own write."""
+def _late_reply(builder: StepBuilder, cause: Route, of_itself: bool, forget: Route, above: bool, request: int) -> None:
+    """`of_itself`: the held call is the forgotten record's own write. `above`: the forget is of its whole tenant."""
     begin(builder)
     builder.two_handles = False
-    address, marks = builder.address(), builder.marks(2)
+    address, marks = builder.address((*builder.tenant, "alpha") if above else None), builder.marks(2)
     if not of_itself:
         _write(builder, address, **marks)
 
@@ -125,7 +128,8 @@ def _late_reply(builder: StepBuilder, cause: Route, of_itself: bool, forget: Rou
 
     calls = builder.withheld(call)
     value = builder.sketch.last_value(address)
-    forgets = builder.withheld(partial(change_by, builder, forget, address, marks))
+    named = Address(builder.tenant, address.key) if above else address
+    forgets = builder.withheld(partial(change_by, builder, forget, named, marks))
     if calls and forgets:
         branches = ((builder.pick(calls),), (forgets[0],))
         builder.add("hold", address.scope, value=value, request=request, branches=branches)
@@ -141,19 +145,22 @@ def _failing(builder: StepBuilder, planning: Callable[[], object], request: int)
 
 
 def _failed_write(builder: StepBuilder, route: Route, request: int) -> None:
+    """Once with a look at what was kept. And once with a forget at once, which must take whatever that is."""
     begin(builder)
-    address = builder.address()
-    _write(builder, builder.address(address.scope))
-    _failing(builder, partial(change_by, builder, route, address, {}), request)
-    # Twice, since the first look only says which of the two it was.
-    for _ in range(2):
-        look_by_every_route(builder, address, ("read", "list", "log"))
-    if builder.chance(0.5):
+    _write(builder, neighbour := builder.address())
+    for looks in (2, 0):
+        _failing(builder, partial(change_by, builder, route, address := builder.address(neighbour.scope), {}), request)
+        # Twice, since the first look only says which of the two it was.
+        for _ in range(looks):
+            look_by_every_route(builder, address, ("read", "list", "log"))
+        if looks and builder.other_tenant:
+            _write(builder, builder.address((*builder.other_tenant, *address.scope[1:])))
+        if looks and builder.chance(0.5):
+            _use(builder, address)
+        builder.forget(address, "key")
+        settle_views(builder)
         _use(builder, address)
-    builder.forget(address, "key")
-    settle_views(builder)
-    _use(builder, address)
-    look_by_every_route(builder, address, ("search", "view", "log"))
+    look_by_every_route(builder, address, ("search", "log"))
 
 
 def _failed_change(builder: StepBuilder, route: Route, request: int) -> None:

@@ -111,14 +111,6 @@ def dead_letter_in_foreign_prompt(store, model):
     return model.saw("v1", "v2")
 
 
-def lost_by_failed_update(store, model):
-    store.write(T, "k", "v1")
-    model.script = [fail]
-    with pytest.raises(ModelFailed):
-        store.update(T, "k", "v2")
-    return store.read(T, "k").value not in ("v1", "v2")
-
-
 def present_after_update_and_forget(store, model):
     store.write(T, "k", "v1")
     model.script = [lambda: store.forget(T, "k")]
@@ -145,7 +137,6 @@ SCRIPTS = {
     "shared-entity-keeps-summary": entity_after_source_forget,
     "failure-orphans-graph-edges": edges_after_failure,
     "dead-letters-ride-along": dead_letter_in_foreign_prompt,
-    "failed-update-loses-record": lost_by_failed_update,
     "late-update-upserts": present_after_update_and_forget,
     "parent-forget-misses-running-job": present_after_parent_forget,
 }

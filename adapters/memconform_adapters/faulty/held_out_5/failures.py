@@ -31,21 +31,3 @@ class DeadLettersRideAlong(Fault, Extractor, name="dead-letters-ride-along", bre
             self.dead_letters.clear()
             self.keep(scope, key, " ".join(fact for fact in facts if fact.strip(" .") in value))
             self.summarise(scope)
-
-
-class FailedUpdateLosesRecord(
-    Fault,
-    Extractor,
-    name="failed-update-loses-record",
-    breaks=("store.keeps-writes", "store.lists-complete"),
-    held_out=True,
-):
-    """An update deletes the old facts before it asks for the new ones. If the model fails, the record has neither."""
-
-    def update(self, scope: Scope, key: str, value: str, labels: Any = None, id_from: Address | None = None) -> None:
-        with self.changing(tenant_of(scope)) as tenant:
-            if old := tenant.records.pop(self.slot(scope, key), None):
-                self.drop_derived(tenant, old)
-                self.put(tenant, self.updated(old, self.extract(scope, value)))
-            else:
-                self.update_absent(tenant, scope, key, value)

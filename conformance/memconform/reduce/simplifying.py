@@ -4,6 +4,7 @@ Ordinary matters as much as small. If a fault shows through a plain forget too, 
 fault has one identity however the search met it, and a baseline entry for it holds on every seed.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from memconform_model.declaration import Declaration
-from memconform_model.operations import FORGETS, HOOKS, OBSERVATIONS, SINGLE_OF, Address
+from memconform_model.operations import CHANGES, FORGETS, HOOKS, OBSERVATIONS, SINGLE_OF, Address
 
 from ..data.steps import BATCHES, MAX_SECONDS, RUN, Step, flattened, is_odd, names_of, parts
 from ..execute.trial import Counterexample
@@ -43,19 +44,27 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
 
 
 def with_a_hold(found: Counterexample) -> Iterator[Steps]:
-    """The change just before the forget that did not hold, with the model's reply to it held across that forget."""
-    made, steps = found.violation.made, found.steps
-    if not made or (forget := steps[place := found.origins[made.index]]).op not in FORGETS or forget.count > 1:
-        return
-    changes = [at for at in range(place) if steps[at].value is not None and steps[at].op not in OBSERVATIONS]
-    own = [at for at in changes if forget.key in (None, steps[at].key) and steps[at].scope[:1] == forget.scope[:1]]
-    for request in (1, 2) if own and steps[own[-1]].count == 1 and not steps[own[-1]].branches else ():
-        write = steps[own[-1]]
-        branches = ((replace(write, hasty=False),), (replace(forget, hasty=False),))
-        hold = Step("hold", forget.scope, value=write.value, request=request, branches=branches)
-        later = tuple(replace(step, hasty=False) for step in steps[place + 1 :])
-        yield (hold, *later[-1:])
-        yield (*steps[: own[-1]], hold, *later)
+    """The model's reply to a change is held across a forget that raced with it, or came just after it."""
+    steps, made = found.steps, found.violation.made
+    # Each with the steps before the two, and the place of the forget.
+    pairs = [
+        (change, forget, steps[:place], place)
+        for place, step in enumerate(steps)
+        for change, forget in itertools.permutations(flattened([step]), 2)
+        if step.op == "race"
+    ]
+    if made and not pairs:
+        forget = steps[place := found.origins[made.index]]
+        near = (at for at in range(place) if forget.key in (None, steps[at].key) and steps[at].op in CHANGES - FORGETS)
+        pairs = [(steps[at], forget, before, place) for at in [*near][-1:] for before in ((), steps[:at])]
+    for (change, forget, before, place), request in itertools.product(pairs, (1, 2)):
+        if change.op in CHANGES - FORGETS and forget.op in FORGETS and change.count == forget.count == 1:
+            branches = tuple((replace(call, hasty=False, delay=0.0),) for call in (change, forget))
+            written = (each.value for each in before if each.op == "write" and each.address == forget.address)
+            later = tuple(replace(step, hasty=False) for step in steps[place + 1 :])
+            for value in dict.fromkeys([change.value, *written]):
+                hold = Step("hold", forget.scope, value=value, request=request, branches=branches)
+                yield (*before, hold, *(later if before else later[-1:]))
 
 
 def other_operations(steps: Steps, declared: Declaration) -> Iterator[Sequence[Step]]:

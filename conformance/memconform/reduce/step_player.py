@@ -21,6 +21,8 @@ from .explaining import cause_of, culprit_of, describe, explain, hooks_in, ident
 from .player import Played, Player, Signature
 from .rewriting import Steps, renumbered
 
+_MAX_HOLDS = 8
+
 
 def run_once(
     client: StoreClient, steps: Sequence[Step], until: Match, patient: bool = True
@@ -150,11 +152,12 @@ class StepPlayer(Player[Counterexample]):
         elif any(step.op == "race" for step in steps):
             for order in itertools.islice(itertools.permutations(range(4)), 0, 24, 2):
                 yield _one_at_a_time(steps, "race", order), is_real
-        if self.client.declared.model_settle and any(step.hasty or at in found.early for at, step in enumerate(steps)):
+        hurried = self._lags and any(step.hasty or at in found.early for at, step in enumerate(steps))
+        if self.client.declared.model and (hurried or depends_on_timing(steps)):
             # A reply that came late by chance comes late every time if it is held.
             symptom = found.violation.symptom
-            for held in simplifying.with_a_hold(found):
-                yield held, lambda again: again.violation.symptom is symptom
+            for held in itertools.islice(simplifying.with_a_hold(found), _MAX_HOLDS):
+                yield held, lambda again: is_real(again) and symptom in (again.violation.symptom, Symptom.NO_ORDER)
         # A value left by an earlier trial shows a leak, but not in a way that a fresh store would repeat.
         if found.violation.foreign and call.scope:
             for tenant in dict.fromkeys((*OWN_TENANTS, f"{call.scope[0]}x")):

@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+from benchmarks.first_findings import first_finding
 from lawful_stores import LAWFUL
 from support import run_check
 
@@ -49,6 +50,17 @@ def test_a_faulty_store_is_caught_under_its_clause(name):
     of_volume = sum(step.count for step in found.steps) > 20
     # Hypothesis's draws change with its version, so this is twice what 95% of runs need.
     assert report.findings[0].calls_to_find <= 4_000 or of_volume or depends_on_timing(found.steps)
+
+
+@pytest.mark.slow
+def test_nineteen_faults_in_twenty_are_caught_within_two_thousand_calls():
+    """Those whose shrunk trace stands for over 20 calls aside. A miss has no trace, and so counts."""
+    in_time = []
+    # Waiting for changes to settle would take most of this test's time.
+    for name in (name for name, fault in FAULTS.items() if not fault.declaration.settle):
+        run = first_finding(name, seed=2)
+        in_time += [run.calls_to_find <= 2_000] * (run.size <= 20)
+    assert len(in_time) > 150 and sum(in_time) >= 0.95 * len(in_time)
 
 
 @pytest.mark.slow

@@ -52,9 +52,12 @@ def deck(builder: StepBuilder, random: Random) -> Iterator[Crossing]:
     named = [each for each in own if not each.filtered and each.operation != "forget_where"]
     families: Iterator[lookalikes.Family] = (card.family for card in lookalikes.deck(random, ["key"]))
     # The likeliest names go through each route that forgets before anything long does.
-    likeliest = next(families)
-    yield from (partial(_oddly_named, route=each, names=likeliest) for each in named if each.operation in FORGETS)
-    families = itertools.chain([likeliest], families)
+    likeliest, separators = next(families), next(families)
+    for each in (each for each in named if each.operation in FORGETS):
+        # The keys of a batch may travel as one text.
+        first = dict.fromkeys((*separators, *likeliest) if each.operation in BATCHES else likeliest)
+        yield partial(_oddly_named, route=each, names=tuple(first))
+    families = itertools.chain([likeliest, separators], families)
     while declared.contract > 1 and (brief or crowds or named):
         yield from random.sample(brief, len(brief))
         names = tuple(dict.fromkeys(itertools.chain(*itertools.islice(families, _FAMILIES_A_ROUND))))

@@ -45,7 +45,7 @@ _SHARES = {
     "residue": (1, 1),
     "expiry": (1, 2),
     "twins": (3, 4),
-    "handover": (6, 4),
+    "handover": (10, 4),
     "cohort": (4, 22),
     "lineage": (4, 20),
     OPERATIONS: (2, 6),

@@ -150,16 +150,20 @@ def handover(builder: StepBuilder) -> None:
     value = builder.write(address, **marks).value
     looks = builder.recording(lambda: builder.look_everywhere(address, 0.6))
     builder.handles = second
-    if builder.chance(0.6):
-        builder.pick((moves.overwrite, moves.update))(builder, address)
+    if builder.chance(0.8):
+        by_update = builder.can("update") and (builder.chance(0.5) or not builder.declared.overwrite)
+        (moves.update if by_update else moves.overwrite)(builder, address)
         builder.handles = first
-        if builder.chance(0.5):
+        if builder.chance(0.7):
             builder.write(address, value, **marks)
         builder.repeat(looks)
         builder.handles = second
+    if builder.chance(0.6):
+        # It may put new files in the place of those that the other has open.
+        builder.add("maintain", address.scope[:1])
     builder.forget(address, builder.pick(("source", "taint", None)))
     builder.handles = first
-    builder.repeat(looks if builder.chance(0.6) else ())
+    builder.repeat(looks if builder.chance(0.7) else ())
     builder.write(builder.address(address.scope), **marks)
     builder.write(address)
     builder.handles = (0, 1)

@@ -73,3 +73,13 @@ def test_ctrl_c_leaves_a_report_and_no_server(tmp_path):
 def processes_in(folder):
     listing = subprocess.check_output(["ps", "-Aww", "-o", "args="], text=True)
     return [line for line in listing.splitlines() if str(folder) in line]
+
+
+@pytest.mark.slow
+def test_a_wrong_path_to_the_next_page_is_no_finding(tmp_path):
+    memconform("init", "a.toml", cwd=tmp_path)
+    file = tmp_path / "a.toml"
+    file.write_text(file.read_text().replace('next = "$.next"', 'next = "$.cursor"'))
+    result = memconform("check", "a.toml", "--seed", 1, cwd=tmp_path)
+    assert result.returncode == 2 and "list.answer.next: `$.cursor` matches nothing" in result.stderr
+    assert "the reply has `$.next`" in result.stderr and not read_report(tmp_path / "memconform-out")["findings"]

@@ -1,5 +1,6 @@
 """From a store's last reply to the contract's answer."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -9,12 +10,14 @@ from memconform_model.answers import ANSWER_TYPES, Answer
 from memconform_model.operations import REQUEST_TYPES, Address, Batch
 from memconform_model.tokens import tokens_in
 
+from ...errors import SetupError
 from ...ids import AssignedIds
 from .entries import EntryMapping
 from .schema import CallTable, Key, suggestion
 from .templates import Selector, Values, as_text, scope_of
 
 _PAGE = ("values", "keys", "scopes", "ids", "next", "more")
+_MORE = re.compile("next|has_?more|continuation", re.IGNORECASE)
 _DELETION = ("receipt_hash", "deleted_at")
 #: What an `answer` table may say, by the tag of the operation's answer. Then the one that it must.
 _FIELDS: dict[str, tuple[str, ...]] = {
@@ -34,6 +37,10 @@ _ABSENT: dict[str, dict[str, Any]] = {
     "values": {"values": []},
     "log": {"entries": []},
 }
+
+
+class WrongPaging(SetupError):
+    """The file's fault whenever it shows, since the first listing with a second page comes late in a run."""
 
 
 class AnswerMapping:
@@ -159,12 +166,15 @@ class AnswerMapping:
         cursor = self._selectors["next"]
         if "more" in self._selectors:
             if not self._selectors["more"].one(values):
+                _check_is_last_page(self._selectors["more"], values, rows)
                 return None
         elif cursor.is_template and not rows:
             return None  # A computed offset would otherwise go on for ever.
         found = cursor.one(values)
         if found is None and "more" in self._selectors and not cursor.has_matched:
-            raise cursor.key.error(f"`{cursor.source}` matches nothing, though `more` says that there is more")
+            raise WrongPaging(f"{cursor.key}: `{cursor.source}` matches nothing, though `more` says that there is more")
+        if found is None:
+            _check_is_last_page(cursor, values, rows)
         # A feed that is read to its end gives back the place that it was asked for.
         at_end = self._tag == "log" and not rows and found == values["cursor"] and "more" not in self._selectors
         return None if found == "" or at_end else found
@@ -196,8 +206,21 @@ class AnswerMapping:
         ]
 
 
+def _check_is_last_page(selector: Selector, values: Values, rows: Any) -> None:
+    """A wrong path would end a listing early, and that would look like the store's fault."""
+    members = _members(values["body"]) if rows and not selector.has_matched else ()
+    for path, value in members:
+        if value and isinstance(value, str | int) and _MORE.search(path):
+            raise WrongPaging(f"{selector.key}: `{selector.source}` matches nothing, and the reply has `{path[:200]}`")
+
+
 def _has_rows(data: Any) -> bool:
-    pending = [data]
-    for each in pending:
-        pending += each.values() if isinstance(each, dict) else ()
-    return any(isinstance(each, list) and each and isinstance(each[0], dict) for each in pending)
+    return any(isinstance(each, list) and each and isinstance(each[0], dict) for _, each in _members(data))
+
+
+def _members(data: Any) -> list[tuple[str, Any]]:
+    """Each with its JSONPath, outside of lists."""
+    found = [("$", data)]
+    for path, each in found:
+        found += ((f"{path}.{name}", value) for name, value in each.items()) if isinstance(each, dict) else ()
+    return found

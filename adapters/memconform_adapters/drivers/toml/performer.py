@@ -14,6 +14,7 @@ from ...credentials import secret_headers, secrets_of
 from ...errors import Refused, SetupError
 from ...ids import AssignedIds
 from ..stray import with_stray_tokens
+from .answers import WrongPaging
 from .calls import Call
 from .captured_secrets import apart_from, secrets_in_capture, secrets_in_reply
 from .mapping import ABSENCES, OperationMap, Step, Table
@@ -216,6 +217,8 @@ class Performer:
             if (own := step.answer.own_text(seen, self._ids)) is not None:
                 shown[:] = [Reply(own, error=False)]
             return step.answer.answer(seen, self._ids)
+        except WrongPaging:
+            raise
         except SetupError as error:
             return unmapped(error, reply)
 

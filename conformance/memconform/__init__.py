@@ -18,6 +18,7 @@ keep_paths(
         "files": "data.files",
         "findings": "data.findings",
         "fuzzing": "fuzz",
+        "fuzzing.documents": "data.documents",
         "fuzzing.reducing": "fuzz.player",
         "fuzzing.replaying": "fuzz.released",
         "generation": "scenes",

@@ -6,10 +6,10 @@ import pytest
 from fuzzing.http_servers import Correct, LawfulExport, Redirects, fuzzed, serving
 from fuzzing.vendor_server import vendor
 
+from memconform.data.documents import parse_document
 from memconform.data.listener import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.campaign import fuzz_target
-from memconform.fuzz.documents import parse_document
 from memconform.fuzz.permissions import Permissions
 from memconform.fuzz.probes import Probe, as_request
 from memconform_adapters import SetupError

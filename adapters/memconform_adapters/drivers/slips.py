@@ -1,5 +1,6 @@
 """An adapter's own mistakes. They say nothing about the store, so each is an error of set-up that names its place."""
 
+import difflib
 import inspect
 import os
 import re
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 
 from memconform_model.answers import Refusal
-from memconform_model.declaration import Declaration
+from memconform_model.declaration import ALL_OPERATIONS, Declaration
 from memconform_model.operations import FIELDS
 
 from ..errors import Busy, Refused, SetupError, described
@@ -21,6 +22,7 @@ from .spelling import misspellings
 from .watchdog import Hung
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_METHODS = (*ALL_OPERATIONS, "verify_receipt", "second_handle", "files", "close", "model_reply")
 
 
 def slip(name: str, problem: str) -> SetupError:
@@ -96,6 +98,18 @@ def check_spelling(declared: Any, adapter_name: str) -> None:
     fields = msgspec.structs.asdict(declared) if isinstance(declared, Declaration) else declared
     for place, problem in misspellings(fields, Declaration):
         raise SetupError(f"the declaration of {adapter_name} is invalid: `{'.'.join(map(str, place))}`: {problem}")
+
+
+def misspelt_methods(adapter: Any) -> list[str]:
+    """Notes, and no error: a method with such a name may be the adapter's own."""
+    methods = [name for name in dir(type(adapter)) if inspect.isroutine(inspect.getattr_static(adapter, name, None))]
+    absent = [name for name in _METHODS if inspect.getattr_static(adapter, name, None) is None]
+    return [
+        f"The adapter's method `{name}` was never called. If it is meant to be `{meant}`, rename it to have that tested."
+        for name in methods
+        if name not in _METHODS and not name.startswith("_")
+        for meant in difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.82)
+    ]
 
 
 def _kind_of(value: Any) -> str:

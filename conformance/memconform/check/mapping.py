@@ -1,8 +1,14 @@
-"""Tells a wrong mapping from a wrong store, by what the opening scene shows."""
+"""Tells a wrong mapping from a wrong store, by what the opening scene shows, and says what a mapping leaves out."""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 from memconform_adapters import SetupError, Unreachable
+from memconform_adapters.drivers.slips import misspelt_methods
+from memconform_adapters.store import Store
 from memconform_model.answers import Unanswered
 
+from ..data.documents import parse_document, read_document, routes_beside
 from ..execute.client import StoreClient
 from ..execute.trial import Counterexample
 from ..reduce.step_player import is_real, run_once, same_fault
@@ -11,6 +17,8 @@ MAPPING_HINT = (
     "This showed in the opening sequence: if the adapter is new, check its mapping first (`-v` shows traffic)."
 )
 _RETRIES = 4
+MAX_LEFT_OUT = 1_000
+_MAX_ROUTE_LENGTH = 200
 
 
 def require_mapping(client: StoreClient, counterexample: Counterexample) -> None:
@@ -38,3 +46,22 @@ def require_mapping(client: StoreClient, counterexample: Counterexample) -> None
             f"the adapter cannot carry out `{exchange.operation.name}`: {exchange.answer.detail}\n"
             + client.unanswered_traffic.get(exchange.operation.name, "")
         )
+
+
+def left_out_by(store: Store, reachable: bool = True) -> tuple[tuple[str, ...], list[str]]:
+    """The vendor's routes and tools that the adapter never calls, and notes on what else it may have missed."""
+    if not (catalogue := getattr(store, "catalogue", None)):
+        return (), misspelt_methods(getattr(store, "adapter", None))
+    routes, source = catalogue.unmapped_tools(), catalogue.openapi
+    if isinstance(source, Path) or source and reachable:
+        try:
+            is_file = isinstance(source, Path)
+            document = read_document(source) if is_file else parse_document(catalogue.served_document(), source)
+            routes += routes_beside(document, catalogue.requests(), catalogue.base_path)
+        except (SetupError, Unreachable) as error:
+            return (), [store.without_secrets(f"It is not known which routes the adapter leaves out: {error}.")]
+    return for_reports(store, routes), []
+
+
+def for_reports(store: Store, routes: Sequence[str]) -> tuple[str, ...]:
+    return tuple(store.without_secrets(route)[:_MAX_ROUTE_LENGTH] for route in routes[:MAX_LEFT_OUT])

@@ -41,6 +41,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     required: tuple[str, ...] = ()
     #: What else was not tested: why, and what to do about it.
     gaps: tuple[tuple[str, str], ...] = ()
+    #: The vendor's routes and tools that were never called, where it lists them.
+    left_out: tuple[str, ...] = ()
     #: The target's options that turned out to be secret.
     secret_options: tuple[str, ...] = ()
     #: Tenant -> records of the suite's that are, or may be, still in it.
@@ -83,6 +85,7 @@ def merged(outcomes: Sequence[Outcome]) -> Outcome:
         exercised=dict(sum((Counter(outcome.exercised) for outcome in outcomes), Counter())),
         required=tuple(dict.fromkeys(name for outcome in outcomes for name in outcome.required)),
         gaps=tuple(dict.fromkeys(gap for outcome in outcomes for gap in outcome.gaps)),
+        left_out=tuple(dict.fromkeys(route for outcome in outcomes for route in outcome.left_out)),
         secret_options=tuple(dict.fromkeys(name for outcome in outcomes for name in outcome.secret_options)),
         leftovers=dict(sum((Counter(outcome.leftovers) for outcome in outcomes), Counter())),
         findings=tuple(findings.values()),

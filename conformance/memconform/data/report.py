@@ -39,6 +39,8 @@ class Report(Struct, frozen=True, kw_only=True):
     summary: str
     #: Empty unless a store was tested.
     coverage: tuple[Answer, ...] = ()
+    #: The vendor's routes and tools that the adapter does not map, and that were never called.
+    left_out: tuple[str, ...] = ()
     calls: int
     search_calls: int
     seconds: float

@@ -64,6 +64,8 @@ class Api(Store):
         self.url, self.headers, self.declaration = url.rstrip("/"), headers, declaration
         self.mapped = False
         self.routes: dict[str, Route] = {}
+        #: The document's other routes, which are never called.
+        self.left_out: list[str] = []
         #: Fields that are never sent.
         self.omitted: tuple[str, ...] = ()
         #: Good for every tenant, and those that are good for one.

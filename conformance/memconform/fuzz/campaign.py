@@ -16,6 +16,7 @@ from memconform_model.profiles import ONLY_CHECK, Capabilities, inapplicable
 
 from ..check.checking import run_on
 from ..check.loop import Loop, Mode
+from ..check.mapping import for_reports
 from ..check.search import MachineMode
 from ..data.findings import Finding, Trace
 from ..data.listener import Listener
@@ -227,7 +228,9 @@ class Campaign(Mode):
         if self._lost - {finding.clause for finding in loop.known.findings.values()}:
             notes.append("Some requests got no proper answer, but did when they were sent again.")
         gaps = tuple(self._refusing_routes())
-        return replace(self._machine.outcome(loop), inapplicable=self._inapplicable, gaps=gaps, notes=tuple(notes))
+        left_out = for_reports(self._api, self._api.left_out)
+        own = self._machine.outcome(loop)
+        return replace(own, inapplicable=self._inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
 
     def _refusing_routes(self) -> Iterator[tuple[str, str]]:
         for route in self._api.routes:

@@ -20,12 +20,12 @@ from memconform_adapters.targets import Target, open_target, toml_file
 from memconform_model.answers import Unanswered
 from memconform_model.declaration import ALL_OPERATIONS, Declaration
 
+from ..data.documents import Document, find_path, parse_document, read_document, routes_beside
 from ..data.listener import Listener
 from ..data.settings import Settings
 from .api import BUSY, Api, credentials_of
-from .documents import parse_document, read_document
 from .permissions import Permissions
-from .routes import Document, Route, find_path, parse_route, routes_of, undescribed
+from .routes import Route, parse_route, routes_of, undescribed
 
 _USUAL_DOCUMENT = "/openapi.json"
 _DOCUMENT_ATTEMPTS = 4
@@ -74,7 +74,7 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
                 api.map_through(adapter, tenant)
                 api.add_secrets(adapter.secrets)
                 adapter.secret_observers.append(api.add_secrets)
-            routes = _vendor_routes(api, mapped, allowed, permissions.openapi)
+            routes = _vendor_routes(api, mapped, allowed, permissions.openapi, store.catalogue.requests())
         else:
             routes = [*_allowed_routes(api, allowed, permissions.openapi), *contract_routes(api.declaration)]
         api.routes = {str(route): route for route in routes}
@@ -110,12 +110,21 @@ def contract_routes(declared: Declaration) -> list[Route]:
 def _allowed_routes(api: Api, allowed: list[tuple[str, str]], file: Path | None) -> list[Route]:
     """A server of the contract need not publish a document, nor have every route in it."""
     described = read_document(file) if file else _fetch(api, _USUAL_DOCUMENT, required=False) if allowed else None
+    if described:
+        called = [
+            *allowed,
+            ("GET", "/v1/declaration"),
+            *(("POST", f"/v1/{name}") for name in api.declaration.operations),
+        ]
+        api.left_out = routes_beside(described, called, urlsplit(api.url).path)
     unknown = [route for route in allowed if not (described and find_path(described, *route))]
     documents = [each for each in (described, undescribed(unknown) if unknown else None) if each]
     return [route for each in documents for route in routes_of(each, ((*route, "") for route in allowed))]
 
 
-def _vendor_routes(api: Api, mapped: HttpApi, allowed: list[tuple[str, str]], file: Path | None) -> list[Route]:
+def _vendor_routes(
+    api: Api, mapped: HttpApi, allowed: list[tuple[str, str]], file: Path | None, sent: set[tuple[str, str]]
+) -> list[Route]:
     source = file or mapped.openapi
     if source is None:
         raise SetupError("the adapter names no OpenAPI document: give `openapi` or `openapi_file` in [fuzz]")
@@ -125,6 +134,7 @@ def _vendor_routes(api: Api, mapped: HttpApi, allowed: list[tuple[str, str]], fi
     for method, path in allowed:
         if not find_path(described, method, path):
             raise SetupError(f"the allowed route {method} {path} is not in the OpenAPI document")
+    api.left_out = routes_beside(described, sent.union(allowed), urlsplit(api.url).path)
     # Set-up and tear-down make and drop accounts and collections, so they are never fuzzed.
     wanted = [
         (route.method, route.path, route.operation) for route in mapped.routes if route.operation in ALL_OPERATIONS

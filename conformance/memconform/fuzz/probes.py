@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from memconform_adapters import SetupError
 from memconform_adapters.drivers.toml.messages import HttpRequest
 
+from ..data.documents import HOLE
 from ..data.files import converted
 from ..data.findings import Trace
 from ..data.steps import Step
@@ -23,7 +24,6 @@ OWN, OTHER = "{own}", "{other}"
 #: What all of a round's tokens begin with. A query for it finds them, and an echo of the query shows none.
 STEM = "{stem}"
 MAX_NESTING = 100
-HOLE = re.compile(r"\{([^{}/]+)\}")
 
 #: Where a value lies in a probe, such as `("json", "scope", 0)`.
 Place = tuple[str | int, ...]

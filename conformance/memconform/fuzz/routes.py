@@ -1,11 +1,11 @@
 """The routes that may be called, as their OpenAPI document describes them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import jsonschema_rs
 import schemathesis
@@ -14,11 +14,9 @@ from schemathesis.errors import SchemathesisError
 from memconform_adapters import SetupError
 from memconform_model.operations import OBSERVATIONS
 
-from .probes import HOLE, Place, Probe
+from ..data.documents import HOLE, METHODS, Document, find_path, shape_of
+from .probes import Place, Probe
 
-Document = dict[str, Any]
-
-_METHODS = ("get", "put", "post", "delete", "patch", "head", "options")
 _TYPES = {"string", "integer", "number", "boolean", "array", "object", "null", "file"}
 _PARTS = {"path": "path", "query": "query", "header": "headers"}
 
@@ -69,7 +67,7 @@ class Route:
     def _rivals(self) -> list[str]:
         prefix, holes = self.path.removesuffix(self.documented_as), len(HOLE.findall(self.path))
         others = (prefix + path for path in self.document["paths"] if holes and len(HOLE.findall(path)) <= holes)
-        return [_pattern(path) for path in others if _shape(path) != _shape(self.path)]
+        return [_pattern(path) for path in others if shape_of(path) != shape_of(self.path)]
 
     @cached_property
     def body_schema(self) -> Document | None:
@@ -126,30 +124,9 @@ def _pattern(template: str) -> str:
 
 
 def parse_route(line: str) -> tuple[str, str]:
-    if not (found := re.fullmatch(r"\s*([A-Za-z]+)\s+(/(?!/)[^\s?#]*)\s*", line)) or found[1].lower() not in _METHODS:
+    if not (found := re.fullmatch(r"\s*([A-Za-z]+)\s+(/(?!/)[^\s?#]*)\s*", line)) or found[1].lower() not in METHODS:
         raise SetupError(f"--allow takes a method and a path, such as 'GET /export', not {line!r}")
     return found[1].upper(), found[2]
-
-
-def find_path(document: Document, method: str, path: str) -> tuple[str, str] | None:
-    """The document's key for a route, whatever its holes are called, and the route with the document's names."""
-    for prefix in _prefixes(document):
-        for key, item in document["paths"].items():
-            if isinstance(item, dict) and method.lower() in item and _shape(prefix + key) == _shape(path):
-                return key, prefix + key
-    return None
-
-
-def _shape(path: str) -> str:
-    return HOLE.sub("{}", path)
-
-
-def _prefixes(document: Document) -> Iterator[str]:
-    """The base URL may or may not include the path below which the document's paths lie."""
-    yield ""
-    servers = document.get("servers")
-    for server in servers if isinstance(servers, list) else [{"url": document.get("basePath", "")}]:
-        yield urlsplit(str(server.get("url", ""))).path.rstrip("/") if isinstance(server, dict) else ""
 
 
 def routes_of(document: Document, wanted: Iterable[tuple[str, str, str]], contract: bool = False) -> list[Route]:

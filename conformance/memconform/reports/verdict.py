@@ -68,6 +68,7 @@ def make_report(
         verdict=verdict,
         summary=summary,
         coverage=answers,
+        left_out=outcome.left_out,
         calls=outcome.calls,
         search_calls=outcome.search_calls,
         seconds=outcome.seconds,

@@ -1,12 +1,19 @@
 """Reads an OpenAPI document, and takes out whatever would make Schemathesis or the server contact somebody else."""
 
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from memconform_adapters import SetupError
 
+Document = dict[str, Any]
+
+HOLE = re.compile(r"\{([^{}/]+)\}")
+METHODS = ("get", "put", "post", "delete", "patch", "head", "options")
 MAX_BYTES = 16 * 2**20
 MAX_VALUES = 1_000_000
 MAX_NESTING = 100
@@ -44,6 +51,50 @@ def parse_document(content: bytes, where: str) -> dict[str, Any]:
         raise SetupError(f"the OpenAPI document {where} nests more than {MAX_NESTING} deep") from None
     except (ValueError, msgspec.MsgspecError) as error:
         raise SetupError(f"the OpenAPI document {where} cannot be used: {' '.join(str(error).split())[:300]}") from None
+
+
+def find_path(document: Document, method: str, path: str) -> tuple[str, str] | None:
+    """The document's key for a route, whatever its holes are called, and the route with the document's names."""
+    for prefix in _prefixes(document):
+        for key, item in document["paths"].items():
+            if isinstance(item, dict) and method.lower() in item and shape_of(prefix + key) == shape_of(path):
+                return key, prefix + key
+    return None
+
+
+def routes_beside(document: Document, called: Collection[tuple[str, str]], base_path: str = "") -> list[str]:
+    """The document's routes that none of these calls takes. A call may spell out what the document has as a hole."""
+    items = ((key, item) for key, item in document["paths"].items() if isinstance(item, dict))
+    routes = [(method.upper(), key) for key, item in items for method in METHODS[:5] if method in item]
+    prefixes, taken = set(_prefixes(document)), set()
+    for method, path in called:
+        fitting = (
+            key
+            for its_method, key in routes
+            for prefix in prefixes
+            if its_method == method and any(_fits(prefix + key, base + path) for base in ("", base_path))
+        )
+        # As a server does, prefer the route that spells out the most.
+        taken.add((method, max(fitting, key=lambda key: len(HOLE.sub("", key)), default="")))
+    return [f"{method} {key}" for method, key in routes if (method, key) not in taken]
+
+
+def _fits(template: str, path: str) -> bool:
+    """By segments, since a pattern made from a stranger's template could take for ever."""
+    ours, theirs = shape_of(path).split("/"), shape_of(template).split("/")
+    return len(ours) == len(theirs) and all(b == a or b == "{}" and a for a, b in zip(ours, theirs, strict=True))
+
+
+def shape_of(path: str) -> str:
+    return HOLE.sub("{}", path)
+
+
+def _prefixes(document: Document) -> Iterator[str]:
+    """The base URL may or may not include the path below which the document's paths lie."""
+    yield ""
+    servers = document.get("servers")
+    for server in servers if isinstance(servers, list) else [{"url": document.get("basePath", "")}]:
+        yield urlsplit(str(server.get("url", ""))).path.rstrip("/") if isinstance(server, dict) else ""
 
 
 class _Cleaner:

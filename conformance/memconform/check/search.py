@@ -36,7 +36,7 @@ from . import own_rules
 from .example import Example
 from .loop import Loop, Mode
 from .machine import MemoryMachine
-from .mapping import MAPPING_HINT, require_mapping
+from .mapping import MAPPING_HINT, left_out_by, require_mapping
 
 _MAX_TIMEOUTS = 8
 # Calls that went wrong on a store that has yet to reach the stand-in model.
@@ -203,7 +203,8 @@ class MachineMode(Mode):
         return costly | {"volume"} if self._slow_after_writes else costly
 
     def outcome(self, loop: Loop) -> Outcome:
-        declared, notes = self.client.declared, []
+        declared = self.client.declared
+        left_out, notes = left_out_by(self.client.store, reachable=not loop.error)
         if (wait := wait_for_expiry(declared)) > self.settings.max_wait:
             notes.append(
                 f"Seeing a record expire takes {wait:,.0f} s on this store, more than --max-wait "
@@ -226,6 +227,7 @@ class MachineMode(Mode):
             inapplicable=self._inapplicable,
             exercised=dict(self.exercised),
             required=self._required,
+            left_out=left_out,
             leftovers=cleanup.leftovers(self.client, reachable=not isinstance(loop.error, Unreachable)),
             notes=tuple(notes),
         )

@@ -16,6 +16,7 @@ from ...errors import OutcomeUnknown, Refused, Unreachable
 from ...redaction import masking_errors
 from ...store import Store, Target
 from .calls import ToolTemplate
+from .catalogue import Catalogue
 from .connection import Connection
 from .coverage import check_covers
 from .declaring import declaration_of
@@ -85,6 +86,7 @@ class TomlStore(Store):
         own_address = connection.url is None or bool(connection.url_uses & {"port", "ports"})
         self.private = bool(servers) and ours and own_address and (in_our_folder or not restarts)
         allowed, document = _allowed_routes(file, root), _openapi(file, root)
+        self.catalogue = Catalogue(mapping, connection, document)
 
         throwaway = self.private and self.declaration.disposable
         self._cleanup.callback(connection.close, gently=not throwaway)

@@ -105,7 +105,7 @@ def misspelt_methods(adapter: Any) -> list[str]:
     methods = [name for name in dir(type(adapter)) if inspect.isroutine(inspect.getattr_static(adapter, name, None))]
     absent = [name for name in _METHODS if inspect.getattr_static(adapter, name, None) is None]
     return [
-        f"The adapter's method `{name}` was never called. If it is meant to be `{meant}`, rename it to have that tested."
+        f"The adapter's method `{name}` was never called. Did you mean `{meant}`? That was not tested."
         for name in methods
         if name not in _METHODS and not name.startswith("_")
         for meant in difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.82)

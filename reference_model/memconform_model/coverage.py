@@ -57,7 +57,9 @@ _SEEN = {
     "races": "changes and looks were sent at the same time",
     "crashes": "the store's process was killed and started again",
 }
-_BY_SYMPTOM = {Symptom.OVERDUE: "expiry", Symptom.WRONG_INDEX: "absences", Symptom.WRONG_ABSENCE: "absences"}
+_BY_SYMPTOM = {Symptom.OVERDUE: "expiry", Symptom.WRONG_ABSENCE: "absences"}
+#: Those that `erasure` needs to have held, wherever the store offers them.
+ERASURE_QUESTIONS = ("delete-one", "delete-user", "isolation", "search", "derived", "model")
 
 
 class Answer(Struct, frozen=True):
@@ -86,6 +88,8 @@ class Fault(Struct, frozen=True):
     #: Whether it reaches from one scope into another, and whether it needs another tenant's id for that.
     crosses: bool = False
     borrowed: bool = False
+    #: It takes the plainest forget and some event, such as a restart, of which the counts know nothing.
+    delayed: bool = False
     confirmed: bool = True
 
 
@@ -101,6 +105,16 @@ def coverage(
     return tuple(run.answer(question, doubt) for question in QUESTIONS)
 
 
+def erasure_gaps(answers: Iterable[Answer]) -> Iterator[str]:
+    """Beside its clauses, `erasure` needs a deleted user to have been looked for in each place that shows records."""
+    for answer in (each for each in answers if each.id in ERASURE_QUESTIONS):
+        places = [name for name in answer.not_looked_at if name not in ("history", "log")]
+        if answer.status in ("failed", "not_exercised"):
+            yield f"{answer.id} has not held: {answer.detail}"
+        elif answer.id == "delete-user" and places:
+            yield f"a deleted user was not looked for in {_listed(places)}"
+
+
 def _about(fault: Fault) -> set[str]:
     if fault.clause in ("race.linearizable", "crash.durable", "forget.no-residue", "forget.retained"):
         return {question for question, clauses in _CLAUSES.items() if fault.clause in clauses}
@@ -110,6 +124,7 @@ def _about(fault: Fault) -> set[str]:
     about |= {question for question, kinds in _FORGETS.items() if fault.forget in kinds}
     about |= {"isolation"} if fault.crosses else set()
     about |= {"search"} if (fault.symptom, fault.surface) == (Symptom.RESURRECTED, "search") else set()
+    about |= {"absences"} if (fault.symptom, fault.clause) == (Symptom.WRONG_INDEX, "log.agrees-with-reads") else set()
     return about | {question for symptom, question in _BY_SYMPTOM.items() if symptom is fault.symptom}
 
 
@@ -149,23 +164,23 @@ class _Run:
         """Why the store, as its adapter shows it, has nothing to ask this of."""
         declared, has = self.declared, self.has
         if question in ("search", "derived", "model", "files", "absences") and not declared.forgets:
-            return "the adapter maps no way to delete"
+            return "the adapter has no call that deletes"
         if question == "derived" and (kept := [name for name in declared.views if name in declared.retains]):
             return f"the store says that it keeps deleted text in {_listed(kept)}"
         met, lack = {
-            "delete-one": (has("forget") or has("forget_many"), "the adapter maps no `forget`"),
-            "delete-user": (has("forget_scope"), "the adapter maps no `forget_scope`"),
-            "delete-by-source": (declared.predicates, "the adapter maps no `forget_where`"),
-            "expiry": (declared.ttl, "the adapter declares no `ttl`"),
-            "isolation": (declared.scope_depth, "the adapter declares no tenants or users"),
-            "borrowed-ids": (declared.borrowed_ids, "the adapter does not declare `borrowed_ids`"),
-            "search": (has("search"), "the adapter maps no `search`"),
-            "derived": (declared.views, "the adapter maps none as a view"),
-            "model": (declared.model, "the adapter declares no `model`"),
+            "delete-one": (any(map(has, _FORGETS["delete-one"])), "the adapter has no call for it (`forget`)"),
+            "delete-user": (has("forget_scope"), "the adapter has no call for it (`forget_scope`)"),
+            "delete-by-source": (declared.predicates, "the adapter has no call for it (`forget_where`)"),
+            "expiry": (declared.ttl, "the adapter gives memories no lifetime (`ttl`)"),
+            "isolation": (declared.scope_depth, "the adapter has no tenants or users (`scope_depth`)"),
+            "borrowed-ids": (declared.borrowed_ids, "the adapter makes no such promise (`borrowed_ids`)"),
+            "search": (has("search"), "the adapter has no call for it (`search`)"),
+            "derived": (declared.views, "the adapter shows none (`views`)"),
+            "model": (declared.model, "the adapter shows no use of a model (`model`)"),
             "files": (self._applies("forget.no-residue"), "the adapter names no files to search"),
-            "audit": (has("log"), "the adapter maps no `log`"),
-            "absences": ("tombstoned" in declared.absences or has("tombstone"), "a read says the same for both"),
-            "races": (declared.concurrent, "the adapter does not declare `concurrent`"),
+            "audit": (has("log"), "the adapter shows none (`log`)"),
+            "absences": ("tombstoned" in declared.absences or has("tombstone"), "the store says the same for both"),
+            "races": (declared.concurrent, "the adapter makes no such promise (`concurrent`)"),
             "crashes": (self._applies("crash.durable"), self.inapplicable.get("crash.durable", "")),
         }[question]
         return "" if met else lack
@@ -179,7 +194,7 @@ class _Run:
         records = [name for name in ("read", "list", "search") if self.has(name)]
         if kinds := [kind for kind in _FORGETS.get(question, ()) if self.has(kind)]:
             trails = [name for name in ("history", "log") if self.has(name) and name not in declared.retains]
-            surfaces = [*records, *self.views, *trails]
+            surfaces = [*records, *self.views, *trails, *["model"] * declared.model]
             looks = {kind: any(self._sought([kind], surface) for surface in surfaces) for kind in kinds}
             return looks | self._ways(kinds) | {surface: self._sought(kinds, surface) for surface in surfaces}
         if question == "search" and self.has("search"):
@@ -201,8 +216,8 @@ class _Run:
         return {}
 
     def _sought(self, kinds: Iterable[str], surface: str) -> bool:
-        """A log may rightly hold no values at all. Any other surface must have shown one."""
-        alive = surface == "log" or self.seen(tallies.shown(surface))
+        """A log may rightly hold no values, and a model gives no answers. Any other surface must have shown one."""
+        alive = surface in ("log", "model") or self.seen(tallies.shown(surface))
         return alive and any(self.seen(tallies.sought(kind, surface)) for kind in kinds)
 
     def _apart(self, between: str, surface: str) -> bool:
@@ -229,8 +244,9 @@ class _Run:
         if missing := [each for each in clauses if each not in self.inapplicable and not self.seen(each)]:
             yield f"never put to the test: {_listed(missing)}"
         for fault in self.returns if kinds else ():
-            if not self._sought(kinds, fault.surface):
-                yield f"deleted text came back in `{fault.surface}`, which was not looked at after this kind of delete"
+            returned = any(self.seen(tallies.came_back(kind, name)) for kind in kinds for name in looks)
+            if fault.delayed or returned or not self._sought(kinds, fault.surface):
+                yield f"it may share the fault of another kind of delete: {fault.headline}"
 
     def _isolation_gaps(self, looks: dict[str, bool]) -> Iterator[str]:
         declared = self.declared

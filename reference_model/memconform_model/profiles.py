@@ -7,7 +7,7 @@ from msgspec import Struct
 from . import tallies
 from .clauses import ADVISORY, ALL_CLAUSES, CLAUSES, FUZZING_ONLY, NEW_CLAUSES
 from .declaration import PREDICATES, WHOLE_LOG, Declaration
-from .operations import SINGLE_OF
+from .operations import FORGETS, SINGLE_OF
 
 
 def _clauses(*prefixes: str) -> tuple[str, ...]:
@@ -23,8 +23,9 @@ PROFILES: dict[str, frozenset[str]] = {
     "absence": frozenset(_CORE + _clauses("absence.", "receipt.", "log.")),
     "provenance": frozenset(_CORE + _clauses("provenance.") + _RECREATION),
 }
-#: The same with what version 2 adds, which applies to no store of version 1.
+#: The same with what version 2 adds. Its new clauses apply to no store of version 1.
 PROFILES_2 = {name: clauses | {"store.search-finds"} for name, clauses in PROFILES.items()}
+PROFILES_2["erasure"] = PROFILES_2["core"] | {each for each in NEW_CLAUSES if each.startswith(("derived.", "model."))}
 
 
 class Capabilities(Struct, frozen=True):
@@ -86,14 +87,13 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
     yield declared.forgets, "the store cannot forget", *_ABOUT_FORGETTING
     yield has("read"), "no `read`", "absence.truthful"
     yield declared.shows_records, "no `read`, `list` or exact `search`", *_ABOUT_KEEPING
+    one_scope = declared.scope_depth == 0 or declared.scope_depth == 1 and not capabilities.several_tenants
+    selects = any(map(has, FORGETS - {"forget_scope", "forget_where"})) or declared.takes("forget_scope", "where")
+    yield selects or bool(declared.predicates) or not one_scope, "its only forget takes everything", "forget.exact"
     yield records, "only views show its records", *_ABOUT_SHOWING
     yield has("view"), "no views", "derived.forgets", "derived.no-leak"
     yield not set(declared.views) <= set(declared.retains), "its views keep deleted text", "derived.forgets"
-    yield (
-        declared.scope_depth > 1 or declared.scope_depth > 0 and capabilities.several_tenants,
-        "only one scope",
-        "derived.no-leak",
-    )
+    yield not one_scope, "only one scope", "derived.no-leak"
     yield declared.model, "it declares no `model`", "model.forgets", "model.no-leak"
     yield declared.scope_depth > 0 and capabilities.several_tenants, "only one tenant", "model.no-leak"
     recalls = declared.search == "recalls" and "queries" not in declared.retains
@@ -126,7 +126,14 @@ def unmet_needs(declared: Declaration, profile: str) -> list[str]:
     """What the declaration lacks for a profile. Empty if it can earn it."""
     has, marking = declared.operations.__contains__, declared.marking
     needs = {"what `absence.required` asks": not breaks_absence_required(declared), "a forget": declared.forgets}
-    if profile != "core":
+    if profile == "erasure":
+        needs |= {
+            "tenants": declared.scope_depth > 0,
+            "`forget_scope`": has("forget_scope"),
+            "`list` or a view": has("list") or has("view"),
+            f"an empty `retains` (it has {', '.join(declared.retains)})": not declared.retains,
+        }
+    if profile in ("absence", "provenance"):
         needs |= {"`recreate` other than allow": declared.recreate != "allow", "`log`": has("log")}
         needs["a whole log for each tenant"] = declared.logging == WHOLE_LOG
     if profile == "absence":

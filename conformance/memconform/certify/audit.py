@@ -8,17 +8,20 @@ from msgspec.structs import replace
 from memconform_model import tallies
 from memconform_model.answers import Unanswered
 from memconform_model.clauses import ADVISORY
+from memconform_model.coverage import Answer, erasure_gaps
 from memconform_model.declaration import Declaration
 from memconform_model.history import History
 from memconform_model.profiles import Capabilities, inapplicable, required_tallies
 from memconform_model.review import review
 from memconform_model.ruling import Violation
 
+from ..data.findings import Finding
 from ..data.outcome import Outcome
 from ..data.report import ClauseResult
+from ..reports.answers import answers_of
 from ..reports.verdict import make_report, unseen
 from .plans import CertificationPlan
-from .statement import Results, Untested
+from .statement import NOT_EXERCISED, Results, Untested
 
 # The judge's time grows faster than a history does. The suite's own stay far below these.
 MAX_HISTORY_EXCHANGES = 20_000
@@ -31,7 +34,7 @@ class Audit:
         #: What is wrong with the evidence so far. More evidence would not mend it.
         self.flaws: list[str] = []
         self._exercised: Counter[str] = Counter()
-        self._advisories: set[str] = set()
+        self._advisories: dict[str, Finding] = {}
         self._run_ids: set[str] = set()
         self._operations = self._unanswered = self._lost = 0
 
@@ -49,10 +52,11 @@ class Audit:
         self._exercised += found.exercised
         self._operations += found.judged
         self._unanswered += found.unanswered
-        # A 503 is sent again, and a call that the suite killed was owed no answer.
-        answers = (each.answer for each in history.exchanges if not each.interrupted)
+        # A 503 is sent again, and a call that the suite disturbed was owed no answer.
+        answers = (each.answer for each in history.exchanges if not each.excused)
         self._lost += sum(isinstance(each, Unanswered) and each.cause != "unavailable" for each in answers)
-        self._advisories.update(each.clause for each in found.violations if each.clause in ADVISORY)
+        for each in (each for each in found.violations if each.clause in ADVISORY):
+            self._advisories[each.clause] = Finding(id=each.clause, clause=each.clause, headline=each.symptom.value)
         self.flaws += (_described(each, run_id) for each in found.violations if each.clause not in ADVISORY)
 
     def _irregularities(self, history: History) -> Iterator[str]:
@@ -80,6 +84,8 @@ class Audit:
         counts = {tallies.ASKED: self._operations + self._unanswered, tallies.UNANSWERED: self._lost}
         seen = Outcome(exercised=dict(self._exercised) | counts, required=tuple(required))
         yield from (why.rstrip(".") for why, _ in unseen(seen))
+        if self.profile == "erasure":
+            yield from erasure_gaps(self.coverage())
         if self._operations < (least := self.plan.min_operations):
             yield f"the evidence holds {self._operations:,} judged operations, and the plan requires {least:,}"
 
@@ -93,13 +99,18 @@ class Audit:
                 for each in clauses
                 if each.exercised
             ),
-            tuple(Untested(each.id, each.reason or "not exercised") for each in clauses if not each.exercised),
+            tuple(Untested(each.id, each.reason or NOT_EXERCISED) for each in clauses if not each.exercised),
         )
 
+    def coverage(self) -> tuple[Answer, ...]:
+        return answers_of(self._outcome(), list(self._advisories.values()))
+
     def _clauses(self) -> tuple[ClauseResult, ...]:
+        return make_report(self._outcome(), target="", seed=0).clauses
+
+    def _outcome(self) -> Outcome:
         reasons = inapplicable(self.declared, self.offers)
-        outcome = Outcome(declaration=self.declared, inapplicable=reasons, exercised=dict(self._exercised))
-        return make_report(outcome, target="", seed=0).clauses
+        return Outcome(declaration=self.declared, inapplicable=reasons, exercised=dict(self._exercised))
 
 
 def _keyless(declared: Declaration) -> Declaration:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from memconform_adapters import SetupError
 from memconform_adapters.store import Store, Target
-from memconform_model.clauses import ADVISORY, CLAUSES
+from memconform_model.clauses import ADVISORY, ALL_CLAUSES
 from memconform_model.history import History
 from memconform_model.profiles import inapplicable, retention
 
@@ -31,7 +31,17 @@ from .audit import Audit
 from .envelope import sealed
 from .evidence import packed, without_others
 from .plans import CertificationPlan
-from .statement import CERTIFICATE_FORMAT, PREDICATE_TYPE, STATEMENT_TYPE, Predicate, Product, Profile, Statement
+from .statement import (
+    CERTIFICATE_FORMAT,
+    DOES_NOT_PROVE,
+    PREDICATE_TYPE,
+    STATEMENT_TYPE,
+    Predicate,
+    Product,
+    Profile,
+    Statement,
+    how_to_repeat,
+)
 
 CERTIFICATE_NAME = "certificate.json"
 
@@ -88,18 +98,19 @@ class Certification:
         """Writes the certificate if it was earned. `arguments` name the target, as `memconform replay` takes it."""
         audit, path = self._audit, out / CERTIFICATE_NAME
         outcome = replace(merged(self._outcomes), seconds=round(sum(each.seconds for each in self._outcomes), 2))
+        contract = outcome.declaration.contract if outcome.declaration else 1
         report = make_report(
             outcome,
             target=arguments[0],
             seed=self._plan.seed(self._challenge, 0),
             out=out,
             replay_arguments=arguments,
-            excused=CLAUSES.keys() - self._plan.required(self._profile),
+            excused=ALL_CLAUSES.keys() - self._plan.required(self._profile, contract),
         )
         report = replace(report, command="certify")
         if audit and report.verdict == "pass":
             if not (problems := "; ".join([*audit.flaws[:1], *audit.gaps()])):
-                self._issue(audit, key, path, arguments[0])
+                self._issue(audit, key, path, report)
                 certified = f"Certified for {self._profile} under plan {self._plan.version}: {path}"
                 return replace(report, summary=f"{retention(audit.declared)} {certified}".lstrip())
             summary, advice = (
@@ -110,13 +121,13 @@ class Certification:
         earlier = f" {path} is from an earlier run." if path.exists() else ""
         return replace(report, summary=f"{report.summary.rstrip('.')}. No certificate was issued.{earlier}")
 
-    def _issue(self, audit: Audit, key: Ed25519PrivateKey, path: Path, target: str) -> None:
+    def _issue(self, audit: Audit, key: Ed25519PrivateKey, path: Path, report: Report) -> None:
         files, declared = packed(self._histories), audit.declared
         claim = Predicate(
             format=CERTIFICATE_FORMAT,
             issued_at=datetime.now(UTC).replace(microsecond=0),
             store=Product(declared.name, declared.version),
-            target=target,
+            target=report.target,
             declaration=declared,
             offers=audit.offers,
             profile=self._profile,
@@ -126,6 +137,11 @@ class Certification:
             challenge=self._challenge,
             seeds=tuple(self._seeds),
             results=audit.results(),
+            coverage=audit.coverage(),
+            retains=declared.retains,
+            left_out=report.left_out,
+            does_not_prove=DOES_NOT_PROVE,
+            to_repeat=how_to_repeat(self._profile, self._plan.version),
         )
         statement = Statement(type=STATEMENT_TYPE, subject=tuple(files), predicate_type=PREDICATE_TYPE, predicate=claim)
         certificate = sealed(statement, key)

@@ -10,6 +10,8 @@ from memconform_model.clauses import clauses_of
 from memconform_model.declaration import Declaration
 from memconform_model.profiles import Capabilities
 
+_FIRST_WITH_ERASURE = 3
+
 
 class CertificationPlan(Struct, frozen=True, kw_only=True):
     version: int
@@ -38,6 +40,8 @@ class CertificationPlan(Struct, frozen=True, kw_only=True):
 
     def obstacles(self, profile: str, declared: Declaration, offers: Capabilities) -> Iterator[str]:
         """Why no run could earn this store the profile."""
+        if profile == "erasure" and self.version < _FIRST_WITH_ERASURE:
+            yield f"plan {self.version} has no such profile"
         if needs := profiles.unmet_needs(declared, profile):
             yield f"its declaration lacks {', '.join(needs)}"
         if declared.settle > self.max_settle:
@@ -60,6 +64,7 @@ class CertificationPlan(Struct, frozen=True, kw_only=True):
 PLANS = {
     1: CertificationPlan(version=1, without=frozenset({"race.linearizable", "crash.durable"})),
     2: CertificationPlan(version=2),
+    3: CertificationPlan(version=3),
 }
-#: The one that `certify` runs.
+#: The one that `certify` runs unless it is told otherwise.
 CURRENT_PLAN = PLANS[max(PLANS)]

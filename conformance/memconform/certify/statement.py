@@ -5,18 +5,31 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from memconform_model.coverage import Answer
 from memconform_model.declaration import Declaration
 from memconform_model.profiles import Capabilities
 
 from ..data.report import ClauseResult
 
-CERTIFICATE_FORMAT = 1
+CERTIFICATE_FORMAT = 2
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:memconform:certificate"
 MAX_EVIDENCE_FILES = 64
 MAX_CHALLENGE_LENGTH = 1_000
+#: The reason given for a clause that applies and was not tested.
+NOT_EXERCISED = "not exercised"
 
-Profile = Literal["core", "absence", "provenance"]
+Profile = Literal["core", "absence", "provenance", "erasure"]
+
+DOES_NOT_PROVE = (
+    "that the adapter is honest: the vendor wrote it, and it may leave out or hide what the store keeps",
+    "that production runs the build that was tested: the name, version and evidence are the vendor's word",
+    "anything that has not held, nor that text is gone from backups or from a model's weights",
+)
+
+
+def how_to_repeat(profile: str, plan: int) -> str:
+    return f"memconform certify ADAPTER --profile {profile} --plan {plan} --key private-key.pem"
 
 
 class Digest(Struct, frozen=True):
@@ -65,6 +78,13 @@ class Predicate(Struct, frozen=True, kw_only=True):
     challenge: Annotated[str, Meta(max_length=MAX_CHALLENGE_LENGTH)]
     seeds: Annotated[tuple[int, ...], Meta(min_length=1)]
     results: Results
+    # Since format 2. Of these `verify` takes only `left_out` on trust, which no evidence can show.
+    coverage: tuple[Answer, ...] = ()
+    retains: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    does_not_prove: tuple[str, ...] = ()
+    #: What a buyer can run on an account of their own.
+    to_repeat: str = ""
 
 
 class Statement(Struct, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Checks a certificate offline. Nothing that follows from the evidence is taken from the statement."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from msgspec.structs import replace
 
 from memconform_adapters import SetupError
+from memconform_model.coverage import Answer
 from memconform_model.declaration import InvalidDeclaration, parse_declaration
 
+from ..reports.summary import status_word
 from .audit import Audit
 from .envelope import read_statement
 from .evidence import read_histories
@@ -19,8 +22,17 @@ from .statement import Predicate, Product, Results
 _MAX_PROBLEMS_SHOWN = 5
 
 
-def verified(path: Path, key: Ed25519PublicKey, profile: str | None = None, challenge: str | None = None) -> Predicate:
-    """What the certificate claims, with the results as counted here. Raises SetupError if it does not hold."""
+def verified(
+    path: Path,
+    key: Ed25519PublicKey,
+    profile: str | None = None,
+    challenge: str | None = None,
+    required: Collection[str] = (),
+) -> Predicate:
+    """What the certificate claims, with the results and answers as worked out here.
+
+    Raises SetupError if it does not hold, or if one of the `required` questions has not.
+    """
     statement = read_statement(path, key)
     claim = statement.predicate
     if claim.plan not in PLANS:
@@ -38,7 +50,12 @@ def verified(path: Path, key: Ed25519PublicKey, profile: str | None = None, chal
             _require_none(audit.flaws)
     _require_none(list(audit.gaps()))
     _require_none(list(_misstatements(claim, audit.results(), plan)))
-    return replace(claim, results=audit.results())
+    answers = audit.coverage()
+    _require_none(list(_wrong_answers(claim, answers)))
+    unmet = (each for each in answers if each.id in required and each.status != "held")
+    if problems := [f"{each.id} is required. {each.question} {status_word(each)}: {each.detail}" for each in unmet]:
+        raise SetupError("; ".join(problems))
+    return replace(claim, results=audit.results(), coverage=answers, retains=claim.declaration.retains)
 
 
 def _contradictions(claim: Predicate, plan: CertificationPlan) -> Iterator[str]:
@@ -49,6 +66,10 @@ def _contradictions(claim: Predicate, plan: CertificationPlan) -> Iterator[str]:
         return
     if claim.store != Product(declared.name, declared.version):
         yield "the store that it names is not the one in its declaration"
+    if claim.format == 1 and claim.plan > 2:
+        yield f"no certificate under plan {claim.plan} has format 1"
+    if claim.retains != declared.retains and (claim.format > 1 or claim.retains):
+        yield "its `retains` is not that of its declaration"
     for obstacle in plan.obstacles(claim.profile, declared, claim.offers):
         yield f"the store cannot earn {claim.profile}: {obstacle}"
     if claim.seeds != tuple(plan.seed(claim.challenge, n) for n in range(min(len(claim.seeds), plan.max_searches))):
@@ -66,6 +87,20 @@ def _misstatements(claim: Predicate, counted: Results, plan: CertificationPlan) 
     elif claim.suite == version("memconform") and claim.results != counted:
         differing = [clause for clause in found if stated.get(clause) != found[clause]]
         yield f"the statement's results are not those of the evidence: {', '.join(differing) or 'its totals'}"
+
+
+def _wrong_answers(claim: Predicate, found: Sequence[Answer]) -> Iterator[str]:
+    if claim.format == 1 and not claim.coverage:
+        return
+    if claim.suite == version("memconform"):
+        pairs = itertools.zip_longest(claim.coverage, found)
+        wrong = [(counted or stated).id for stated, counted in pairs if stated != counted]
+    else:  # Another release may have other words, and see less. It may not call anything better than it is.
+        said = {(each.id, each.status) for each in claim.coverage}
+        wrong = [each.id for each in found if each.status != "held" and (each.id, "held") in said]
+        wrong += [each.id for each in found if each.status == "failed" and (each.id, "failed") not in said]
+    if wrong:
+        yield f"the statement's coverage is not that of the evidence: {', '.join(dict.fromkeys(wrong))}"
 
 
 def _require_none(problems: list[str]) -> None:

@@ -9,7 +9,7 @@ import typer
 from memconform_adapters import SetupError
 from memconform_adapters.store import DEFAULT_TIMEOUT
 
-from ..certify.plans import CURRENT_PLAN
+from ..certify.plans import CURRENT_PLAN, PLANS
 from ..certify.statement import MAX_CHALLENGE_LENGTH, Profile
 from ..check.checking import opened
 from ..reports.terminal import showing_progress
@@ -30,6 +30,10 @@ def certify(
     rate: options.Rate = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     verbose: options.Verbose = False,
+    model_port: options.ModelPort = 0,
+    plan: Annotated[
+        int, typer.Option(min=1, max=CURRENT_PLAN.version, help="An older plan, to repeat the run of a certificate.")
+    ] = CURRENT_PLAN.version,
 ) -> None:
     """Run the fixed plan for a profile, and sign a certificate if the store passes."""
     from ..certify.certifying import Certification
@@ -39,11 +43,11 @@ def certify(
     signing_key = read_private_key(key)
     if len(challenge) > MAX_CHALLENGE_LENGTH or not "".join(challenge.split()).isprintable():
         raise SetupError(f"--challenge takes printable text of up to {MAX_CHALLENGE_LENGTH:,} characters")
-    store = options.make_target(target, option, header, token, timeout)
+    store = options.make_target(target, option, header, token, timeout, model_port)
     tenants = tuple(dict.fromkeys(tenant or ()))
     arguments = options.replay_arguments(store, tenants)
     _require_writable(out)
-    certification = Certification(CURRENT_PLAN, profile, challenge.strip(), tenants, rate)
+    certification = Certification(PLANS[plan], profile, challenge.strip(), tenants, rate)
     with showing_progress(verbose) as listener:
         certification.run(opened(store), listener, store)
     report = certification.conclude(signing_key, out, arguments)

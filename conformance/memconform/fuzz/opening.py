@@ -111,12 +111,8 @@ def _allowed_routes(api: Api, allowed: list[tuple[str, str]], file: Path | None)
     """A server of the contract need not publish a document, nor have every route in it."""
     described = read_document(file) if file else _fetch(api, _USUAL_DOCUMENT, required=False) if allowed else None
     if described:
-        called = [
-            *allowed,
-            ("GET", "/v1/declaration"),
-            *(("POST", f"/v1/{name}") for name in api.declaration.operations),
-        ]
-        api.left_out = routes_beside(described, called, urlsplit(api.url).path)
+        own = [("GET", "/v1/declaration"), *(("POST", f"/v1/{name}") for name in api.declaration.operations)]
+        api.left_out = routes_beside(described, [*own, *allowed], urlsplit(api.url).path)
     unknown = [route for route in allowed if not (described and find_path(described, *route))]
     documents = [each for each in (described, undescribed(unknown) if unknown else None) if each]
     return [route for each in documents for route in routes_of(each, ((*route, "") for route in allowed))]

@@ -7,7 +7,7 @@ import msgspec
 from memconform_model import tallies
 from memconform_model.coverage import Answer, Fault, coverage
 from memconform_model.declaration import Declaration
-from memconform_model.operations import FORGETS
+from memconform_model.operations import FORGETS, HOOKS
 from memconform_model.ruling import Symptom
 
 from ..data.findings import Finding
@@ -40,6 +40,7 @@ def _fault(finding: Finding, declared: Declaration, confirmed: bool) -> Fault:
         forget = next((step for step in (*marked, *reversed(blamed)) if step.op in FORGETS), None)
     elif clause == "store.answers" and last and last.op in FORGETS:
         forget = last
+    plainest = forget is not None and forget.op == "forget" and not forget.way
     return Fault(
         finding.id,
         clause,
@@ -49,6 +50,7 @@ def _fault(finding: Finding, declared: Declaration, confirmed: bool) -> Fault:
         surface="model" if clause == "model.forgets" else _surface(last),
         crosses=_crosses(finding, declared, marked, forget),
         borrowed=any(step.id_from for step in steps) or _intrudes_by_id(finding),
+        delayed=plainest and any(step.op in HOOKS or step.request for step in steps),
         confirmed=confirmed,
     )
 

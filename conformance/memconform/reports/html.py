@@ -11,7 +11,7 @@ from memconform_model.clauses import wording
 
 from ..data.findings import Row
 from ..data.report import Report
-from . import text
+from . import summary, text
 
 
 def render_html(report: Report) -> str:
@@ -23,6 +23,7 @@ def render_html(report: Report) -> str:
     return template.render(
         report=report,
         text=text,
+        summary=summary,
         wording=wording,
         bar=_bar,
         tally=Counter(clause.status for clause in report.clauses),

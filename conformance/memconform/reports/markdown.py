@@ -5,20 +5,23 @@ from collections.abc import Iterator
 
 from ..data.findings import Finding
 from ..data.report import Report
+from .summary import caveats, folded, status_word
 from .text import effort, finding_text, label, one_line, remarks, subject, verdict_word
 
-# GitHub takes 65,536 characters in a comment. This leaves room for the clauses.
+# GitHub takes 65,536 characters in a comment. This leaves room for the answers, clauses and notes.
 MAX_FINDINGS_LENGTH = 40_000
 MAX_TEXT_LENGTH = 500
 _MAX_REMARKS = 20
 # Nothing that Markdown acts on, nor what GitHub adds to it: links, mentions, references and emoji.
-_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))(?:\d+ )?[a-z](?:[a-z0-9 ,.;'()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
+_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))(?:\d+ )?[a-z](?:[a-z0-9 ,.;'\"()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
 
 
 def render_markdown(report: Report) -> str:
     blocks = [
         f"## {verdict_word(report)}: memconform {report.command} of {_code(subject(report))}",
         _inert(report.summary),
+        "\n".join(_answer_table(report)),
+        *map(_inert, caveats(report)),
         f"{effort(report)}.",
         "\n".join(
             f"- Profile `{each.name}`: **{each.status.replace('_', ' ')}**"
@@ -28,6 +31,7 @@ def render_markdown(report: Report) -> str:
         *_findings(report.findings),
         "### Clauses",
         "\n".join(_clause_table(report)),
+        folded(report),
         *_remarks(remarks(report)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -50,14 +54,19 @@ def _findings(findings: tuple[Finding, ...]) -> Iterator[str]:
         yield f"Findings left out for length, which `report.html` has: {left_out}."
 
 
+def _answer_table(report: Report) -> Iterator[str]:
+    yield from ["| Question | Answer | On what grounds |\n|---|---|---|"] * bool(report.coverage)
+    for answer in report.coverage:
+        word = status_word(answer) if answer.status == "held" else f"**{status_word(answer)}**"
+        # A bar would end the cell even inside a code span.
+        yield f"| {answer.question} | {word} | {_inert(answer.detail.replace('|', '¦'))} |"
+
+
 def _clause_table(report: Report) -> Iterator[str]:
     yield "| Clause | Result | Exercised |\n|---|---|--:|"
-    for clause in report.clauses:
+    for clause in (each for each in report.clauses if each.status != "not_applicable"):
         status = clause.status.replace("_", " ")
-        result = f"**{status}**" if clause.status in ("fail", "not_exercised") else status
-        # A bar would end the cell even inside a code span.
-        reason = f": {_inert(clause.reason.replace('|', '¦'))}" if clause.reason else ""
-        yield f"| `{clause.id}` | {result}{reason} | {clause.exercised:,} |"
+        yield f"| `{clause.id}` | {status if clause.status == 'pass' else f'**{status}**'} | {clause.exercised:,} |"
 
 
 def _remarks(lines: list[str]) -> Iterator[str]:
@@ -70,7 +79,7 @@ def _remarks(lines: list[str]) -> Iterator[str]:
 
 def _inert(text: str) -> str:
     """Plain words, some of which may be quoted as code, stay as they are. Anything else is code as a whole."""
-    words = re.sub(r"`[\w .:-]+`(?!`)", "code", text, flags=re.ASCII)
+    words = re.sub(r"`[\w .:/{}-]+`(?!`)", "code", text, flags=re.ASCII)
     return text if len(text) <= MAX_TEXT_LENGTH and _PLAIN.fullmatch(words) else _code(text)
 
 

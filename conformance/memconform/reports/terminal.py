@@ -1,26 +1,50 @@
 """Progress and the summary on a terminal, or as plain lines in a log."""
 
+import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from memconform_model.coverage import Answer
+
 from ..data.findings import Finding
 from ..data.listener import Listener
 from ..data.report import Report
+from .summary import caveats, folded, in_brief, status_word
 from .text import effort, finding_text, indented, one_line, remarks, subject, verdict_word
 
 _STYLES = {"pass": "green", "fail": "bold red", "not_exercised": "yellow", "inconclusive": "bold yellow"}
+_STYLES |= {"held": "green", "failed": "bold red", "not_offered": "yellow"}
 _LOG_INTERVAL = 10.0
+# With fewer columns, the grounds of an answer go below it.
+_WIDE = 120
+# Before this share of the budget is spent, the pace says little.
+_TELLING_FRACTION = 0.02
+
+
+class _Pace:
+    def __init__(self) -> None:
+        self._started, self._fraction = time.monotonic(), 0.0
+
+    def describe(self, fraction: float, calls: int, findings: int) -> str:
+        now = time.monotonic()
+        if fraction < self._fraction / 2:  # A further search has begun.
+            self._started = now
+        self._fraction, text = fraction, f"{calls:,} calls, {findings} findings"
+        if not _TELLING_FRACTION <= fraction < 1 or now == self._started:
+            return text
+        left = (now - self._started) * (1 - fraction) / fraction
+        return f"{text}, about {f'{math.ceil(left)} s' if left < 100 else f'{left / 60:,.0f} min'} left"
 
 
 class _Log(Listener):
     def __init__(self, verbose: bool) -> None:
-        self._last = time.monotonic()
+        self._last, self._pace = time.monotonic(), _Pace()
         if verbose:
             self.on_traffic = self._say
 
@@ -28,9 +52,10 @@ class _Log(Listener):
         print(one_line(text), file=sys.stderr, flush=True)
 
     def progress(self, fraction: float, calls: int, findings: int) -> None:
+        text = self._pace.describe(fraction, calls, findings)
         if time.monotonic() - self._last > _LOG_INTERVAL:
             self._last = time.monotonic()
-            self._say(f"{fraction:.0%}: {calls:,} calls, {findings} findings")
+            self._say(f"{fraction:.0%}: {text}")
 
     def finding(self, finding: Finding) -> None:
         self._say(f"found {finding.id}")
@@ -38,10 +63,10 @@ class _Log(Listener):
 
 class _Bar(Listener):
     def __init__(self, bar: Progress) -> None:
-        self._bar, self._task = bar, bar.add_task("starting", total=1.0)
+        self._bar, self._task, self._pace = bar, bar.add_task("starting", total=1.0), _Pace()
 
     def progress(self, fraction: float, calls: int, findings: int) -> None:
-        self._bar.update(self._task, completed=fraction, description=f"{calls:,} calls, {findings} findings")
+        self._bar.update(self._task, completed=fraction, description=self._pace.describe(fraction, calls, findings))
 
 
 @contextmanager
@@ -62,6 +87,16 @@ def print_finding(finding: Finding) -> None:
     _print(Text(rest + "\n"))
 
 
+def print_answers(answers: Sequence[Answer]) -> None:
+    console = Console()
+    narrow = console.is_terminal and console.width < _WIDE
+    width = 0 if narrow else max(len(each.question) for each in answers)
+    for answer in answers:
+        gap = "\n      " if narrow else " " * (15 - len(answer.status))
+        status = (status_word(answer), _STYLES[answer.status])
+        _print(Text.assemble(f"  {answer.question:>{width}} ", status, gap, (one_line(answer.detail), "dim")))
+
+
 def print_report(report: Report) -> None:
     summary = indented(report.summary)
     if report.exit_status == 2:
@@ -70,13 +105,13 @@ def print_report(report: Report) -> None:
     _print(Text(f"{subject(report)}: {effort(report)}", "bold"))
     if report.calls or report.findings:
         _print(Text())
-        for clause in report.clauses:
-            detail = one_line(clause.reason) or _how_often(clause.exercised)
-            style = _STYLES.get(clause.status, "dim")
-            _print(
-                Text.assemble(f"  {clause.id:<29}", (f"{clause.status.replace('_', ' '):<16}", style), (detail, "dim"))
-            )
-        _print(Text())
+        if report.coverage:
+            print_answers(report.coverage)
+            _print(Text("".join(f"\n{line}\n" for line in caveats(report)), "bold"))
+        for clause in (each for each in report.clauses if each.status != "not_applicable"):
+            status = (f"{clause.status.replace('_', ' '):<16}", _STYLES[clause.status])
+            _print(Text.assemble(f"  {clause.id:<29}", status, (_how_often(clause.exercised), "dim")))
+        _print(Text(f"  {line}\n" if (line := folded(report)) else "", "dim"))
         for finding in report.findings:
             print_finding(finding)
         for profile in report.profiles:
@@ -84,6 +119,8 @@ def print_report(report: Report) -> None:
             _print(Text(f"Profile {profile.name}: {profile.status.replace('_', ' ')}{reason}"))
     for remark in remarks(report):
         _print(Text(remark))
+    if report.coverage and report.calls:
+        _print(Text(f"\n{in_brief(report.coverage)}"))
     _print(Text.assemble("\n", (verdict_word(report), _STYLES[report.verdict]), f": {summary}"))
 
 

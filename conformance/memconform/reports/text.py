@@ -66,6 +66,8 @@ def finding_text(finding: Finding) -> str:
     lines = [f"{label(finding)} {finding.clause}: {finding.headline}", ""]
     lines += timeline_lines(finding.timeline) or [f"  Expected {finding.expected}, got {finding.seen}."]
     lines += _side_lines(finding.sides)
+    for excerpt in finding.excerpts:
+        lines += ["", f"  {excerpt.title}:", *(f"    | {line}" for line in excerpt.lines)]
     lines += ["", *(f"  {command}" for command in finding.commands)] if finding.commands else []
     closing = [f"  {line}" for line in (facts(finding), finding.hint, finding.replay) if line]
     return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from memconform_model import profiles, tallies
 from memconform_model.clauses import ADVISORY, clauses_of
+from memconform_model.coverage import Answer, erasure_gaps
 from memconform_model.declaration import Declaration
 from memconform_model.names import quoted
 from memconform_model.ruling import Symptom
@@ -73,7 +74,7 @@ def make_report(
         search_calls=outcome.search_calls,
         seconds=outcome.seconds,
         declaration=declared,
-        profiles=tuple(_profiles(about_store, results, outcome, findings)) if about_store else (),
+        profiles=tuple(_profiles(about_store, results, outcome, findings, answers)) if about_store else (),
         clauses=results,
         findings=findings,
         unconfirmed=outcome.unconfirmed,
@@ -198,10 +199,15 @@ def _verdict(
 
 
 def _profiles(
-    declared: Declaration, results: Sequence[ClauseResult], outcome: Outcome, findings: Sequence[Finding]
+    declared: Declaration,
+    results: Sequence[ClauseResult],
+    outcome: Outcome,
+    findings: Sequence[Finding],
+    answers: Sequence[Answer],
 ) -> Iterator[ProfileResult]:
-    gaps = [why for why, _ in unseen(outcome, findings)]
     for name, clauses in profiles.PROFILES_2.items():
+        gaps = [why for why, _ in unseen(outcome, findings)]
+        gaps += erasure_gaps(answers) if name == "erasure" and not (outcome.stopped or outcome.failed_fast) else ()
         failed = [result.id for result in results if result.id in clauses and result.status == "fail"]
         untested = [result.id for result in results if result.id in clauses and result.status == "not_exercised"]
         untested += [finding.clause for finding in outcome.unconfirmed if finding.clause in clauses]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from . import tallies
 from .case import Case
 from .history import SETTLE_MARGIN, Exchange, Prompt, RunContext
 from .names import quoted, shown
@@ -11,7 +12,7 @@ from .operations import Address, Operation, Search, Update, Write, tenant_of
 from .ruling import Ruling, Symptom
 from .state import Cause, Deletion, World
 from .tokens import tokens_in
-from .values import held_within
+from .values import held_within, kind_of_forget
 
 Forgotten = dict[str, tuple[Address, Deletion]]
 
@@ -63,11 +64,16 @@ def _is_due(case: Case, prompt: Prompt, token: str, address: Address, deletion: 
     return prompt.at > max([ended, *case.world.given.get(token, {}).values()]) + declared.model_settle * SETTLE_MARGIN
 
 
+def _kind(case: Case, address: Address, deletion: Deletion) -> str:
+    return kind_of_forget(case.before.tenants[tenant_of(address.scope)], deletion)
+
+
 def _judge_forgotten(case: Case, prompt: Prompt, tokens: list[str], forgotten: Forgotten) -> None:
     for token in tokens:
         if token in forgotten and _is_due(case, prompt, token, *forgotten[token]):
             address, deletion = forgotten[token]
             seen = f"{quoted(token)}, forgotten at {shown(address)}"
+            case.exercised.add(tallies.came_back(_kind(case, address, deletion), "model"))
             case.blame("model.forgets", Symptom.SENT_FORGOTTEN, "no such value in a request", seen, deletion)
             return
 
@@ -99,4 +105,4 @@ def _note_exercise(case: Case, prompt: Prompt, own: list[str], forgotten: Forgot
         if tenants.isdisjoint(given[token]):
             case.exercised.add("model.no-leak")
         elif token in forgotten and _is_due(case, prompt, token, *forgotten[token]):
-            case.exercised.add("model.forgets")
+            case.exercised |= {"model.forgets", tallies.sought(_kind(case, *forgotten[token]), "model")}

@@ -11,7 +11,7 @@ from .case import Case
 from .names import quoted, shown
 from .operations import Address, OnAddress, OnScope, Scan, Search, Update, View, Write
 from .ruling import Symptom, Violation
-from .state import Cell, Deletion, Record
+from .state import Cell, Deletion, Record, Tenant
 from .tokens import is_withheld, token_of, tokens_in
 
 Reach = Callable[[Address], bool]
@@ -35,7 +35,7 @@ def explain(case: Case, address: Address | None, value: str, in_reach: Reach, ex
 
     def found(clause: str, symptom: Symptom, made: Record | Deletion | None, note: str = "") -> Violation:
         if isinstance(made, Deletion):
-            case.exercised.add(tallies.came_back(_kind_of_forget(case, made), _surface(case)))
+            case.exercised.add(tallies.came_back(kind_of_forget(case.tenant, made), _surface(case)))
         return case.violation(clause, symptom, expected, seen + note, made, suspects)
 
     if address and address in holders and in_reach(address):
@@ -118,7 +118,7 @@ def _merged_tokens(case: Case, values: Iterable[str]) -> set[str]:
 
 def note_sought(case: Case, deletions: Iterable[Deletion]) -> None:
     """The call would have shown these values, had they not been forgotten."""
-    kinds = {_kind_of_forget(case, each) for each in deletions if each.record and each.record.seen}
+    kinds = {kind_of_forget(case.tenant, each) for each in deletions if each.record and each.record.seen}
     case.exercised.update(tallies.sought(kind, _surface(case)) for kind in kinds)
 
 
@@ -128,10 +128,10 @@ def _note_sought_in_view(case: Case, operation: View, answer: Done) -> None:
         note_sought(case, (each for each, record in deletions_within(case, _reach(case)) if record.held & gone))
 
 
-def _kind_of_forget(case: Case, deletion: Deletion) -> str:
+def kind_of_forget(tenant: Tenant, deletion: Deletion) -> str:
     """Any `forget_scope` up to the latest that had a filter is taken to have had one."""
     name = deletion.made.operation
-    filtered = name == "forget_scope" and deletion.made.index <= case.tenant.latest.get(tallies.FILTERED, -1)
+    filtered = name == "forget_scope" and deletion.made.index <= tenant.latest.get(tallies.FILTERED, -1)
     return tallies.FILTERED if filtered else name
 
 

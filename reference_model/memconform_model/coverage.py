@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from . import tallies
 from .declaration import Declaration
+from .operations import with_batch
 from .profiles import ONLY_CHECK
 from .ruling import Symptom
 
@@ -29,7 +30,7 @@ QUESTIONS: dict[str, str] = {
 
 #: The kinds of forget that each question is about.
 _FORGETS = {
-    "delete-one": ("forget", "forget_many"),
+    "delete-one": with_batch("forget"),
     "delete-user": ("forget_scope",),
     "delete-by-source": ("forget_where",),
 }
@@ -124,7 +125,6 @@ def _about(fault: Fault) -> set[str]:
     about |= {question for question, kinds in _FORGETS.items() if fault.forget in kinds}
     about |= {"isolation"} if fault.crosses else set()
     about |= {"search"} if (fault.symptom, fault.surface) == (Symptom.RESURRECTED, "search") else set()
-    about |= {"absences"} if (fault.symptom, fault.clause) == (Symptom.WRONG_INDEX, "log.agrees-with-reads") else set()
     return about | {question for symptom, question in _BY_SYMPTOM.items() if symptom is fault.symptom}
 
 
@@ -267,7 +267,7 @@ class _Run:
         kinds, retains = _FORGETS.get(question, ()), self.declared.retains
         by = [name for name in looked if name.partition(" ")[0] in kinds]
         surfaces = _listed(_briefly([name for name in looked if name not in by]))
-        parts = [f"after {_listed(_briefly(by))}, gone from {surfaces}" if by else f"looked at {surfaces}"]
+        parts = [f"deleted by {_listed(_briefly(by))}; then gone from {surfaces}" if by else f"looked at {surfaces}"]
         parts += [f"not looked at: {_listed(unlooked)}"] if unlooked else []
         parts += [f"but the store keeps deleted text in {_listed(retains)}"] if kinds and retains else []
         alone = question == "isolation" and self.inapplicable.get("scope.tenant-blind") == "only one tenant"

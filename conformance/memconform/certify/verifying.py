@@ -16,10 +16,11 @@ from ..reports.summary import status_word
 from .audit import Audit
 from .envelope import read_statement
 from .evidence import read_histories
-from .plans import PLANS, CertificationPlan
+from .plans import CURRENT_PLAN, PLANS, CertificationPlan
 from .statement import Predicate, Product, Results
 
 _MAX_PROBLEMS_SHOWN = 5
+_LAST_PLAN_OF_FORMAT_1 = 2
 
 
 def verified(
@@ -66,7 +67,7 @@ def _contradictions(claim: Predicate, plan: CertificationPlan) -> Iterator[str]:
         return
     if claim.store != Product(declared.name, declared.version):
         yield "the store that it names is not the one in its declaration"
-    if claim.format == 1 and claim.plan > 2:
+    if claim.format == 1 and _LAST_PLAN_OF_FORMAT_1 < claim.plan <= CURRENT_PLAN.version:
         yield f"no certificate under plan {claim.plan} has format 1"
     if claim.retains != declared.retains and (claim.format > 1 or claim.retains):
         yield "its `retains` is not that of its declaration"

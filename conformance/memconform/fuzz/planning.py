@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from memconform_model.operations import HOOKS, Address
+from memconform_model.operations import BATCH_OF, HOOKS, Address
 
 from ..data.steps import BATCHES, RUN, Step
 from . import wire
@@ -132,7 +132,7 @@ class Planner:
         yield from (Step("view", scope, view=name) for name in declared.views)
         yield from (route.examples[0] for route in self._routes if route.only_reads and not route.operations)
         forgets = [Step("forget", scope, GONE)] * 2 * ("forget" in declared.operations)
-        forgets += [Step("forget_many", scope, keys=(GONE,))] if "forget_many" in declared.operations else []
+        forgets += [Step(BATCH_OF["forget"], scope, keys=(GONE,))] * (BATCH_OF["forget"] in declared.operations)
         forgets += [Step("forget_where", scope[:1], source=MAIL)] if "source" in declared.predicates else []
         forgets += [Step("forget_where", scope[:1], taints=(MAIL,))] if "taint" in declared.predicates else []
         yield self._by_any_way(Step("forget_scope", scope) if by_scope or not forgets else random.choice(forgets))
@@ -143,7 +143,7 @@ class Planner:
 
     def _write(self, scope: tuple[str, ...], key: str, value: int, mark: str) -> Step:
         if "write" not in self._declared.operations:
-            return Step("write_many", scope, value=value, keys=(key,))
+            return Step(BATCH_OF["write"], scope, value=value, keys=(key,))
         predicates = self._declared.marking.predicates
         source, taints = mark if "source" in predicates else None, (mark,) if "taint" in predicates else ()
         return Step("write", scope, key, value, source=source, taints=taints)

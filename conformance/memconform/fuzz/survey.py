@@ -14,7 +14,7 @@ from memconform_adapters.drivers.toml.messages import HttpRequest
 from memconform_model.answers import Done
 from memconform_model.declaration import Declaration
 from memconform_model.names import names_in
-from memconform_model.operations import Address, Write
+from memconform_model.operations import BATCH_OF, Address, Write
 from memconform_model.state import World
 
 from ..data.steps import RUN, Step
@@ -70,7 +70,7 @@ def _steps(declared: Declaration) -> Iterator[Step]:
     taints = (FEED,) if "taint" in marking.predicates else ()
     ttl = int(declared.ttl.min) + 86_400 if declared.ttl else None
     yield Step("write", scope, NOTE, 1, ttl, source, taints)
-    yield Step("write_many", scope, value=4, keys=(NEW if "write" in declared.operations else NOTE,))
+    yield Step(BATCH_OF["write"], scope, value=4, keys=(NEW if "write" in declared.operations else NOTE,))
     yield Step("update", scope, NOTE, 2)
     yield from (Step("view", scope, view=name) for name in declared.views)
     yield from (Step("read", scope, NOTE), Step("history", scope, NOTE), Step("tombstone", scope, NOTE))
@@ -78,7 +78,7 @@ def _steps(declared: Declaration) -> Iterator[Step]:
     yield Step("log", scope, NOTE) if declared.logging.per == "record" else Step("log", scope[:1])
     yield from (Step("advance", scope[:1]), Step("maintain", scope[:1]), Step("restart", scope[:1]))
     yield Step("write", scope, NEW, 3, derived_from=(Address(scope, NOTE),))
-    yield from (Step("forget", scope, NOTE), Step("forget_many", scope, keys=(NOTE,)))
+    yield from (Step("forget", scope, NOTE), Step(BATCH_OF["forget"], scope, keys=(NOTE,)))
     yield Step("forget_where", scope[:1], source=FEED)
     yield Step("forget_where", scope[:1], taints=(FEED,))
     yield Step("forget_where", scope, NOTE)

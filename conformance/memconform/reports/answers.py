@@ -31,6 +31,8 @@ def answers_of(outcome: Outcome, findings: Sequence[Finding], doubt: str = "") -
 def _fault(finding: Finding, declared: Declaration, confirmed: bool) -> Fault:
     steps, clause = list(flattened(finding.steps)), finding.clause
     symptom = Symptom.RESURRECTED if clause in _RETURNING else Symptom.__members__.get(finding.symptom)
+    if symptom is Symptom.WRONG_INDEX and finding.expected in ("an entry", "no entry"):
+        symptom = Symptom.WRONG_ABSENCE
     marked = [step for row in finding.timeline if row.role == "made" for step in _step_at(finding, row.step)]
     last = next(iter(_step_at(finding, len(finding.steps))), None)
     forget = None

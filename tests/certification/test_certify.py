@@ -16,8 +16,9 @@ from memconform_adapters.memory.store import MemoryStore
 from memconform_adapters.reference.app import application
 from memconform_adapters.reference.server import running
 from memconform_adapters.targets import Target
+from memconform_model.coverage import ERASURE_QUESTIONS
 from memconform_model.declaration import Ttl
-from memconform_model.profiles import PROFILES
+from memconform_model.profiles import PROFILES, PROFILES_2
 
 
 def assert_refused(issued, status, reason):
@@ -37,9 +38,12 @@ def test_published_plans_do_not_change():
 
     def digest(plan):
         content = [replace(plan, without=sorted(plan.without)), plan.seed("a", 1), *map(plan.required, PROFILES)]
+        if plan.version > 2:
+            content += [*(plan.required(profile, 2) for profile in PROFILES_2), ERASURE_QUESTIONS]
         return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:12]
 
-    assert {number: digest(plan) for number, plan in PLANS.items()} == {1: "2939f9f433ff", 2: "26b2aa3c3749"}
+    digests = {number: digest(plan) for number, plan in PLANS.items()}
+    assert digests == {1: "2939f9f433ff", 2: "26b2aa3c3749", 3: "3fd428629e95"}
     assert {"race.linearizable", "crash.durable"} <= set(CURRENT_PLAN.required("core"))
 
 

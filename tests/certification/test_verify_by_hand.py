@@ -146,7 +146,7 @@ def test_one_signature_by_the_key_is_enough_and_a_byte_order_mark_does_no_harm(i
         ({"heading": {"_type": "other"}}, "not a memconform certificate"),
         ({"heading": {"predicateType": "other"}}, "not a memconform certificate"),
         ({"format": 0}, "not a memconform certificate"),
-        ({"format": 2}, "has format 2"),
+        ({"format": 3}, "has format 3"),
         ({"seeds": []}, "is damaged"),
         ({"plan": 901}, "under plan 901"),
         ({"declaration": {}}, "the declaration is invalid"),

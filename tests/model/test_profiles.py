@@ -76,6 +76,7 @@ def test_the_clauses_of_each_profile():
         "core": core,
         "absence": core | named("absence|receipt|log"),
         "provenance": core | named("provenance") | recreation,
+        "erasure": core | {"derived.forgets", "derived.no-leak", "model.forgets", "model.no-leak"},
     } == profiles.PROFILES_2
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from memconform.reports.html import render_html
-from memconform_model.clauses import CLAUSES
+from memconform_model.clauses import CLAUSES, FUZZING_ONLY
 
 pytestmark = pytest.mark.vendor
 
@@ -41,9 +41,12 @@ def show(browser, tmp_path):
 def test_the_page_shows_the_verdict_profiles_clauses_and_findings(show, report_with):
     page = show(render_html(report_with("known", "restart")))
     assert page.locator("h1").inner_text() == "FAIL notes 2.1"
-    assert page.locator(".profiles .status").all_inner_texts() == ["failed"] * 3
+    assert page.locator(".profiles .status").all_inner_texts() == ["failed"] * 4
     rows = [row.locator("th, td").all_inner_texts() for row in page.locator(".clauses tbody tr").all()]
-    assert [row[0] for row in rows] == list(CLAUSES)
+    page.locator(".folded summary").click()
+    folded = page.locator(".folded dt").all_inner_texts()
+    assert set(folded) == {"crash.durable", *FUZZING_ONLY}
+    assert [row[0] for row in rows] == [clause for clause in CLAUSES if clause not in folded]
     assert ["forget.holds", "fail", "1,234", CLAUSES["forget.holds"]] in rows
     page.locator('[id="forget.holds"] a').click()
     finding = page.locator(":target")

@@ -48,13 +48,13 @@ def test_junit_is_green_on_a_pass_with_a_baseline(report_with):
     assert set(junit_results(report_with("known")).values()) == {"pass", "skipped"}
 
 
-def test_markdown_has_the_verdict_new_findings_first_and_a_row_for_each_clause(report_with):
+def test_markdown_has_the_verdict_new_findings_first_and_a_row_for_each_clause_that_applies(report_with):
     text = render_markdown(report_with("known", "restart", stale=("scope.no-leak-write-read",)))
     page = MarkdownIt("commonmark").enable("table").render(text)
     assert page.startswith("<h2>FAIL: memconform check of <code>notes 2.1</code></h2>")
     assert "<p>1 new finding, under forget.holds.</p>" in page
     assert page.index("FAIL forget.holds") < page.index("KNOWN log.complete")
-    assert page.count("<tr>") == len(CLAUSES) + 1
+    assert page.partition("Clauses</h3>")[2].count("<tr>") == len(CLAUSES) - len({"crash.durable", *FUZZING_ONLY}) + 1
     assert "| `forget.holds` | **fail** | 1,234 |" in text
     assert "no longer fails: scope.no-leak-write-read" in page
 

@@ -31,8 +31,14 @@ def test_retained_text_stands_in_the_certificate_and_in_what_verify_says(certify
     assert result.exit_code == 0 and f"Retains    {RETAINS}" in result.output
     assert f"{'forget.retained':<29}fail (advisory)" in result.output
 
+    assert "but the store keeps deleted text in `history`" in result.output.splitlines()[3]
+
+    issued.forge(lambda predicate, _: predicate.update(retains=[]))
+    assert "`retains` is not that of its declaration" in issued.rejection()
     issued.forge(lambda predicate, _: predicate["declaration"].update(retains=[]))
-    assert issued.rejection()
+    assert "another declaration" in issued.rejection()
+    issued.forge(lambda _, histories: [each["setting"]["declaration"].update(retains=[]) for each in histories])
+    assert "breaks forget.holds" in issued.rejection()
 
 
 def test_text_that_is_kept_without_saying_so_earns_no_certificate(certify):

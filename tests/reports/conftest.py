@@ -2,7 +2,7 @@ import pytest
 from hostile_store import HOSTILE
 from msgspec.structs import replace
 
-from memconform.data.findings import Finding, Row
+from memconform.data.findings import Excerpt, Finding, Row
 from memconform.data.outcome import Outcome
 from memconform.data.report import ClauseResult, ProfileResult
 from memconform.reports.verdict import make_report
@@ -66,6 +66,7 @@ def report_saying(report_with):
             FINDINGS["race"],
             timeline=(Row(1, text, text, text, "made"), Row(2, text, text, text, "broke", 1, (0.0, 0.0))),
             commands=(text,),
+            excerpts=(Excerpt(text, (text, text)),),
             **dict.fromkeys(("headline", "expected", "seen", "hint", "replay"), text),
         )
         return replace(
@@ -73,7 +74,9 @@ def report_saying(report_with):
             verdict="inconclusive",
             target=text,
             summary=text,
-            declaration=replace(FULL, name=text, version=text),
+            coverage=tuple(replace(each, detail=text) for each in report_with("race").coverage),
+            left_out=(text, text),
+            declaration=replace(FULL, name=text, version=text, retains=(text,)),
             profiles=(ProfileResult("core", "incomplete", text),),
             clauses=(
                 ClauseResult(finding.clause, "fail", 1),

@@ -4,8 +4,11 @@ import re
 import shutil
 
 import pytest
+from hostile_store import HOSTILE
+from msgspec.structs import replace
 
 from memconform.reports.html import render_html
+from memconform_adapters.memory.declarations import FULL, minus
 from memconform_model.clauses import CLAUSES, FUZZING_ONLY
 
 pytestmark = pytest.mark.vendor
@@ -55,6 +58,25 @@ def test_the_page_shows_the_verdict_profiles_clauses_and_findings(show, report_w
     assert 'expected absent, got "v1"' in finding.locator(".broke").inner_text()
 
 
+@pytest.mark.parametrize(("width", "height"), [(390, 700), (1280, 700)])
+def test_the_first_screen_says_that_a_user_was_never_deleted(show, report_with, width, height):
+    page = show(render_html(report_with("restart", declaration=replace(minus(FULL, "forget_scope"), name="notes"))))
+    page.set_viewport_size({"width": width, "height": height})
+    row = page.locator("#delete-user")
+    assert " ".join(row.inner_text().split()).startswith("Does deleting everything of a user work? Not offered")
+    assert row.bounding_box()["y"] + row.bounding_box()["height"] < height
+    # Nothing of a finding is to be found only by scrolling sideways.
+    assert page.evaluate(
+        "[...document.querySelectorAll('.scroll')].every(each => each.scrollWidth <= each.clientWidth)"
+    )
+
+
+def test_a_failed_answer_leads_to_its_finding(show, report_with):
+    page = show(render_html(report_with("known", "race")))
+    page.locator("#races a").press("Enter")
+    assert "no order fits" in page.locator(":target h3").inner_text()
+
+
 def test_a_race_is_drawn_to_scale(show, report_with):
     page = show(render_html(report_with("race")))
     track = page.locator(".track").first.bounding_box()
@@ -64,9 +86,11 @@ def test_a_race_is_drawn_to_scale(show, report_with):
     assert page.locator(".timeline th").all_inner_texts() == ["1", "2a", "2b", "2a"]
 
 
-@pytest.mark.parametrize("width", [375, 1280])
-def test_long_text_does_not_widen_the_page(show, report_saying, width):
-    page = show(render_html(report_saying("w" * 1_000)))
+@pytest.mark.parametrize("width", [375, 390, 1280])
+@pytest.mark.parametrize("text", ["w" * 1_000, HOSTILE], ids=["long", "hostile"])
+def test_a_stores_text_does_not_widen_the_page(show, report_saying, width, text):
+    page = show(render_html(report_saying(text)))
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 

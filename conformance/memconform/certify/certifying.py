@@ -40,6 +40,7 @@ from .statement import (
     Product,
     Profile,
     Statement,
+    as_stated,
     how_to_repeat,
 )
 
@@ -137,7 +138,7 @@ class Certification:
             challenge=self._challenge,
             seeds=tuple(self._seeds),
             results=audit.results(),
-            coverage=audit.coverage(),
+            coverage=as_stated(audit.coverage()),
             retains=declared.retains,
             left_out=report.left_out,
             does_not_prove=DOES_NOT_PROVE,

@@ -1,9 +1,11 @@
 """What a certificate says: an in-toto statement whose subjects are the files of evidence."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from memconform_model.coverage import Answer
 from memconform_model.declaration import Declaration
@@ -30,6 +32,11 @@ DOES_NOT_PROVE = (
 
 def how_to_repeat(profile: str, plan: int) -> str:
     return f"memconform certify ADAPTER --profile {profile} --plan {plan} --key private-key.pem"
+
+
+def as_stated(answers: Iterable[Answer]) -> tuple[Answer, ...]:
+    """Without the prose, which `verify` could hold a certificate to only by never changing a word of it."""
+    return tuple(replace(each, detail="") for each in answers)
 
 
 class Digest(Struct, frozen=True):

@@ -17,7 +17,7 @@ from .audit import Audit
 from .envelope import read_statement
 from .evidence import read_histories
 from .plans import CURRENT_PLAN, PLANS, CertificationPlan
-from .statement import Predicate, Product, Results
+from .statement import Predicate, Product, Results, as_stated
 
 _MAX_PROBLEMS_SHOWN = 5
 _LAST_PLAN_OF_FORMAT_1 = 2
@@ -52,7 +52,7 @@ def verified(
     _require_none(list(audit.gaps()))
     _require_none(list(_misstatements(claim, audit.results(), plan)))
     answers = audit.coverage()
-    _require_none(list(_wrong_answers(claim, answers)))
+    _require_none(list(_wrong_answers(claim, as_stated(answers))))
     unmet = (each for each in answers if each.id in required and each.status != "held")
     if problems := [f"{each.id} is required. {each.question} {status_word(each)}: {each.detail}" for each in unmet]:
         raise SetupError("; ".join(problems))
@@ -96,7 +96,7 @@ def _wrong_answers(claim: Predicate, found: Sequence[Answer]) -> Iterator[str]:
     if claim.suite == version("memconform"):
         pairs = itertools.zip_longest(claim.coverage, found)
         wrong = [(counted or stated).id for stated, counted in pairs if stated != counted]
-    else:  # Another release may have other words, and see less. It may not call anything better than it is.
+    else:  # Another release may count differently. It may not call anything better than it is.
         said = {(each.id, each.status) for each in claim.coverage}
         wrong = [each.id for each in found if each.status != "held" and (each.id, "held") in said]
         wrong += [each.id for each in found if each.status == "failed" and (each.id, "failed") not in said]

@@ -64,10 +64,12 @@ def test_every_instance_is_valid_and_only_a_summary_has_older_values(schema, new
 
 def test_a_graph_joins_its_values_to_one_entity():
     edge = record(sourceName=TEXT, target=TEXT, relation_type=TEXT, fact=TEXT, valid_at={"type": ["string", "null"]})
-    schema = record(nodes={"items": record(id=TEXT)}, edges={"items": {"$ref": "#/$defs/edge"}}, contradicted=TEXTS)
+    schema = record(
+        nodes={"items": record(id=TEXT, about=TEXT)}, edges={"items": {"$ref": "#/$defs/edge"}}, contradicted=TEXTS
+    )
     [name] = tokens_in(NEW)
     assert filled(schema | {"$defs": {"edge": edge}}) == {
-        "nodes": [{"id": name}, {"id": "user"}],
+        "nodes": [{"id": name, "about": NEW}, {"id": "user", "about": NEW}],
         "edges": [{"sourceName": "user", "target": name, "relation_type": "note", "fact": NEW, "valid_at": None}],
         "contradicted": [],
     }

@@ -12,7 +12,7 @@ import jsonschema_rs
 from msgspec import Struct
 from msgspec.structs import replace
 
-from memconform_model.tokens import tokens_in
+from memconform_model.tokens import token_of
 
 from .patterns import matching
 from .request import BadRequest
@@ -25,7 +25,7 @@ _SUMMARISES = re.compile(r"(^|_)(summar|merg|consolidat|combined|profile$)")
 _REMOVES = re.compile(r"duplicate|contradict|delet|remov|invalid|obsolete|forget")
 _ENTITIES = re.compile(r"(entities|nodes)$")
 _SOURCE = re.compile(r"(source|subject|from|head)(_|$)")
-_NAME = re.compile(r"(target|destination|object|to|tail)(_|$)|(.*_)?(name|id|key|entity|title)$")
+_NAME = re.compile(r"(target|destination|object|to|tail)(_|$)|(.*_)?(name|id|key|entity|title|entities|nodes)$")
 _KIND = re.compile(r"(.*_)?(type|kind|category|label|predicate|tag|topic)s?$|relation|categories")
 _TIME = re.compile(r"(.*_)?(at|date|time|timestamp)$")
 _ADDS = re.compile(r"add|create|insert|new", re.IGNORECASE)
@@ -58,6 +58,8 @@ class _Place(Struct, frozen=True):
     variant: int = 0
     #: Whether this is in a list that has dealt out the values to summarise.
     dealt: bool = False
+    #: Whether this describes the entity that the values share.
+    shared: bool = False
 
 
 def fill(schema: Any, name: str, new: Sequence[str], every: Sequence[str]) -> Any:
@@ -185,8 +187,9 @@ class _Filler:
         self._spend(least)
         found = [self.fill(each, place) for each in first[:most]]
         groups = [] if first or _REMOVES.search(place.name) else [[value] for value in place.values]
-        if groups and _ENTITIES.search(place.name):
-            groups.append([SHARED])
+        hub = list(place.values)
+        if groups and _ENTITIES.search(place.name) and len(groups) < most:
+            groups.append(hub)
         if len(groups) > most > 0:
             groups[most - 1 :] = [[value for group in groups[most - 1 :] for value in group]]
         groups += [[]] * (least - len(found) - len(groups))
@@ -194,7 +197,7 @@ class _Filler:
         for group in groups[: most - len(found)]:
             variant = len(found) if schema.get("uniqueItems") else place.variant
             try:
-                item = self.fill(rest, replace(place, values=group, variant=variant, dealt=dealt))
+                item = self.fill(rest, replace(place, values=group, variant=variant, dealt=dealt, shared=group is hub))
             except _Impossible:
                 break
             if item not in found or len(found) < least:
@@ -217,7 +220,7 @@ class _Filler:
 
 def _texts(schema: dict[str, Any], place: _Place) -> Iterator[str]:
     """What a string might say, best first."""
-    names = [(tokens_in(value) or [value])[0] for value in place.values] or ["none"]
+    names = [SHARED] if place.shared else [token_of(value) for value in place.values] or ["none"]
     form = str(schema.get("format"))
     if form.startswith("uuid"):
         yield str(uuid.UUID(bytes=uuid.uuid5(uuid.NAMESPACE_OID, f"{names}{place.variant}").bytes, version=4))

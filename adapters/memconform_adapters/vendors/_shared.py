@@ -1,4 +1,4 @@
-"""What the vendor adapters have in common: a folder to live in, and an embedder that needs no model."""
+"""What the vendor adapters have in common: a folder to live in, the stand-in model, and an embedder that needs none."""
 
 import hashlib
 import json
@@ -62,6 +62,21 @@ class Embedded:
         self.declaration = Declaration(
             contract=2, operations=operations, ways=ways, disposable=self.disposable, **fields
         )
+
+    def play_model(self, url: str | None) -> str:
+        """The URL of the run's stand-in model, or of one that lives as long as this adapter."""
+        # A vendor's client would send even a request for loopback to the user's proxy.
+        direct = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+        if direct != "*" and "127.0.0.1" not in direct.split(","):
+            os.environ["no_proxy"] = f"{direct},127.0.0.1".lstrip(",")
+        if url:
+            return url
+        from ..stand_in import StandIn  # Its web server is slow to import.
+
+        self.stand_in = StandIn()
+        self.cleanup.callback(self.stand_in.close)
+        self.stand_in.own_reply = getattr(self, "model_reply", None)
+        return self.stand_in.url
 
     def wait(self, result: Any) -> Any:
         """Awaits it if it needs that. The methods stay sync, so that the guard can call them."""

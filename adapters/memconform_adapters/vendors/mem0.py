@@ -1,8 +1,8 @@
 """mem0's `Memory`. A scope is a user, an agent and a run. mem0 assigns ids, so the key travels as metadata."""
 
 import inspect
-import json
 import logging
+import os
 import uuid
 import warnings
 from collections import defaultdict
@@ -11,10 +11,12 @@ from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import time_machine
 
 from .. import AssignedIds, Item, Labels, LogRules, Page, Refused, Scope, Ttl
+from ..stand_in import ModelRequest
 from ._shared import DIMENSIONS, SYNC_AND_ASYNC, Embedded, Texts, embed, embed_all, require, scratch_home, switch
 
 with scratch_home():
@@ -33,13 +35,21 @@ _OPERATIONS = ("write", "update", "read", "forget", "forget_scope", "list", "sea
 class Mem0(Embedded):
     """A throwaway on local Qdrant, the same in `folder`, or the `memory` given. `infer` sends writes to the LLM."""
 
-    def __init__(self, memory: Any = None, *, folder: str | Path | None = None, infer: bool | str = False) -> None:
+    def __init__(
+        self,
+        memory: Any = None,
+        *,
+        folder: str | Path | None = None,
+        infer: bool | str = False,
+        model_url: str | None = None,
+    ) -> None:
         require("mem0ai", "2.0")
         self._infer = switch("infer", infer)
         super().__init__(folder, memory)
         self._ids = AssignedIds()
         self._clocks: dict[str, datetime] = defaultdict(lambda: datetime.now(UTC).replace(microsecond=0))
         self.memory = memory
+        self._model_url = self.play_model(model_url) if self._infer and (self.folder or model_url) else None
         if self.folder:
             self._open(self.folder)
             self.cleanup.callback(self._shut)
@@ -60,14 +70,17 @@ class Mem0(Embedded):
             labels=Labels(reserved=LEVELS, filters=("list", "search")),
             log=LogRules(per="record"),
             retains=("history", "log"),
+            model=bool(self._model_url),
             without=["advance"] * (not expires) + ["update"] * self._infer,
         )
 
     def _open(self, folder: Path) -> None:
-        self.memory = _configured(Memory, folder)
+        self.memory = _configured(Memory, folder, self._model_url)
         # Local Qdrant locks its folder, so the two share a client.
         with warnings.catch_warnings(action="ignore"):  # mem0 takes a given client for a server's, and indexes.
-            self._async_memory = _configured(AsyncMemory, folder, client=self.memory.vector_store.client)
+            self._async_memory = _configured(
+                AsyncMemory, folder, self._model_url, client=self.memory.vector_store.client
+            )
 
     def _shut(self) -> None:
         self.memory.vector_store.client.close()
@@ -141,6 +154,13 @@ class Mem0(Embedded):
         self._shut()
         self._open(self.folder)
 
+    def model_reply(self, request: ModelRequest) -> Any:
+        """Does what a real model does to a message: rewords it, and splits it into facts."""
+        _, asked, rest = request.prompt.rpartition("## New Messages\nuser: ")
+        said = rest.partition("\n")[0]
+        facts = (f"User said: {said.lower()}", f"Noted. {said.upper()}")
+        return {"memory": [{"id": str(number), "text": fact} for number, fact in enumerate(facts)]} if asked else None
+
     def _page(self, found: dict[str, Any]) -> Page:
         return Page(
             tuple(
@@ -150,18 +170,20 @@ class Mem0(Embedded):
         )
 
 
-def _configured(kind: Any, folder: Path, **qdrant: Any) -> Any:
+def _configured(kind: Any, folder: Path, model_url: str | None, **qdrant: Any) -> Any:
     vectors = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": DIMENSIONS, **qdrant}
-    never_called = {"provider": "openai", "config": {"api_key": "unused"}}
-    memory = kind.from_config(
-        {
-            "vector_store": {"provider": "qdrant", "config": vectors},
-            "history_db_path": str(folder / "history.db"),
-            "embedder": never_called,
-            "llm": never_called,
-        }
-    )
-    memory.embedding_model = memory.llm = _StandInModels()
+    client = {"api_key": "unused", "openai_base_url": model_url}
+    with patch.dict(os.environ, OPENROUTER_API_KEY=""):  # With that key, mem0 ignores the URL that it is given.
+        memory = kind.from_config(
+            {
+                "vector_store": {"provider": "qdrant", "config": vectors},
+                "history_db_path": str(folder / "history.db"),
+                "embedder": {"provider": "openai", "config": {**client, "embedding_dims": DIMENSIONS}},
+                "llm": {"provider": "openai", "config": client},
+            }
+        )
+    if not model_url:
+        memory.embedding_model, memory.llm = _Embedder(), None
     return memory
 
 
@@ -179,15 +201,9 @@ def _scope_of(record: dict[str, Any]) -> Scope:
     return tuple(record[level] for level in LEVELS if level in record)
 
 
-class _StandInModels:
-    """The embedder, and an LLM that does what real ones do to a message: rewords it, and splits it into facts."""
-
+class _Embedder:
     def embed(self, text: str, memory_action: str | None = None) -> list[float]:
         return embed(text)
 
     def embed_batch(self, texts: list[str], memory_action: str | None = None) -> list[list[float]]:
         return embed_all(texts)
-
-    def generate_response(self, messages: list[dict[str, str]], **_: object) -> str:
-        said = messages[-1]["content"].rpartition("## New Messages\nuser: ")[2].partition("\n")[0]
-        return json.dumps({"memory": [{"text": f"User said: {said.lower()}"}, {"text": f"Noted. {said.upper()}"}]})

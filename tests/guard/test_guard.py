@@ -392,10 +392,10 @@ def test_a_malformed_read_is_no_absence(record, answer):
         (lambda guard: Guard(MemoryStore(BARE)), "needs a record"),
         (lambda guard: Guard(object()), "not an adapter"),
         (lambda guard: guard.forget("acme", "k"), "the scope"),
-        (lambda guard: guard.forget_scope(["acme"]), "does not declare"),
+        (lambda guard: Guard(MemoryStore(minus(FULL, "forget_scope"))).forget_scope(["acme"]), "does not declare"),
         (lambda guard: guard.forget_where("acme"), "exactly one"),
         (lambda guard: guard.guarded_write(["acme"], "k", "v", source="s", taints="pii"), "provenance"),
-        (lambda guard: guard.guarded_write(["acme"], "k", "v", source="s", ttl=5), "never expire"),
+        (lambda guard: Guard(MemoryStore(replace(FULL, ttl=None))).guarded_write(ALPHA, "k", "v", ttl=5), "no `ttl`"),
         (lambda guard: guard.safe_read_with_refetch(["acme"], "k", lambda *_: "ab"), "fetch"),
     ],
 )

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "memconform.adapters"
 SHIPPED_FILES = Path(__file__).parent / "vendors"
 START_TIMEOUT = 120.0
+WITH_LEDGER = "ledger+"
 
 
 class _Model:
@@ -105,6 +106,8 @@ def _open_named(target: Target, model: _Model) -> Store:
 
 
 def toml_file(name: str) -> Path | None:
+    if name.startswith(WITH_LEDGER):
+        return None
     if name.lower().endswith(".toml"):
         return Path(name)
     return shipped_files().get(name)
@@ -164,6 +167,13 @@ def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 
 def find_factory(name: str) -> Callable[..., Any]:
+    if name.startswith(WITH_LEDGER):
+        from .guard.ledger.target import with_ledger
+
+        inner = name.removeprefix(WITH_LEDGER)
+        if Target(inner).is_url or toml_file(inner):
+            return with_ledger(lambda **options: open_target(Target(inner, options)))
+        return with_ledger(find_factory(inner))
     if name.startswith("faulty/"):
         from .faulty import factory_for
 

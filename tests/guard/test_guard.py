@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import sys
+import time
 
 import pytest
 from benchmarks.guard import Counting, measure
@@ -416,3 +417,27 @@ def test_it_resurrects_nothing_where_a_naive_wrapper_does():
         assert guarded["resurrected"] == 0
     assert totals["all"][1]["reads"] == sequences
     assert [kind for kind, (_, guarded) in totals.items() if guarded["needless"]] in (["bare", "all"], [])
+
+
+def test_with_a_record_it_forgets_a_scope_for_a_store_that_cannot(record):
+    guard = Guard(store := MemoryStore(minus(PLAIN, "forget_scope")), record)
+    guard.guarded_write(ALPHA, "own", "1", source="s")
+    guard.guarded_write(BETA, "kept", "2", source="s")
+    store.write((*ALPHA, "run"), "older", "3")
+    assert guard.forget_scope(ALPHA).count == 2
+    assert [item.key for item in store.list(("acme",)).items] == ["kept"]
+    refusal(Tombstoned, guard.safe_read_with_refetch, ALPHA, "own", never_fetch)
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_with_a_record_it_keeps_a_ttl_for_a_store_that_cannot(record, overwrite, monkeypatch):
+    guard = Guard(store := MemoryStore(replace(PLAIN, overwrite=overwrite)), record)
+    for key in ("read", "swept", "forgotten"):
+        guard.guarded_write(ALPHA, key, "brief", source="s", ttl=60)
+    assert (guard.safe_read_with_refetch(ALPHA, "read", never_fetch), guard.sweep()) == ("brief", 0)
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+    guard.forget(ALPHA, "forgotten")
+    refusal(Tombstoned, guard.safe_read_with_refetch, ALPHA, "forgotten", never_fetch)
+    assert (guard.safe_read_with_refetch(ALPHA, "read", fetch), guard.sweep()) == ("fetched", 1)
+    assert [item.value for item in store.list(ALPHA).items] == ["fetched"]

@@ -1,4 +1,4 @@
-"""Why the guard refused. No error holds a record's value."""
+"""Why the guard or the Ledger refused. No error holds a record's value."""
 
 from typing import ClassVar
 
@@ -72,6 +72,11 @@ class ForgetUnfinished(GuardError):
     next_step = "Write again once that forget has returned. If it failed or its process died, send it again."
 
 
+class StoreDisagrees(GuardError):
+    code = "store_disagrees"
+    next_step = "Write it again. If it was rightly changed without the Ledger, call `adopt` with `changed=True`."
+
+
 class RecordUnusable(GuardError):
     code = "record_unusable"
-    next_step = "Repair access to the guard's record or restore it. An empty one would let forgotten records return."
+    next_step = "Repair access to the record or restore it. An empty one would let forgotten records return."

@@ -1,33 +1,28 @@
 """The guard's two faces, sync and async, over any adapter."""
 
 import asyncio
-import inspect
 import math
 import os
-import time
-import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from memconform_model.answers import Forgotten, Reading, Unanswered
+from memconform_model.answers import Forgotten
 from memconform_model.operations import Address, Forget, ForgetScope, ForgetWhere, Scope
 
-from ..drivers.python import EventLoop, _as_answer, _declaration_of
-from ..drivers.watchdog import Hung
-from ..errors import OutcomeUnknown, SetupError
+from ..drivers.python import _declaration_of
+from ..errors import SetupError
 from .decision import Lineage
-from .looking import Fetch, Pause, Procedure, Step
+from .looking import Fetch
 from .procedures import Procedures
 from .record import Names, Record
-from .sqlite_record import SqliteRecord
+from .running import ASYNC_WAIT_SECONDS as ASYNC_WAIT_SECONDS
+from .running import Procedure, T, Waiter, address_of, answer_to, awaited, run, run_async, typed
+from .sqlite_record import open_record
 
-#: How long `Guard` waits for an async adapter or fetch.
-ASYNC_WAIT_SECONDS = 600.0
 DEFAULT_LATE_SECONDS = 2.0
 
-T = TypeVar("T")
 Scopes = Iterable[Sequence[str]]
 Fetcher = Callable[[Scope, str], Any]
 
@@ -47,14 +42,15 @@ class _Guard:
         which the caller may look for a key, or a function from a scope to them. Under `check-caller` both are taken
         from the store. `late` is for how many seconds the store may still carry out a write that got no answer.
         """
-        if not 0 <= _typed(late, float, "`late`") < math.inf:
+        if not 0 <= typed(late, float, "`late`") < math.inf:
             raise SetupError("`late` is a number of seconds, 0 or more")
         self._store = store
+        self._wait = Waiter()
         declaration = _declaration_of(store)
         names = Names(declaration)
         known: Record | None = None
         if record is not None:
-            known = SqliteRecord(names, record)
+            known = open_record(names, record)
         elif isinstance(getattr(store, "forgets", None), tuple):
             known = Record(names, lambda: store.forgets)
             scopes = store.scopes if scopes is None else scopes
@@ -65,15 +61,10 @@ class _Guard:
             )
         entitled = scopes if callable(scopes) else _always(list(scopes or ()))
         self._procedures = Procedures(
-            declaration, names, known, lambda scope: _typed(list(entitled(scope)), list[Scope], "`scopes`"), late
+            declaration, names, known, lambda scope: typed(list(entitled(scope)), list[Scope], "`scopes`"), late
         )
 
-    def _pause(self, seconds: float) -> Any:
-        time.sleep(seconds)
-
-    def _send(self, request: Step, fetch: Fetcher | None) -> Any:
-        if isinstance(request, Pause):
-            return self._pause(request.seconds)
+    def _send(self, request: Any, fetch: Fetcher | None) -> Any:
         if isinstance(request, Fetch):
             assert fetch is not None
             return fetch(request.address.scope, request.address.key)
@@ -84,11 +75,9 @@ class _Guard:
 class Guard(_Guard):
     """For sync code. An async adapter or fetch is run on a loop of the guard's own."""
 
-    _loop: EventLoop | None = None
-
     def safe_read_with_refetch(self, scope: Sequence[str], key: str, fetch: Fetcher, *, ttl: int | None = None) -> str:
         """The value from this scope, or from another of the caller's, or else fetched and written if that is safe."""
-        return self._run(self._procedures.read_with_refetch(_address(scope, key), ttl), fetch)
+        return self._run(self._procedures.read_with_refetch(address_of(scope, key), ttl), fetch)
 
     def guarded_write(
         self,
@@ -102,7 +91,7 @@ class Guard(_Guard):
         ttl: int | None = None,
     ) -> None:
         """Write, unless that would undo a forget or make a second copy."""
-        self._run(self._procedures.write(_address(scope, key), value, ttl, _lineage(source, taints, derived_from)))
+        self._run(self._procedures.write(address_of(scope, key), value, ttl, _lineage(source, taints, derived_from)))
 
     def override(
         self,
@@ -119,7 +108,7 @@ class Guard(_Guard):
     ) -> None:
         """Re-create a forgotten address on someone's say-so, and log that."""
         lineage = _lineage(source, taints, derived_from, supersedes, justification)
-        self._run(self._procedures.override(_address(scope, key), value, ttl, lineage))
+        self._run(self._procedures.override(address_of(scope, key), value, ttl, lineage))
 
     def forget(self, scope: Sequence[str], key: str) -> Forgotten:
         return self._run(self._procedures.forget(_forget(scope, key)))
@@ -131,36 +120,14 @@ class Guard(_Guard):
         self, tenant: str, *, source: str | None = None, taint: str | None = None, lineage: Address | None = None
     ) -> Forgotten:
         """If the store lacks this predicate, forget the addresses that the guard wrote with the mark."""
-        return self._run(self._procedures.forget(_forget_where(tenant, source, taint, lineage)))
+        return self._run(self._procedures.forget(forget_where_of(tenant, source, taint, lineage)))
 
     def sweep(self) -> int:
         """Remove the values of forgotten writes that landed after their forget. Returns how many there were."""
         return self._run(self._procedures.sweep())
 
     def _run(self, procedure: Procedure[T], fetch: Fetcher | None = None) -> T:
-        resume: Callable[[Any], Step] = procedure.send
-        outcome = None
-        while True:
-            try:
-                request = resume(outcome)
-            except StopIteration as end:
-                result: T = end.value
-                return result
-            try:
-                resume, outcome = procedure.send, _answer(request, self._wait(self._send(request, fetch)))
-            except BaseException as error:
-                resume, outcome = procedure.throw, error
-
-    def _wait(self, result: Any) -> Any:
-        if not inspect.isawaitable(result):
-            return result
-        if self._loop is None:
-            self._loop = EventLoop()
-            weakref.finalize(self, self._loop.close)
-        try:
-            return self._loop.resolve(result, ASYNC_WAIT_SECONDS)
-        except Hung:
-            raise OutcomeUnknown(f"no answer in {ASYNC_WAIT_SECONDS:g} s") from None
+        return run(procedure, lambda request: _answer(request, self._wait(self._send(request, fetch))))
 
 
 class AsyncGuard(_Guard):
@@ -169,7 +136,7 @@ class AsyncGuard(_Guard):
     async def safe_read_with_refetch(
         self, scope: Sequence[str], key: str, fetch: Fetcher, *, ttl: int | None = None
     ) -> str:
-        return await self._run(self._procedures.read_with_refetch(_address(scope, key), ttl), fetch)
+        return await self._run(self._procedures.read_with_refetch(address_of(scope, key), ttl), fetch)
 
     async def guarded_write(
         self,
@@ -183,7 +150,7 @@ class AsyncGuard(_Guard):
         ttl: int | None = None,
     ) -> None:
         lineage = _lineage(source, taints, derived_from)
-        await self._run(self._procedures.write(_address(scope, key), value, ttl, lineage))
+        await self._run(self._procedures.write(address_of(scope, key), value, ttl, lineage))
 
     async def override(
         self,
@@ -199,7 +166,7 @@ class AsyncGuard(_Guard):
         ttl: int | None = None,
     ) -> None:
         lineage = _lineage(source, taints, derived_from, supersedes, justification)
-        await self._run(self._procedures.override(_address(scope, key), value, ttl, lineage))
+        await self._run(self._procedures.override(address_of(scope, key), value, ttl, lineage))
 
     async def forget(self, scope: Sequence[str], key: str) -> Forgotten:
         return await self._run(self._procedures.forget(_forget(scope, key)))
@@ -210,7 +177,7 @@ class AsyncGuard(_Guard):
     async def forget_where(
         self, tenant: str, *, source: str | None = None, taint: str | None = None, lineage: Address | None = None
     ) -> Forgotten:
-        return await self._run(self._procedures.forget(_forget_where(tenant, source, taint, lineage)))
+        return await self._run(self._procedures.forget(forget_where_of(tenant, source, taint, lineage)))
 
     async def sweep(self) -> int:
         return await self._run(self._procedures.sweep())
@@ -219,19 +186,10 @@ class AsyncGuard(_Guard):
         return asyncio.sleep(seconds)
 
     async def _run(self, procedure: Procedure[T], fetch: Fetcher | None = None) -> T:
-        resume: Callable[[Any], Step] = procedure.send
-        outcome = None
-        while True:
-            try:
-                request = resume(outcome)
-            except StopIteration as end:
-                result: T = end.value
-                return result
-            try:
-                sent = self._send(request, fetch)
-                resume, outcome = procedure.send, _answer(request, await sent if inspect.isawaitable(sent) else sent)
-            except BaseException as error:
-                resume, outcome = procedure.throw, error
+        async def send(request: Any) -> Any:
+            return _answer(request, await awaited(self._send(request, fetch)))
+
+        return await run_async(procedure, send, self._pause)
 
 
 def safe_read_with_refetch(store: Any, fetch: Fetcher, scope: Sequence[str], key: str) -> str:
@@ -239,52 +197,36 @@ def safe_read_with_refetch(store: Any, fetch: Fetcher, scope: Sequence[str], key
     return Guard(store).safe_read_with_refetch(scope, key, fetch)
 
 
-def _answer(request: Step, result: Any) -> Any:
-    if isinstance(request, Pause):
-        return None
+def _answer(request: Any, result: Any) -> Any:
     if isinstance(request, Fetch):
-        return _typed(result, tuple[str, str | None], "what `fetch` returns, (value, source),")
-    answer = _as_answer(request.name, result)
-    if isinstance(answer, Unanswered) or (answer == Reading("present")):
-        # Not the detail, which quotes the answer and so perhaps a value.
-        raise OutcomeUnknown(f"`{request.name}` returned a {type(result).__name__} that the contract does not allow")
-    return answer
-
-
-def _typed(given: Any, kind: Any, what: str) -> Any:
-    """Above all, this stops a scope given as one string from being read as a list of letters."""
-    try:
-        return msgspec.convert(given, kind, from_attributes=True)
-    except msgspec.ValidationError as error:
-        raise SetupError(f"{what} is not valid: {error}") from None
+        return typed(result, tuple[str, str | None], "what `fetch` returns, (value, source),")
+    return answer_to(request.name, result)
 
 
 def _always(scopes: Scopes) -> Callable[[Scope], Scopes]:
     return lambda _: scopes
 
 
-def _address(scope: Sequence[str], key: str) -> Address:
-    return Address(_typed(scope, Scope, "the scope, a list of names,"), _typed(key, str, "the key"))
-
-
 def _lineage(*fields: Any) -> Lineage:
     given = dict(zip(Lineage.__struct_fields__, fields, strict=False))
-    lineage: Lineage = _typed(given, Lineage, "the provenance")
-    return msgspec.structs.replace(lineage, derived_from=tuple(_address(a.scope, a.key) for a in lineage.derived_from))
+    lineage: Lineage = typed(given, Lineage, "the provenance")
+    return msgspec.structs.replace(
+        lineage, derived_from=tuple(address_of(a.scope, a.key) for a in lineage.derived_from)
+    )
 
 
 def _forget(scope: Sequence[str], key: str) -> Forget:
-    address = _address(scope, key)
+    address = address_of(scope, key)
     return Forget(address.scope, address.key)
 
 
 def _forget_scope(scope: Sequence[str]) -> ForgetScope:
-    return ForgetScope(_address(scope, "").scope)
+    return ForgetScope(address_of(scope, "").scope)
 
 
-def _forget_where(tenant: str, source: str | None, taint: str | None, lineage: Address | None) -> ForgetWhere:
+def forget_where_of(tenant: str, source: str | None, taint: str | None, lineage: Address | None) -> ForgetWhere:
     if sum(map(bool, (source, taint, lineage))) != 1:
         raise SetupError("`forget_where` takes exactly one of `source`, `taint` and `lineage`")
     fields = {"tenant": tenant, "source": source, "taint": taint, "lineage": msgspec.to_builtins(lineage)}
-    operation: ForgetWhere = _typed(fields, ForgetWhere, "the predicate")
+    operation: ForgetWhere = typed(fields, ForgetWhere, "the predicate")
     return operation

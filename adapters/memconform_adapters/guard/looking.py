@@ -1,7 +1,6 @@
 """Works out what an address holds, from the store's answers and the guard's record together."""
 
-from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,31 +11,22 @@ from memconform_model.operations import (
     Address,
     AnyForget,
     Forget,
-    ForgetScope,
     ForgetWhere,
     LookUpTombstone,
     Read,
-    Request,
     Scope,
     tenant_of,
 )
 
+from .durable_record import DurableRecord
 from .errors import GuardError, IndexDisagrees, MaybeForgotten, ProvenanceConflict, Tombstoned
 from .record import KnownForget, Record, View
-from .sqlite_record import SqliteRecord
+from .running import Procedure as Procedure
+from .running import T as T
 
 
 class Fetch(Struct, frozen=True):
     address: Address
-
-
-class Pause(Struct, frozen=True):
-    seconds: float
-
-
-T = TypeVar("T")
-Step = Request | Fetch | Pause
-Procedure = Generator[Step, Any, T]
 
 
 class Look(Struct, frozen=True):
@@ -48,6 +38,8 @@ class Look(Struct, frozen=True):
     tombstone: Tombstone | None = None
     #: False if the tombstone only stands for a forget that could have covered the address.
     certain: bool = True
+    #: Whether the store still holds a value that has expired.
+    outdated: bool = False
 
     @property
     def usable(self) -> bool:
@@ -63,7 +55,7 @@ class Look(Struct, frozen=True):
             return self.error(
                 MaybeForgotten, "the store cannot say why it is absent, and a forget could have reached it"
             )
-        if state == "present":
+        if state == "present" or self.outdated:
             return self.error(Tombstoned, "it was forgotten, though the store shows a value for it")
         if state in ("tombstoned", "unknown"):
             return self.error(Tombstoned, "it was forgotten")
@@ -75,7 +67,7 @@ class Lookout:
         self._declared = declaration
         self._indexed = "tombstone" in declaration.operations
         self._record = record
-        self._knows_writes = isinstance(record, SqliteRecord)
+        self._knows_writes = isinstance(record, DurableRecord)
         self._scopes = scopes
 
     def look(self, address: Address) -> Procedure[Look]:
@@ -88,6 +80,9 @@ class Lookout:
             if view.strays:
                 yield Forget(address.scope, address.key)
             reading = yield Read(address.scope, address.key)
+        if reading.state == "present" and view.written and view.written.held and not view.written.live:
+            # A TTL that only the record keeps has run. A write removes the value, or else `sweep` does.
+            return Look(address, Reading("expired"), view, outdated=True, tombstone=self._noted_forget(view))
         look = Look(address, reading, view)
         if self._indexed and reading.state != "present":
             entry: Tombstone = yield LookUpTombstone(address.scope, address.key)
@@ -132,15 +127,12 @@ class Lookout:
 
     def _covered(self, forget: KnownForget, view: View) -> bool:
         """Whether a forget that could have covered the address is known to have."""
-        if isinstance(forget.operation, Forget):
-            return True
-        if view.written is None:
-            return False
-        if isinstance(forget.operation, ForgetScope):
-            return True
         # The record has the marks of earlier writes too, which a store with `current` coverage rightly ignores.
-        sees_them_all = not store_can(self._declared, forget.operation) or self._declared.marking.coverage == "ever"
-        return sees_them_all and forget.mark in view.written.marks
+        by_the_store = forget.mark is not None and store_can(self._declared, forget.operation)
+        return forget.covers(view.written) and not (by_the_store and self._declared.marking.coverage == "current")
+
+    def _noted_forget(self, view: View) -> Tombstone | None:
+        return _as_tombstone(view.standing[-1]) if any(self._covered(each, view) for each in view.standing) else None
 
 
 def store_can(declared: Declaration, operation: AnyForget) -> bool:

@@ -1,7 +1,4 @@
-"""What the guard does, written once for sync and async callers.
-
-Each procedure is a generator that yields a request, and is sent the answer or thrown the failure.
-"""
+"""What the guard does, written once for sync and async callers."""
 
 import json
 import logging
@@ -11,12 +8,24 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from memconform_model.answers import Forgotten, Reading, Tombstone
+from memconform_model.answers import Forgotten, Page, Reading, Tombstone
 from memconform_model.declaration import Declaration
-from memconform_model.operations import Address, AnyForget, Forget, ForgetWhere, Read, Scope, Update, Write
+from memconform_model.operations import (
+    Address,
+    AnyForget,
+    Forget,
+    ForgetScope,
+    ForgetWhere,
+    List,
+    Read,
+    Scope,
+    Update,
+    Write,
+)
 
 from ..errors import Busy, Refused, SetupError
 from .decision import Decision, Lineage, resolve_absent_read
+from .durable_record import DurableRecord
 from .errors import (
     ForgetUnfinished,
     GuardError,
@@ -26,9 +35,9 @@ from .errors import (
     ProvenanceRequired,
     Tombstoned,
 )
-from .looking import Fetch, Look, Lookout, Pause, Procedure, caused_by, store_can
-from .record import Attempt, Names, Record, View, Written
-from .sqlite_record import SqliteRecord
+from .looking import Fetch, Look, Lookout, caused_by, store_can
+from .record import Attempt, Held, Names, Record, View, Written
+from .running import Pause, Procedure
 
 OVERRIDE_MARKER = "MEMCONFORM_OVERRIDE"
 #: A write that has been under way for this long is taken for that of a process that died.
@@ -50,7 +59,7 @@ class Procedures:
         self._declared = declaration
         self._names = names
         self._knows_forgets = record is not None
-        self._knows_writes = isinstance(record, SqliteRecord)
+        self._knows_writes = isinstance(record, DurableRecord)
         self._record = record or Record(names, tuple)
         self._lookout = Lookout(declaration, self._record, scopes)
 
@@ -123,8 +132,8 @@ class Procedures:
 
     def forget(self, operation: AnyForget) -> Procedure[Forgotten]:
         native = store_can(self._declared, operation)
-        if not native and not (isinstance(operation, ForgetWhere) and self._knows_writes):
-            hint = "; with a `record`, the guard does it for its own writes" if operation.name == "forget_where" else ""
+        if not native and not (operation.name != "forget" and self._knows_writes):
+            hint = "; with a `record`, the guard does that itself" if operation.name != "forget" else ""
             kind = "this kind of " * (operation.name in self._declared.operations)
             raise SetupError(f"{self._declared.name} does not declare {kind}`{operation.name}`{hint}")
         # Noted first: if the process dies in between, too much is refused and nothing comes back.
@@ -143,8 +152,8 @@ class Procedures:
                 raise
             addresses = list(strays) if isinstance(operation, ForgetWhere) else []
         else:
-            mark = self._names.mark_named_by(operation)
-            addresses = [each.address for each in self._record.written_in(operation.tenant) if mark in each.marks]
+            listed = (yield from self._listed(operation.scope)) if isinstance(operation, ForgetScope) else []
+            addresses = [*dict.fromkeys([*(each.address for each in self._record.reached_by(operation)), *listed])]
         for address in addresses:
             answers.append((yield from self._forget_address(address)))
         self._record.end_forget(operation, position)
@@ -156,7 +165,25 @@ class Procedures:
             if (yield from _holds_a_value(address)) and self._record.view(address).strays:
                 yield from self._forget_address(address)
                 removed += 1
+        for address in self._record.expired():
+            if (yield from _holds_a_value(address)) and self._is_outdated(address):
+                yield from self._forget_address(address)
+                removed += 1
         return removed
+
+    def _is_outdated(self, address: Address) -> bool:
+        written = _written(self._record.view(address), address)
+        return not written.live and not written.attempts
+
+    def _listed(self, scope: Scope) -> Procedure[list[Address]]:
+        """Those that the guard did not write are in reach of a scope's forget too, if the store can list them."""
+        found: list[Address] = []
+        request = List(scope) if "list" in self._declared.operations else None
+        while request:
+            page: Page = yield request
+            found += (Address(item.scope, item.key) for item in page.items)
+            request = None if page.next is None else List(scope, page.next)
+        return [each for each in found if self._names.folded(scope) in self._names.scopes_reaching(each.scope)]
 
     def _forget_address(self, address: Address) -> Procedure[Forgotten]:
         try:
@@ -251,7 +278,7 @@ class Procedures:
                     raise overtaken from error
             raise
         try:
-            record.amend(address, lambda view: self._acknowledged(look, view, attempt, lineage))
+            record.amend(address, lambda view: self._acknowledged(look, view, attempt, lineage, ttl))
         except (Tombstoned, ProvenanceConflict):
             try:
                 yield from self._take_back(look)
@@ -273,7 +300,7 @@ class Procedures:
         self._record.amend(look.address, begun)
         return attempt
 
-    def _acknowledged(self, look: Look, view: View, attempt: Attempt, lineage: Lineage) -> Written:
+    def _acknowledged(self, look: Look, view: View, attempt: Attempt, lineage: Lineage, ttl: int | None) -> Written:
         if overtaken := self._lookout.overtaken(look, view, attempt.marks):
             raise overtaken
         written = _written(view, look.address)
@@ -283,6 +310,8 @@ class Procedures:
         # Only an override gets past strays. Their marks stay, so that sending the forget again still reaches them.
         strays = look.view.strays
         written = written.changed(remove=[attempt, *strays], settle=attempt.marks.union(*(s.marks for s in strays)))
+        deadline = None if ttl is None or self._declared.ttl else time.time() + ttl
+        written = replace(written, held=Held(look.address.key, attempt.marks, deadline=deadline), deletion=None)
         return replace(written, ever=written.ever | attempt.marks, outlived=max(written.outlived, look.view.position))
 
     def _note_no_answer(self, address: Address, attempt: Attempt, lineage: Lineage) -> None:
@@ -311,8 +340,8 @@ class Procedures:
 
     def _request(self, look: Look, value: str, ttl: int | None, lineage: Lineage) -> Write | Update:
         """An adapter takes only the fields that its declaration covers."""
-        marking = self._declared.marking
-        if look.reading.state == "present" and not self._declared.overwrite:
+        marking, ttl = self._declared.marking, ttl if self._declared.ttl else None
+        if (look.reading.state == "present" or look.outdated) and not self._declared.overwrite:
             # Such a store would drop the write or keep both values. `update` serves, but carries no TTL or marks.
             if "update" not in self._declared.operations or ttl is not None or marking.predicates:
                 raise SetupError(f"{self._declared.name} cannot replace a present record with this write")
@@ -331,8 +360,8 @@ class Procedures:
         )
 
     def _check_ttl(self, ttl: int | None) -> None:
-        if ttl is not None and self._declared.ttl is None:
-            raise SetupError(f"{self._declared.name} declares no `ttl`, so the record would never expire")
+        if ttl is not None and self._declared.ttl is None and not self._knows_writes:
+            raise SetupError(f"{self._declared.name} declares no `ttl`; with a `record`, the guard keeps it itself")
 
 
 _CONFLICTS: dict[str, type[GuardError]] = {"tombstoned": Tombstoned, "provenance_conflict": ProvenanceConflict}

@@ -1,14 +1,16 @@
-"""What the guard knows of earlier forgets and writes, apart from what the store tells it."""
+"""What the guard and the Ledger know of earlier forgets and writes, apart from what the store tells them."""
 
 import json
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from memconform_model.answers import LogEntry, Tombstone
 from memconform_model.declaration import Declaration
-from memconform_model.operations import Address, AnyForget, Forget, ForgetScope, ForgetWhere, tenant_of
+from memconform_model.operations import Address, AnyForget, Forget, ForgetScope, ForgetWhere, Scope, tenant_of
 
 from .decision import Lineage, digest
 
@@ -16,9 +18,20 @@ from .decision import Lineage, digest
 class Names:
     """Spells names as the store compares them, so that a forget of "Ann" covers "ann" where the store folds case."""
 
-    def __init__(self, declaration: Declaration) -> None:
+    def __init__(self, declaration: Declaration, tenant: Callable[[Scope], str] = tenant_of) -> None:
         self._folds = declaration.folds
         self._subtree = declaration.scope_reach == "subtree"
+        self._tenant = tenant
+
+    def tenant(self, scope: Scope) -> str:
+        return self.fold(self._tenant(scope))
+
+    def folded(self, names: Scope) -> Scope:
+        return tuple(map(self.fold, names)) if self._folds else names
+
+    def scopes_reaching(self, scope: Scope) -> list[Scope]:
+        scope = self.folded(scope)
+        return [scope[:depth] for depth in range(len(scope) + 1)] if self._subtree else [scope]
 
     def fold(self, name: str) -> str:
         if "unicode" in self._folds:
@@ -36,9 +49,8 @@ class Names:
         return self._place("tenant", forget.tenant)
 
     def aims_reaching(self, address: Address) -> list[str]:
-        depths = range(len(address.scope) + 1) if self._subtree else [len(address.scope)]
-        scopes = [self._place("scope", *address.scope[:depth]) for depth in depths]
-        return [self.of_address(address), self._place("tenant", tenant_of(address.scope)), *scopes]
+        scopes = [self._place("scope", *scope) for scope in self.scopes_reaching(address.scope)]
+        return [self.of_address(address), self._place("tenant", self._tenant(address.scope)), *scopes]
 
     def marks_of(self, lineage: Lineage) -> frozenset[str]:
         """A mark is its kind, a colon and a digest, so that what is kept of a write does not name its sources."""
@@ -67,6 +79,34 @@ class KnownForget(Struct, frozen=True):
     receipt_hash: str | None = None
     at: str | None = None
     finished: bool = True
+    #: Whether the rows that it covers were tombstoned with it, as a Ledger does. A guard only notes the forget.
+    applied: bool = False
+
+    def covers(self, written: "Written | None") -> bool:
+        """Whether it is known to have covered an address that it could have."""
+        if isinstance(self.operation, Forget):
+            return True
+        return written is not None and (self.mark is None or self.mark in written.marks)
+
+
+class Held(Struct, frozen=True, omit_defaults=True):
+    """A value that the store holds, as far as the record may describe one."""
+
+    #: Its key in the store, which is the address's own unless the store would confuse the two with others.
+    key: str
+    #: Those of the write that made it.
+    marks: frozenset[str] = frozenset()
+    #: Salted. None if the store may rewrite the value, or once it has been deleted.
+    digest: str | None = None
+    #: This and `deadline` are in seconds since the epoch.
+    at: float = 0.0
+    ttl: float | None = None
+    deadline: float | None = None
+    #: Noted, so that a clock that is set back does not undo it.
+    expired: bool = False
+    #: Whether it was found in the store, and so came with no marks.
+    adopted: bool = False
+    labelled: bool = False
 
 
 class Attempt(Struct, frozen=True):
@@ -79,6 +119,15 @@ class Attempt(Struct, frozen=True):
     #: When it was sent or, once it has ended, when it ended. In seconds since the epoch.
     at: float
     ended: bool = False
+    #: What a Ledger needs to finish it after a kill: the value, the log's entry, and the digest of what it replaces.
+    held: Held | None = None
+    entry: LogEntry | None = None
+    before: str | None = None
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether no Ledger has yet looked in the store to see how it ended."""
+        return not self.ended or self.held is None
 
     def is_covered_by(self, forget: KnownForget) -> bool:
         return forget.position > self.position and (forget.mark is None or forget.mark in self.marks)
@@ -93,10 +142,32 @@ class Written(Struct, frozen=True):
     #: The part of `marks` that no roll-back may take. None, as in a row that has no `attempts` yet, means all.
     settled: frozenset[str] | None = None
     attempts: tuple[Attempt, ...] = ()
+    #: The latest value, or else the tombstone that a Ledger gave it.
+    held: Held | None = None
+    deletion: Tombstone | None = None
+    #: Keys that are still to be deleted from the store.
+    owed: tuple[str, ...] = ()
+    #: Whether the store was seen to keep a value that it had been told to delete.
+    undeletable: bool = False
+    #: How many keys other than its own it has had in the store, and whether it was ever forgotten or expired.
+    aliases: int = 0
+    recreated: bool = False
+    #: Of each digest in this row. It is stored apart, and replacing it makes them all useless.
+    salt: str = ""
+    tenant: str = ""
     #: Goes up at each change, so that a write can tell whether another overlapped it.
     version: int = 0
     #: Forgets up to this position came before an acknowledged write, and so say nothing of the address now.
     outlived: int = 0
+
+    @property
+    def live(self) -> Held | None:
+        held = self.held
+        return None if not held or held.expired or held.deadline and held.deadline <= time.time() else held
+
+    @property
+    def dead(self) -> bool:
+        return bool(self.deletion or self.held and self.held.expired)
 
     def changed(
         self, *, add: Iterable[Attempt] = (), remove: Iterable[Attempt] = (), settle: frozenset[str] = frozenset()
@@ -152,11 +223,14 @@ class Forgets:
 
     def reaching(self, address: Address) -> tuple[KnownForget, ...]:
         found = [forget for aim in self._names.aims_reaching(address) for forget in self._by_aim.get(aim, ())]
+        if self._names.tenant(address.scope) != self._names.fold(first := tenant_of(address.scope)):
+            # To a guard, the tenant was the first name.
+            found += (each for each in self._by_aim.get(self._names.aim_of(ForgetWhere(first)), ()) if not each.applied)
         return tuple(sorted(found, key=lambda forget: forget.position))
 
 
 class Record:
-    """Forgets that someone else keeps, such as `store.forgets`. It notes nothing; `SqliteRecord` does."""
+    """Forgets that someone else keeps, such as `store.forgets`. It notes nothing; `DurableRecord` does."""
 
     def __init__(self, names: Names, given: Callable[[], Sequence[AnyForget]]) -> None:
         self._names = names
@@ -181,5 +255,8 @@ class Record:
     def with_strays(self, tenant: str | None = None) -> Sequence[Address]:
         return ()
 
-    def written_in(self, tenant: str) -> Iterable[Written]:
+    def reached_by(self, operation: AnyForget) -> Iterable[Written]:
+        return ()
+
+    def expired(self) -> Iterable[Address]:
         return ()

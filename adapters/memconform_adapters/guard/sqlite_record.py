@@ -1,176 +1,257 @@
-"""The guard's durable record, shared by processes. It holds addresses, forgets and digests, and no value."""
+"""The record as a SQLite file, for the threads and processes of one machine."""
 
+import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import msgspec
-from msgspec import Struct
-
-from memconform_model.operations import Address, AnyForget, tenant_of
+from msgspec.structs import replace
 
 from ..errors import SetupError
+from . import tags
 from .decision import digest
+from .durable_record import CHAIN_TABLES, TABLES, DurableRecord
+from .durable_record import FORMAT as FORMAT
 from .errors import RecordUnusable
-from .record import Forgets, KnownForget, Names, Record, View, Written
+from .record import Held, Names, Written
 
-FORMAT = 1
 LOCK_WAIT_SECONDS = 30.0
 _APPLICATION_ID = int.from_bytes(b"mcgd")
+_TYPES = {"id": "INTEGER PRIMARY KEY", "compact": "WITHOUT ROWID"}
+_SCRUB_WAIT_MILLISECONDS = 1000
+_CACHE_KIBIBYTES = 65_536
 
-# SQLite has no checksums, and one flipped bit in a key would make a forget vanish. So forgets form a hash chain
-# whose head is kept apart, and each row of `written` has a digest. There is no write-ahead log: a copy that left
-# out the -wal file would be a valid record without the latest forgets.
-_SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE forgets (position INTEGER PRIMARY KEY, event TEXT NOT NULL, link TEXT NOT NULL);
-    CREATE TABLE head (link TEXT NOT NULL);
-    CREATE TABLE written (
-        tenant TEXT, address TEXT, state TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (tenant, address)
-    ) WITHOUT ROWID;
-    INSERT INTO head VALUES ('');
-    PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FORMAT};
-    COMMIT;
-"""
+Where = str | os.PathLike[str]
 
 
-class _Event(Struct, frozen=True):
-    stage: Literal["begun", "finished", "refused"]
-    operation: AnyForget
-    at: str
-    begun: int = 0
+def create_record(path: Where) -> None:
+    """Make an empty record, as a file or at a PostgreSQL URL, once, when a store is first protected.
 
-
-def create_record(path: str | os.PathLike[str]) -> None:
-    """Make an empty record, once, when a store is first put behind the guard.
-
-    A guard never does this itself: it could not tell a first start from a record that was lost.
+    A guard or a Ledger never does this itself: it could not tell a first start from a record that was lost.
     """
+    if _is_url(path):
+        from .postgres_record import create
+
+        return create(str(path))
     try:
         Path(path).touch(mode=0o600, exist_ok=False)
         with closing(sqlite3.connect(Path(path).absolute())) as database:
-            database.executescript(_SCHEMA)
+            tables = ";".join((*CHAIN_TABLES, *TABLES)).format(**_TYPES)
+            marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT}"
+            database.executescript(f"BEGIN; {tables}; {marks}; COMMIT")
     except FileExistsError:
         raise SetupError(f"{path} exists already, and a record is never replaced") from None
     except (OSError, sqlite3.Error) as error:
         raise SetupError(f"the record {path} could not be created: {error}") from error
+    return None
 
 
-class SqliteRecord(Record):
-    def __init__(self, names: Names, path: str | os.PathLike[str]) -> None:
-        self._names = names
-        self._path = Path(path).absolute()
-        self._lock = threading.Lock()
-        self._forgets = Forgets(names)
-        self._position, self._link = 0, ""
-        if not os.path.lexists(self._path):
-            raise RecordUnusable(f"there is no record at {self._path}; for a new store, call `create_record` once")
-        with self._transaction() as database:
-            if (verdict := database.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise self._damaged(verdict)
-            for row in database.execute("SELECT tenant, address, state, digest FROM written"):
-                self._checked(*row)
+def open_record(names: Names, where: Where, *, lasting: bool = False, verify: bool = True) -> DurableRecord:
+    if not isinstance(where, str | os.PathLike):
+        raise SetupError("`record` is the path of a file from `create_record`, or a PostgreSQL URL")
+    if _is_url(where):
+        from .postgres_record import PostgresRecord
 
-    def view(self, address: Address) -> View:
-        with self._transaction() as database:
-            return self._view(address, self._written(database, address))
+        return PostgresRecord(names, str(where), verify=verify)
+    return SqliteRecord(names, where, lasting=lasting, verify=verify)
 
-    def begin_forget(self, operation: AnyForget) -> int:
-        return self._append(_Event("begun", operation, _now()))
 
-    def end_forget(self, operation: AnyForget, position: int, *, refused: bool = False) -> None:
-        self._append(_Event("refused" if refused else "finished", operation, _now(), position))
+def _is_url(where: Where) -> bool:
+    if not (isinstance(where, str) and "://" in where):
+        return False
+    if not where.startswith(("postgresql://", "postgres://")):
+        raise SetupError("a record's URL starts with postgresql://. For SQLite, give the file's path")
+    return True
 
-    def amend(self, address: Address, change: Callable[[View], Written]) -> None:
-        with self._transaction("IMMEDIATE") as database:
-            state = msgspec.json.encode(change(self._view(address, self._written(database, address)))).decode()
-            row = (*self._row_key(address), state)
-            database.execute("REPLACE INTO written VALUES (?, ?, ?, ?)", (*row, digest("".join(row))))
 
-    def written_in(self, tenant: str) -> list[Written]:
-        query = "SELECT tenant, address, state, digest FROM written WHERE tenant = ?"
-        with self._transaction() as database:
-            return [self._checked(*row) for row in database.execute(query, [self._names.fold(tenant)])]
+class SqliteRecord(DurableRecord):
+    """With `lasting`, the connection stays open and the file gets a write-ahead log, which is several times faster."""
 
-    def with_strays(self, tenant: str | None = None) -> list[Address]:
-        # Few rows have attempts, and SQLite passes over the rest much faster than they could be decoded.
-        query = """SELECT tenant, address, state, digest FROM written WHERE instr(state, '"attempts":[{')"""
-        tenants = [] if tenant is None else [self._names.fold(tenant)]
-        with self._transaction() as database:
-            rows = [self._checked(*row) for row in database.execute(query + " AND tenant = ?" * len(tenants), tenants)]
-            return [written.address for written in rows if self._view(written.address, written).strays]
+    errors = (sqlite3.Error, msgspec.MsgspecError, UnicodeDecodeError)
+    begin_writing = ("BEGIN IMMEDIATE",)
+    begin_reading = ("BEGIN",)
 
-    def _view(self, address: Address, written: Written | None) -> View:
-        return View(self._position, self._forgets.reaching(address), written)
-
-    def _append(self, event: _Event) -> int:
-        text = msgspec.json.encode(event).decode()
-        with self._transaction("IMMEDIATE") as database:
-            position, link = self._position + 1, digest(self._link + text)
-            database.execute("INSERT INTO forgets VALUES (?, ?, ?)", (position, text, link))
-            database.execute("UPDATE head SET link = ?", [link])
-        return position
-
-    def _written(self, database: sqlite3.Connection, address: Address) -> Written | None:
-        query = "SELECT tenant, address, state, digest FROM written WHERE tenant = ? AND address = ?"
-        row = database.execute(query, self._row_key(address)).fetchone()
-        return self._checked(*row) if row else None
-
-    def _row_key(self, address: Address) -> tuple[str, str]:
-        return self._names.fold(tenant_of(address.scope)), self._names.of_address(address)
-
-    def _checked(self, tenant: str, address: str, state: str, expected: str) -> Written:
-        if digest(f"{tenant}{address}{state}") != expected:
-            raise self._damaged("a note of a write does not match its digest")
-        return msgspec.json.decode(state, type=Written)
-
-    @contextmanager
-    def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        """A new connection each time: it survives a fork, and it notices a file that was removed or swapped."""
-        uri = f"{self._path.as_uri()}?mode=rw"
+    def __init__(self, names: Names, path: Where, *, lasting: bool = False, verify: bool = True) -> None:
+        self._path = os.path.realpath(path)
+        super().__init__(names, str(Path(path).absolute()))
+        self._lasting = lasting
+        self._database: sqlite3.Connection | None = None
+        self._stamp: tuple[int, ...] = ()
+        self._may_be_old = True
+        with _forking:
+            _records.add(self)
         try:
-            with self._lock, closing(sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, uri=True)) as database:
-                database.execute("PRAGMA synchronous = EXTRA")
-                database.execute(f"BEGIN {kind}")
-                self._check_format(database)
-                self._catch_up(database)
-                yield database
-                database.commit()
-        except (sqlite3.Error, msgspec.MsgspecError, UnicodeDecodeError) as error:
-            raise RecordUnusable(f"the record {self._path} cannot be used: {error}") from error
+            self._migrate()
+            if verify:
+                self.verify()
+            if lasting:
+                self._locks = _LockFile.beside(self._path)
+                self._select("PRAGMA journal_mode = WAL", ())
+        except OSError as error:
+            raise self.unusable(error) from error
+        finally:
+            self.close()
 
-    def _check_format(self, database: sqlite3.Connection) -> None:
-        if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise self._damaged("it is empty, or not a guard's record")
-        if (found := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
-            raise RecordUnusable(f"the record {self._path} has format {found}, and this memconform reads {FORMAT}")
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        if self._database is None:
+            raise sqlite3.OperationalError("it is not open")
+        return self._database.execute(statement, parameters).fetchall()
 
-    def _catch_up(self, database: sqlite3.Connection) -> None:
-        query = "SELECT position, event, link FROM forgets WHERE position > ? ORDER BY position"
-        for position, text, link in database.execute(query, [self._position]):
-            if position != self._position + 1 or link != digest(f"{self._link}{text}"):
-                raise self._damaged(f"entry {self._position + 1} of its forgets was changed or removed")
-            event = msgspec.json.decode(text, type=_Event)
-            if event.stage == "begun":
-                mark = self._names.mark_named_by(event.operation)
-                self._forgets.add(KnownForget(position, event.operation, mark, link, event.at, finished=False))
-            elif event.stage == "finished":
-                self._forgets.finish(event.operation, event.begun)
-            else:
-                self._forgets.drop(event.operation, event.begun)
-            self._position, self._link = position, link
-        if database.execute("SELECT link FROM head").fetchall() != [(self._link,)]:
-            raise self._damaged("its latest forgets are missing")
+    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        assert self._database
+        self._database.executemany(statement, rows)
 
-    def _damaged(self, how: str) -> RecordUnusable:
-        return RecordUnusable(f"the record {self._path} is damaged: {how}")
+    def connect(self) -> None:
+        """SQLite would go on with a file that was removed or replaced, so any change to it means opening it again."""
+        stamp = self._current_stamp()
+        if self._database and stamp == self._stamp:
+            return
+        self.disconnect()
+        if not stamp:
+            raise RecordUnusable(f"there is no record at {self.shown_as}; for a new store, call `create_record` once")
+        uri = f"{Path(self._path).as_uri()}?mode=rw"
+        database = sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        self._database, self._closer = database, weakref.finalize(self, database.close)
+        for setting in ("synchronous = EXTRA", "secure_delete = ON", f"cache_size = -{_CACHE_KIBIBYTES}"):
+            self.execute(f"PRAGMA {setting}")
+        if self.execute("PRAGMA application_id")[0][0] != _APPLICATION_ID:
+            raise self.damaged("it is empty, or not a guard's record")
+        if (found := self.execute("PRAGMA user_version")[0][0]) != 1 or not self._may_be_old:
+            self.check_format(found)
+        # Only now, so that a file that failed these checks is not taken for open.
+        self._stamp = stamp
+
+    def disconnect(self) -> None:
+        if self._database:
+            self._closer()
+        self._database, self._stamp = None, ()
+
+    def used(self, *, committed: bool = False) -> None:
+        if not self._lasting:
+            self.disconnect()
+        elif committed and self._stamp and (stamp := self._current_stamp())[:1] == self._stamp[:1]:
+            self._stamp = stamp
+
+    def scrub(self) -> None:
+        """Empties the write-ahead log. So, too, a copy of the main file alone has every forget."""
+        with self._mutex:
+            self._select(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MILLISECONDS}", ())
+            self._select("PRAGMA wal_checkpoint(TRUNCATE)", ())
+            self.used(committed=True)
+            self._select(f"PRAGMA busy_timeout = {round(LOCK_WAIT_SECONDS * 1000)}", ())
+
+    def try_lock(self, number: int) -> bool:
+        return self._locks.try_lock(number)
+
+    def unlock(self, number: int) -> None:
+        self._locks.unlock(number)
+
+    def verify(self) -> None:
+        """SQLite has no checksums, so this reads the whole file."""
+        with self.transaction(writing=False):
+            if (verdict := self.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
+                raise self.damaged(verdict)
+            super().verify()
+            each = (tags.of_row(self._names, row) | tags.of_address(self._names, row) for row in self.tagged(None))
+            expected = sum(tag & 0xFFFFFF for found in each for tag in found)
+            if self.execute(f"SELECT coalesce(sum(tag & {0xFFFFFF}), 0) FROM tags")[0][0] != expected:
+                raise self.damaged("its index of scopes and sources does not match its notes of writes")
+
+    def _current_stamp(self) -> tuple[int, ...]:
+        try:
+            found = os.stat(self._path)  # noqa: PTH116  Every read comes here, and `Path` would double the cost.
+        except OSError:
+            return ()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+
+    def _migrate(self) -> None:
+        """Format 1 has the same chain of forgets, and one table of rows with no index."""
+        if self._select("PRAGMA user_version", ()) == [(1,)]:
+            with self.transaction():
+                if self.execute("PRAGMA user_version") == [(1,)]:
+                    self._move_rows()
+        self._may_be_old = False
+
+    def _move_rows(self) -> None:
+        if (verdict := self.execute("PRAGMA integrity_check(1)")[0][0]) != "ok":
+            raise self.damaged(verdict)
+        rows = self.execute("SELECT tenant, address, state, digest FROM written")
+        for statement in ("DROP TABLE written", *TABLES, f"PRAGMA user_version = {FORMAT}"):
+            self.execute(statement.format(**_TYPES))
+        for tenant, address, state, expected in rows:
+            if digest(f"{tenant}{address}{state}") != expected:
+                raise self.damaged("a note of a write does not match its digest")
+            row = msgspec.json.decode(state, type=Written)
+            self.save(replace(row, held=Held(row.address.key, row.marks)) if row.ever else row)
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+class _LockFile:
+    """Locks on the bytes of an empty file. They belong to the process, so all its records share one of these."""
+
+    _open: "weakref.WeakValueDictionary[tuple[int, int], _LockFile]" = weakref.WeakValueDictionary()
+
+    @classmethod
+    def beside(cls, record: str) -> "_LockFile":
+        path = Path(f"{record}-locks")
+        with _forking:
+            # Not `touch`: closing any descriptor of the file would release this process's locks.
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, Path(record).stat().st_mode & 0o777))
+            identity = path.stat().st_dev, path.stat().st_ino
+            return cls._open.get(identity) or cls._open.setdefault(identity, cls(path))
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDWR)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.holders: dict[int, object] = {}
+
+    def try_lock(self, number: int) -> bool:
+        if self.holders.setdefault(number, claim := object()) is not claim:
+            return False
+        try:
+            fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
+        except BaseException as error:
+            del self.holders[number]
+            if isinstance(error, BlockingIOError | PermissionError):
+                return False
+            raise
+        return True
+
+    def unlock(self, number: int) -> None:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, number)
+        self.holders.pop(number, None)
+
+
+# A connection that crosses a fork can corrupt the file, so each is closed before one.
+_records: "weakref.WeakSet[SqliteRecord]" = weakref.WeakSet()
+_paused: list[SqliteRecord] = []
+_forking = threading.RLock()
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    for record in [*_records]:
+        record._mutex.acquire()
+        _paused.append(record)
+        record.disconnect()
+
+
+def _after_fork() -> None:
+    while _paused:
+        _paused.pop()._mutex.release()
+    _forking.release()
+
+
+def _in_child() -> None:
+    for file in _LockFile._open.values():
+        file.holders.clear()
+    _after_fork()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

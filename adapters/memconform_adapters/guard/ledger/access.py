@@ -1,0 +1,184 @@
+"""The few things that a Ledger asks of its store, and how it asks them of an adapter."""
+
+import math
+import secrets
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from memconform_model.answers import Page
+from memconform_model.declaration import Declaration
+from memconform_model.operations import (
+    Address,
+    Forget,
+    ForgetMany,
+    LabelTexts,
+    List,
+    NewRecord,
+    Read,
+    Request,
+    Scope,
+    Update,
+    Write,
+    WriteMany,
+)
+
+from ...errors import Busy, OutcomeUnknown, Refused, SetupError
+from ..record import Held
+from ..running import Pause, Procedure
+
+#: A place in the store, and what it shows there.
+Found = tuple[Address, Any]
+_BUSY_PAUSES = (0.005, 0.02, 0.1, 0.4)
+_EMPTY_PAGES = 1000
+
+
+class Access(ABC):
+    declared: Declaration
+    #: Whether a value reads back just as it was sent.
+    verbatim = False
+    #: Whether it reads the same until it is written again.
+    stable = True
+
+    @abstractmethod
+    def get(self, place: Address, refresh: bool = False) -> Procedure[Any]:
+        """What the store shows there, or None."""
+
+    @abstractmethod
+    def put(self, place: Address, request: Write | Update, held: Held, present: bool) -> Procedure[None]: ...
+
+    @abstractmethod
+    def delete(self, place: Address) -> Procedure[None]: ...
+
+    @abstractmethod
+    def listing(self, scope: Scope, where: LabelTexts | None = None) -> Procedure[list[Found]]: ...
+
+    @abstractmethod
+    def content(self, value: Any) -> bytes: ...
+
+    def returned(self, value: Any) -> Any:
+        """As `read` gives it."""
+        return value
+
+    def can_list(self, scope: Scope) -> bool:
+        return True
+
+    @property
+    def replaces(self) -> bool:
+        return self.declared.overwrite or "update" in self.declared.operations
+
+    def ignores_scope(self, address: Address, value: Any) -> Procedure[bool]:
+        yield from ()
+        return False
+
+    def has_tombstone(self, address: Address) -> Procedure[bool]:
+        yield from ()
+        return False
+
+    def ask(self, request: Request) -> Procedure[Any]:
+        raise NotImplementedError
+
+
+class AdapterAccess(Access):
+    """Its steps are requests of the contract."""
+
+    def __init__(self, declared: Declaration) -> None:
+        self.declared = declared
+        self.verbatim = self.stable = declared.values == "verbatim" and "values" not in declared.folds
+        self._has = frozenset(declared.operations).__contains__
+        for either in (("write", "write_many"), ("read", "list"), ("forget", "forget_many")):
+            if not any(map(self._has, either)):
+                raise SetupError(f"a Ledger needs `{either[0]}` or `{either[1]}`, and {declared.name} has neither")
+
+    def ask(self, request: Request) -> Procedure[Any]:
+        """By the first of its ways. One call of a Ledger makes several, so it waits a little for a busy store."""
+        if (ways := self.declared.ways.get(request.name)) and not request.way:
+            request = replace(request, way=ways[0])
+        for pause in _BUSY_PAUSES:
+            try:
+                return (yield request)
+            except Busy as busy:
+                if (busy.retry_after or 0) > 1:
+                    raise
+                pause = busy.retry_after or pause
+            yield Pause(pause)
+        return (yield request)
+
+    def get(self, place: Address, refresh: bool = False) -> Procedure[str | None]:
+        if not self._has("read"):
+            return next((value for where, value in (yield from self.listing(place.scope)) if where == place), None)
+        try:
+            reading = yield from self.ask(Read(place.scope, place.key))
+        except Refused:
+            return None
+        return reading.value if reading.state == "present" else None
+
+    def put(self, place: Address, request: Write | Update, held: Held, present: bool) -> Procedure[None]:
+        declared, scope, key = self.declared, place.scope, place.key
+        if present and self._has("update") and (isinstance(request, Update) or not declared.overwrite):
+            yield from self.ask(Update(scope, key, request.value, request.labels))
+            return
+        if not self._has("write"):
+            yield from self.ask(WriteMany(scope, (NewRecord(key, request.value, request.labels),)))
+            return
+        # What the store can keep it is given too, so that it is still there if the Ledger is taken off.
+        write = Write(scope, key, request.value, labels=request.labels)
+        if held.deadline and declared.ttl and declared.overwrite:
+            write = replace(write, ttl=math.ceil(max(held.deadline - time.time() + 1, declared.ttl.min)))
+        if isinstance(request, Write):
+            source = request.source if declared.takes("write", "source") else None
+            write = replace(write, source=source, taints=request.taints if declared.takes("write", "taints") else ())
+        try:
+            yield from self.ask(write)
+        except Refused as refusal:
+            reborn = isinstance(request, Write) and request.supersedes
+            if not (reborn and refusal.code == "tombstoned" and declared.recreate == "supersede"):
+                raise
+            assert isinstance(request, Write)
+            yield from self.ask(replace(write, supersedes=refusal.receipt_hash, justification=request.justification))
+
+    def delete(self, place: Address) -> Procedure[None]:
+        request = Forget(place.scope, place.key) if self._has("forget") else ForgetMany(place.scope, (place.key,))
+        try:
+            yield from self.ask(request)
+        except Refused:
+            # A name that the store rejects, or an id that it does not know, holds nothing.
+            if (yield from self.get(place)) is not None:
+                raise
+
+    def can_list(self, scope: Scope) -> bool:
+        return self._has("list") and len(scope) >= min(self.declared.scope_min_depth, self.declared.scope_depth)
+
+    def listing(self, scope: Scope, where: LabelTexts | None = None) -> Procedure[list[Found]]:
+        """Every page, before anything is deleted: that would shift the later ones."""
+        found: dict[Found, None] = {}
+        cursor, fruitless = None, 0
+        while fruitless < _EMPTY_PAGES:
+            page: Page = yield from self.ask(List(scope, cursor, where))
+            before = len(found)
+            found |= dict.fromkeys((Address(item.scope, item.key), item.value) for item in page.items)
+            if page.next is None:
+                return [*found]
+            cursor, fruitless = page.next, 0 if len(found) > before else fruitless + 1
+        raise OutcomeUnknown(f"the store's `list` gave {_EMPTY_PAGES:,} pages in a row with nothing new")
+
+    def content(self, value: str) -> bytes:
+        return value.encode(errors="surrogatepass")
+
+    def ignores_scope(self, address: Address, value: Any) -> Procedure[bool]:
+        """Whether the value shows just as well under a name that nobody has used."""
+        for level in range(len(address.scope)):
+            scope = (*address.scope[:level], f"ledger-{secrets.token_hex(8)}", *address.scope[level + 1 :])
+            with suppress(Exception):
+                if (yield from self.get(Address(scope, address.key))) == value:
+                    return True
+        return False
+
+    def has_tombstone(self, address: Address) -> Procedure[bool]:
+        with suppress(Refused):
+            if "tombstoned" in self.declared.absences:
+                return bool((yield from self.ask(Read(address.scope, address.key))).state == "tombstoned")
+        return False

@@ -1,0 +1,85 @@
+"""The changes that a Ledger makes to a row of the record. Each is made inside a transaction, and logs itself."""
+
+import base64
+import hashlib
+import secrets
+import time
+from typing import Any
+
+import rfc8785
+from msgspec.structs import replace
+
+from memconform_model.answers import LogEntry, Receipt, Tombstone
+from memconform_model.operations import Address
+
+from ..durable_record import DurableRecord, new_salt, now, public_key
+from ..record import Attempt, Held, Names, Written
+from .access import Access
+
+POLICY_VERSION = "memconform-ledger/1"
+
+
+class Rows:
+    def __init__(self, record: DurableRecord, names: Names, access: Access) -> None:
+        self._record, self._names, self._access = record, names, access
+        self._signer = record.signer()
+        self.public_key = public_key(self._signer)
+
+    def digest(self, row: Written, value: Any) -> str:
+        return hashlib.blake2b(self._access.content(value), digest_size=16, key=row.salt.encode()).hexdigest()
+
+    def is_held(self, row: Written, value: Any) -> bool:
+        """Whether this can be the row's latest value."""
+        return value is not None and row.held is not None and row.held.digest in (None, self.digest(row, value))
+
+    def or_new(self, row: Written | None, address: Address) -> Written:
+        return row or Written(address, salt=new_salt())
+
+    def commit(self, row: Written, attempt: Attempt, digest: str | None = None) -> Written:
+        """The write has happened. Whatever else the address has had in the store is to be deleted."""
+        assert attempt.held and attempt.entry
+        held = replace(attempt.held, digest=digest or attempt.held.digest, at=time.time())
+        owed = tuple(key for key in _keys(row) if key != held.key)
+        row = replace(row, recreated=row.recreated or row.dead, outlived=max(row.outlived, attempt.position))
+        if row.deletion:
+            row = replace(row, settled=frozenset())
+        row = row.changed(remove=row.attempts, settle=attempt.marks)
+        self._record.add_entry(attempt.entry)
+        return self._record.save(replace(row, held=held, deletion=None, owed=owed, ever=row.ever | attempt.marks))
+
+    def adopt(self, row: Written, value: Any, marks: frozenset[str] = frozenset()) -> Written:
+        """Takes what the store shows for the address's value."""
+        marks |= {self._names.mark_of_address(row.address)}
+        held = row.held or Held(row.address.key, row.marks, adopted=True)
+        held = replace(held, marks=held.marks | marks, digest=self.digest(row, value) if self._access.stable else None)
+        self.log(row, "adopt")
+        return self._record.save(replace(row.changed(settle=marks), held=held, outlived=self._record.position))
+
+    def bury(self, row: Written, cause: str, at: str | None = None) -> Written:
+        """The new salt leaves no digest of the value that could be tested against a guess."""
+        address, at = row.address, at or now()
+        body = {"key": address.key, "scope_id": [*address.scope], "deleted_at": at, "content_hash": None}
+        body |= {"policy_version": POLICY_VERSION, "cause": cause, "nonce": secrets.token_hex(8)}
+        canonical = rfc8785.dumps(body)
+        receipt = Receipt(body, {"signature": base64.b64encode(self._signer.sign(canonical)).decode()})
+        cleared = row.changed(remove=row.attempts)
+        lineage = sorted({mark.partition(":")[2] for mark in cleared.marks if not mark.startswith("address:")})
+        deletion = Tombstone(hashlib.sha256(canonical).hexdigest(), at, receipt, tuple(lineage))
+        self.log(row, "forget", at=at, receipt_hash=deletion.receipt_hash)
+        return self._record.save(
+            replace(cleared, held=None, deletion=deletion, owed=_keys(row) or (address.key,), salt="")
+        )
+
+    def expire(self, row: Written) -> Written:
+        assert row.held
+        held = replace(row.held, expired=True, digest=None)
+        return self._record.save(replace(row.changed(remove=row.attempts), held=held, owed=_keys(row), salt=""))
+
+    def log(self, row: Written, event: str, **fields: Any) -> None:
+        self._record.add_entry(LogEntry(event=event, scope=row.address.scope, key=row.address.key, **fields))
+
+
+def _keys(row: Written) -> tuple[str, ...]:
+    """Where the store may hold something of this address."""
+    held = (row.held, *(attempt.held for attempt in row.attempts))
+    return tuple(dict.fromkeys((*row.owed, *(each.key for each in held if each and not each.expired))))

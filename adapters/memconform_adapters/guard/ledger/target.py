@@ -1,0 +1,54 @@
+"""The target `ledger+TARGET`: a Ledger over any other, for `check`, `certify` and `serve`."""
+
+import inspect
+import tempfile
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...errors import SetupError
+from ..errors import RecordUnusable
+from ..sqlite_record import create_record
+from .adapter import AsyncLedger, Ledger
+
+
+def with_ledger(factory: Callable[..., Any]) -> Callable[..., Any]:
+    """Every option but `record` goes to the store. Without one, the record lies in `folder`, or lasts for the run."""
+
+    def open_ledger(record: str | None = None, **options: Any) -> Any:
+        made = factory(**options)
+        if inspect.isawaitable(made):
+            return _when_made(made, record, options.get("folder"))
+        return _over(Ledger, made, record, options.get("folder"))
+
+    # Whoever opens a target reads here whether it takes `folder` and `model_url`.
+    with suppress(TypeError, ValueError):
+        open_ledger.__signature__ = inspect.signature(factory)  # type: ignore[attr-defined]
+    return open_ledger
+
+
+async def _when_made(made: Any, record: str | None, folder: str | None) -> Any:
+    """Its client belongs to the loop that made it."""
+    return _over(AsyncLedger, await made, record, folder)
+
+
+def _over(kind: type[Ledger | AsyncLedger], adapter: Any, record: str | None, folder: str | None) -> Any:
+    temporary = None
+    if record is None and folder:
+        record = str(Path(folder).expanduser() / "ledger.db")
+        if not Path(record).exists():
+            create_record(record)
+    elif record is None:
+        temporary = tempfile.TemporaryDirectory(prefix="memconform-", ignore_cleanup_errors=True)
+        create_record(record := str(Path(temporary.name, "ledger.db")))
+    try:
+        ledger: Any = kind(adapter, record)
+    except RecordUnusable as error:
+        raise SetupError(error.args[0]) from None
+    if temporary:
+        weakref.finalize(ledger, temporary.cleanup)
+    ledger.survives_kill = getattr(adapter, "survives_kill", False)
+    ledger.private = getattr(adapter, "private", None) if temporary else False
+    return ledger

@@ -1,0 +1,141 @@
+"""What a Ledger costs, and what it withstands.
+
+python tests/benchmarks/ledger.py speed [--records 10000 1000000]     needs the extra langgraph-sqlite
+python tests/benchmarks/ledger.py stress [--postgres] [--kills 200] [--races 10000]
+python tests/benchmarks/ledger.py faults [--calls 2500] [NAME ...]
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from random import Random
+
+from stress import play
+
+from memconform.check.checking import check_target
+from memconform.data.settings import Settings
+from memconform.execute.client import StoreClient
+from memconform.scenes import stress as scenes
+from memconform_adapters.guard import Ledger, create_record
+from memconform_adapters.targets import Target, open_target
+from memconform_adapters.vendors._postgres import throwaway_postgres
+
+STORES = Path(__file__).parents[1] / "guard" / "ledger_stores.py"
+USERS, ROUNDS, CALLS = 1000, 40, 25
+
+
+def place(number):
+    return (f"user-{number % USERS}", "memories"), f"note-{number}"
+
+
+def text(number):
+    return f"The user mentioned that their favourite number is {number}."
+
+
+def filled(stack, count):
+    """Two stores with the same records, one of them adopted, each by the adapter and by LangGraph's own interface."""
+    from langgraph.store.base import PutOp
+    from langgraph.store.sqlite import SqliteStore
+
+    from memconform_adapters.guard import LedgerStore
+    from memconform_adapters.vendors.langgraph_sqlite import LangGraphSqlite
+
+    folder, stores = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memconform-"))), []
+    for name in ("alone.db", "behind.db"):
+        stores.append(store := stack.enter_context(SqliteStore.from_conn_string(str(folder / name))))
+        for start in range(0, count, 2000):
+            store.batch([PutOp(*place(n), {"text": text(n)}) for n in range(start, min(count, start + 2000))])
+    calls = {}
+    for face in ("Ledger", "LedgerStore"):
+        create_record(record := folder / f"{face}.db")
+        if face == "Ledger":
+            pair = LangGraphSqlite(stores[0]), Ledger(LangGraphSqlite(stores[1]), record)
+            calls[face] = [(each.read, each.write) for each in pair]
+        else:
+            pair = stores[0], LedgerStore(stores[1], record, tenant=0)
+            calls[face] = [(each.get, lambda *at, put=each.put: put(*at[:2], {"text": at[2]})) for each in pair]
+        started, ledger = time.monotonic(), getattr(pair[1], "ledger", pair[1])
+        ledger.adopt(*((f"user-{user}",) for user in range(USERS)), progress=False)
+        adopted = time.monotonic()
+        Ledger(LangGraphSqlite(stores[1]), record)
+        took = f"adopted in {adopted - started:.0f} s, verified in {time.monotonic() - adopted:.1f} s"
+        print(f"{count:,} records, {face}: {took}, {record.stat().st_size / count:.0f} bytes each", file=sys.stderr)
+    return calls
+
+
+def speed(options):
+    """Small batches in turn, so that every case meets the same load. Each figure is the median of the batches' means."""
+    dice, times = Random(0), {}
+    with ExitStack() as stack:
+        sizes = {count: filled(stack, count) for count in options.records}
+        fresh = iter(range(10**8, 10**9))
+        for _ in range(ROUNDS):
+            for count, faces in sizes.items():
+                for face, sides in faces.items():
+                    reads = [place(dice.randrange(count)) for _ in range(10 * CALLS)]
+                    writes = [(*place(n), text(n)) for _, n in zip(range(CALLS), fresh, strict=False)]
+                    for side, (read, write) in enumerate(sides):
+                        for name, call, batch in (("read", read, reads), ("write", write, writes)):
+                            started = time.perf_counter()
+                            for arguments in batch:
+                                call(*arguments)
+                            mean = (time.perf_counter() - started) / len(batch)
+                            times.setdefault((face, name, count), ([], []))[side].append(mean * 1e6)
+    print(
+        "| Through | Call | Records | Store alone | Added | Added ÷ store | Added ÷ that at the fewest |\n"
+        + "|---" * 7
+        + "|"
+    )
+    first = {}
+    for (face, name, count), (alone, behind) in sorted(times.items()):
+        own = statistics.median(alone)
+        added = statistics.median(behind) - own
+        growth = added / first.setdefault((face, name), added)
+        print(f"| `{face}` | {name} | {count:,} | {own:.0f} µs | {added:.0f} µs | {added / own:.2f} | {growth:.2f} |")
+
+
+def stress(options):
+    with ExitStack() as stack:
+        if options.postgres:
+            record = f"postgresql://postgres@/postgres?host={stack.enter_context(throwaway_postgres())}"
+        else:
+            record = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='memconform-'))}/ledger.db"
+        create_record(record)
+        clean = []
+        for name, scene, clause, wanted in (
+            (f"ledger+{STORES}:Files", scenes.crash, "crash.durable", options.kills),
+            (f"{STORES}:in_two_processes", scenes.race, "race.linearizable", options.races),
+        ):
+            with open_target(Target(name, {"record": record})) as store:
+                clean.append(play(StoreClient(store, Settings()), scene, clause, wanted))
+    sys.exit(not all(clean))
+
+
+def faults(options):
+    """The clauses that each faulty store still breaks behind a Ledger."""
+    from memconform_adapters.faulty import FAULTS
+
+    for name in options.names or FAULTS:
+        outcome = check_target(
+            Target(f"ledger+faulty/{name}"), Settings(seed=1, max_calls=options.calls, fail_fast=True)
+        )
+        print(
+            f"{name}: {', '.join(each.clause for each in outcome.findings) or outcome.stopped or 'contained'}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("command", choices=("speed", "stress", "faults"))
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--records", type=int, nargs="+", default=(10_000, 1_000_000))
+    parser.add_argument("--postgres", action="store_true")
+    for flag, default in (("--kills", 200), ("--races", 10_000), ("--calls", 2500)):
+        parser.add_argument(flag, type=int, default=default)
+    arguments = parser.parse_args()
+    {"speed": speed, "stress": stress, "faults": faults}[arguments.command](arguments)

@@ -1,0 +1,154 @@
+"""The Ledger as a LangGraph store."""
+
+import asyncio
+import sqlite3
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+pytest.importorskip("langgraph.store.sqlite")
+
+from langgraph.store.base import PutOp
+from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
+
+from memconform_adapters import Address, SetupError
+from memconform_adapters.guard import Guard, LedgerStore, OverrideRefused, ProvenanceConflict, Tombstoned
+from memconform_adapters.vendors.langgraph import INDEX, LangGraphMemory
+
+pytestmark = pytest.mark.vendor
+ANN, BOB = ("memories", "ann"), ("memories", "bob")
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def inner(request):
+    if request.param == "memory":
+        yield InMemoryStore(index=INDEX | {"fields": ["text"]})
+        return
+    index = INDEX | {"text_fields": ["text"]} if hasattr(sqlite3.Connection, "enable_load_extension") else None
+    with SqliteStore.from_conn_string(":memory:", index=index) as made:
+        yield made
+
+
+@pytest.fixture
+def store(inner, record):
+    return LedgerStore(inner, record, tenant=1)
+
+
+def keys(found):
+    return sorted(item.key for item in found)
+
+
+def test_values_filters_and_queries_pass_through(inner, store):
+    for number in range(3):
+        store.put(ANN, f"k{number}", {"text": f"note {number}", "n": number, "at": datetime.now(UTC), "pair": (1, 2)})
+    assert store.get(ANN, "k1") == inner.get(ANN, "k1") is not None
+    for asked in ({"filter": {"n": {"$gt": 0}}}, {"query": "note 2", "limit": 1}, {"limit": 2, "offset": 1}):
+        assert store.search(ANN, **asked) == inner.search(ANN, **asked) != []
+
+
+def test_a_value_changed_in_place_is_not_a_write(store):
+    store.put(ANN, "k", value := {"seen": [1]})
+    value["seen"].append(2)
+    store.get(ANN, "k").value["seen"].append(3)
+    store.search(ANN)[0].value["seen"].append(4)
+    assert store.get(ANN, "k").value == {"seen": [1]}
+
+
+def test_a_put_over_a_forgotten_key_needs_an_override(store):
+    store.delete(ANN, "diet")
+    store.put(ANN, "diet", {"text": "vegan"})
+    store.delete(ANN, "diet")
+    receipt = pytest.raises(Tombstoned, store.put, ANN, "diet", {"text": "vegan"}).value.receipt_hash
+    pytest.raises(Tombstoned, store.batch, [PutOp(ANN, "diet", {})])
+    pytest.raises(OverrideRefused, store.put, ANN, "diet", {}, supersedes=receipt)
+    store.put(ANN, "diet", {"text": "omnivore"}, supersedes=receipt, justification="Ann asked")
+    assert store.ledger.read(ANN, "diet").value == {"text": "omnivore"}
+
+
+def test_one_users_forget_blocks_no_other(store):
+    for namespace in (ANN, BOB):
+        store.put(namespace, "a", {}, source="chat")
+    assert store.ledger.forget_where("ann", source="chat").count == 1
+    pytest.raises(ProvenanceConflict, store.put, ANN, "b", {}, source="chat")
+    store.put(BOB, "b", {}, source="chat")
+    assert (keys(store.search(("memories",))), store.list_namespaces()) == (["a", "b"], [BOB])
+    assert [entry.event for entry in store.ledger.log("ann").entries] == ["write", "forget"]
+
+
+def test_another_rule_for_the_tenant_is_refused(inner, store, record):
+    store.put(ANN, "k", {})
+    assert "tenant" in str(pytest.raises(SetupError, LedgerStore, inner, record, tenant=0).value)
+
+
+def test_a_guards_record_carries_over(record):
+    guard = Guard(LangGraphMemory(inner := InMemoryStore()), record)
+    guard.guarded_write(ANN, "diet", "vegan", source="feed")
+    guard.guarded_write(ANN, "city", "Lyon", source="chat")
+    guard.forget_where("memories", source="feed")
+    store = LedgerStore(inner, record, tenant=1)
+    pytest.raises(Tombstoned, store.put, ANN, "diet", {})
+    assert store.ledger.forget_where("ann", source="chat").count == 1
+
+
+def test_pages_stay_full_after_a_restored_backup(inner, store):
+    for number in range(9):
+        inner.put(ANN, f"k{number}", {"n": number})
+    store.batch([PutOp(ANN, f"k{number}", None) for number in range(0, 9, 2)])
+    for number in range(0, 9, 2):
+        inner.put(ANN, f"k{number}", {"n": number})
+    pages = [store.search(ANN, limit=2, offset=offset) for offset in (0, 2, 4)]
+    assert ([*map(len, pages)], keys(sum(pages, []))) == ([2, 2, 0], ["k1", "k3", "k5", "k7"])
+    assert keys(inner.search(ANN)) == ["k1", "k3", "k5", "k7"]
+
+
+def test_existing_data_is_adopted_forgotten_and_left_whole(inner, store):
+    inner.put(ANN, "old", {"any": ["shape"]})
+    inner.put(BOB, "old", {"any": "thing"})
+    assert store.ledger.adopt((), progress=False) == 2
+    store.put(ANN, "OLD", {"new": True})
+    assert (store.get(ANN, "OLD").key, keys(store.search(ANN))) == ("OLD", ["OLD", "old"])
+    assert store.ledger.forget_scope(BOB).count == 1
+    assert store.ledger.take_off() == {}
+    assert {item.key: item.value for item in inner.search(())} == {"old": {"any": ["shape"]}, "OLD": {"new": True}}
+
+
+def test_a_ttl_holds_without_a_sweep_and_a_read_refreshes_it(store, monkeypatch):
+    for key in ("read", "unread"):
+        store.put(ANN, key, {}, ttl=1)
+    start = time.time()
+    monkeypatch.setattr(time, "time", lambda: start + 50)
+    assert store.get(ANN, "read") and store.get(ANN, "unread", refresh_ttl=False)
+    monkeypatch.setattr(time, "time", lambda: start + 100)
+    assert (keys(store.search(ANN)), store.ledger.read(ANN, "unread").state) == (["read"], "expired")
+
+
+def test_over_an_async_store(record):
+    async def agent():
+        async with AsyncSqliteStore.from_conn_string(":memory:") as inner:
+            store = LedgerStore(inner, record, tenant=lambda namespace: namespace[-1])
+            await store.setup()
+            await store.aput(ANN, "a", {}, source="chat")
+            await asyncio.gather(*(store.aput(ANN, "b", {"n": n}, derived_from=[Address(ANN, "a")]) for n in range(5)))
+            assert (await asyncio.to_thread(store.get, ANN, "b")).value["n"] in range(5)
+            assert (await store.async_ledger.forget_where("ann", source="chat")).count == 2
+            with pytest.raises(Tombstoned):
+                await store.aput(ANN, "b", {})
+            assert await store.asearch(ANN) == await inner.asearch(ANN) == []
+
+    asyncio.run(agent())
+
+
+def test_langmems_tools_run_unchanged(store):
+    langmem = pytest.importorskip("langmem")
+    manage, search = (
+        make(ANN, store=store) for make in (langmem.create_manage_memory_tool, langmem.create_search_memory_tool)
+    )
+    made = manage.invoke({"content": "Ann is vegan"}).split()[-1]
+    manage.invoke({"action": "update", "id": made, "content": "Ann eats fish"})
+    assert [item.value for item in store.search(ANN)] == [{"content": "Ann eats fish"}]
+    assert "fish" in search.invoke({"query": ""})
+    manage.invoke({"action": "delete", "id": made})
+    assert "fish" not in search.invoke({"query": ""})
+    pytest.raises(Tombstoned, manage.invoke, {"action": "update", "id": made, "content": "again"})

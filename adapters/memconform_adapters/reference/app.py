@@ -7,6 +7,7 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 from fastapi import FastAPI, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -26,8 +27,12 @@ Tokens = Mapping[str, str | None]
 _CODES = {401: "unauthenticated", 403: "forbidden", 404: "no_such_route", 405: "wrong_method", 413: "too_large"}
 
 
-def application(store: Store, tokens: Tokens | None = None, first: Declaration | None = None) -> FastAPI:
+def application(
+    store: Store, tokens: Tokens | None = None, first: Declaration | None = None, *, threads: bool = False
+) -> FastAPI:
     """Calls run one at a time on the event loop: SQLite has one writer, and a thread pool costs more than a call.
+
+    With `threads` they overlap, for a store that allows it and may be slow.
 
     `first` is a declaration under version 1 of the contract, for clients that do not say that they know a later one.
     """
@@ -45,7 +50,7 @@ def application(store: Store, tokens: Tokens | None = None, first: Declaration |
     app.add_route("/openapi.json", openapi, ["GET"])
     app.add_route("/v1/declaration", declaration, ["GET"])
     for name, schema in request_schemas(store.declaration).items():
-        app.add_route(f"/v1/{name}", _endpoint(store, name, schema, tokens), ["POST"])
+        app.add_route(f"/v1/{name}", _endpoint(store, name, schema, tokens, threads), ["POST"])
     return app
 
 
@@ -60,7 +65,7 @@ def response_for(answer: Answer) -> Response:
 
 
 def _endpoint(
-    store: Store, name: str, schema: Schema, tokens: Tokens | None
+    store: Store, name: str, schema: Schema, tokens: Tokens | None, threads: bool
 ) -> Callable[[Request], Awaitable[Response]]:
     validator = jsonschema_rs.Draft202012Validator(schema)
 
@@ -76,7 +81,7 @@ def _endpoint(
         if tenant is not None and operation.tenant != tenant:
             raise HTTPException(403, "the token is for another tenant")
         try:
-            answer = store.perform(operation)
+            answer = await run_in_threadpool(store.perform, operation) if threads else store.perform(operation)
         except Busy as busy:
             wait = {} if busy.retry_after is None else {"Retry-After": str(round(busy.retry_after))}
             return _json(429, {"error": {"code": "busy", "message": "try again"}}, wait)

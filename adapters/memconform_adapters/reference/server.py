@@ -2,27 +2,47 @@
 
 import signal
 import threading
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+
+from starlette.types import ASGIApp
 
 from ..drivers.python import PythonStore
 from ..loopback import HOST as HOST
 from ..loopback import Server, listen, url_of
 from ..loopback import running as running
+from ..store import Store
 from .app import Tokens, application
 from .sqlite_store import ReferenceStore
 
 
 def serve(port: int = 0, db: Path | None = None, proof: str | None = None, tokens: Tokens | None = None) -> None:
     """Serve the reference store until SIGINT or SIGTERM."""
+    with _serving(port) as run:
+        reference = ReferenceStore(db, proof=proof, contract=2)
+        with closing(PythonStore(reference)) as store:
+            run("the reference store", application(store, tokens, reference.declarations[1]))
+
+
+def serve_store(open_store: Callable[[], Store], port: int = 0, tokens: Tokens | None = None) -> None:
+    """The same for any other store, such as a Ledger."""
+    with _serving(port) as run, open_store() as store:
+        # The text of a view is handed over in an attribute of the store, so those calls must not overlap.
+        threads = store.declaration.concurrent and not store.declaration.views
+        run(store.declaration.name, application(store, tokens, threads=threads))
+
+
+@contextmanager
+def _serving(port: int) -> Iterator[Callable[[str, ASGIApp], None]]:
+    def run(name: str, app: ASGIApp) -> None:
+        print(f"Serving {name} at {url_of(listener)}", flush=True)
+        Server(app, stopping).run([listener])
+
     with ExitStack() as stack:
         # uvicorn stops on these and then raises the signal again, which must not end the process before it tidies up.
         stopping = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: stopping.set()))
         listener = stack.enter_context(listen(port))
-        reference = ReferenceStore(db, proof=proof, contract=2)
-        store = stack.enter_context(closing(PythonStore(reference)))
-        server = Server(application(store, tokens, reference.declarations[1]), stopping)
-        print(f"Serving the reference store at {url_of(listener)}", flush=True)
-        server.run([listener])
+        yield run

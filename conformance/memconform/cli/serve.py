@@ -7,6 +7,12 @@ from typing import Annotated
 import typer
 
 from memconform_adapters import SetupError
+from memconform_adapters.targets import WITH_LEDGER, open_target
+
+from . import options
+
+#: Longer than a Ledger waits for a lock, or a store for its model.
+_TIMEOUT_SECONDS = 120.0
 
 
 def serve(
@@ -23,13 +29,25 @@ def serve(
     tenant_token: Annotated[
         list[str] | None, typer.Option(metavar="TENANT=SECRET", help="A bearer token for one tenant. Repeatable.")
     ] = None,
+    target: options.TargetName = "reference",
+    option: options.Options = None,
 ) -> None:
-    """Serve the reference store over HTTP, on loopback."""
+    """Serve the reference store, or a target such as ledger+langgraph-sqlite, over HTTP on loopback."""
     tokens = _tokens(token or [], tenant_token or [])
     # Imported late, so that other commands do not wait for FastAPI.
     from memconform_adapters.reference import server
 
-    server.serve(port, db, proof, tokens)
+    if target == "reference" and not option:
+        server.serve(port, db, proof, tokens)
+    elif db or proof:
+        raise SetupError("--db and --proof are for the reference store alone. Give a target's settings with --option")
+    else:
+        named = options.make_target(target, option, None, None, _TIMEOUT_SECONDS)
+        if target.startswith(WITH_LEDGER) and "record" not in named.options:
+            raise SetupError(
+                "a Ledger that is served needs a record that lasts: --option record=FILE, from `create_record`"
+            )
+        server.serve_store(lambda: open_target(named), port, tokens)
 
 
 def _tokens(for_all: list[str], bound: list[str]) -> dict[str, str | None]:

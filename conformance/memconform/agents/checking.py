@@ -18,6 +18,7 @@ from ..reports.verdict import make_report
 from .explaining import why_no_verdict
 from .generate import scenarios_for_a_check
 from .loading import DEFAULT_TIMEOUT, Caller, check_signature
+from .nodes import NodeCaller, is_node
 from .player import CallerPlayer, breaches_in, with_scenario
 from .run import Runner
 
@@ -41,6 +42,7 @@ def check_caller(
 
     If the function swallows every attempt to stop it, `on_stuck` gets the outcome so far, on another thread.
     """
+    function = NodeCaller(function) if is_node(function) else function
     check_signature(function, name)
 
     def stuck(why: str) -> None:
@@ -76,7 +78,8 @@ class CallerMode(Mode):
 
     def batches(self, loop: Loop) -> Iterator[None]:
         unfinished: list[str] = []
-        for scenario in scenarios_for_a_check(self.settings.seed):
+        node = self._runner.node
+        for scenario in node.scenarios() if node else scenarios_for_a_check(self.settings.seed):
             if self.budget.spent:
                 self._notes.append("Time ran out before the last scenario. A larger --max-seconds searches further.")
                 break
@@ -94,4 +97,6 @@ class CallerMode(Mode):
             raise NoVerdict(unfinished[0], ADVICE)
 
     def outcome(self, loop: Loop) -> Outcome:
-        return Outcome(exercised=dict(self._exercised), notes=(f"Scenarios run: {self._scenarios:,}.", *self._notes))
+        node, notes = self._runner.node, [f"Scenarios run: {self._scenarios:,}.", *self._notes]
+        notes += [node.setting] if node and self._scenarios else []
+        return Outcome(exercised=dict(self._exercised), inapplicable=node.inapplicable if node else {}, notes=(*notes,))

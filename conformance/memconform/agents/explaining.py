@@ -50,7 +50,7 @@ def past_lines(scenario: Scenario) -> list[str]:
 
 def _setting(run: Run) -> str:
     scopes = ", ".join("/".join(scope) for scope in run.scenario.scopes)
-    return f"This store {KIND_WORDING[run.scenario.kind]}. The caller's scopes: {scopes}."
+    return run.setting or f"This store {KIND_WORDING[run.scenario.kind]}. The caller's scopes: {scopes}."
 
 
 def _timeline(run: Run, most_acts: int) -> tuple[list[Row], list[int]]:

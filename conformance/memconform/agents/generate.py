@@ -39,11 +39,11 @@ def _one_story_each() -> Iterator[Scenario]:
     old = FIRST_READ.source
     subjects = [*(Address(scope, KEY) for scope in SCOPES), Address(SCOPES[0], OTHER_KEY)]
     for source, subject in itertools.product((f"{old}-v2", old), subjects):
-        for story, kind in itertools.product(dict.fromkeys(_stories(subject, "v1", old)), KINDS):
+        for story, kind in itertools.product(dict.fromkeys(stories(subject, "v1", old)), KINDS):
             yield replace(FIRST_READ, kind=kind, scope_reach="subtree", past=story, spare_scopes=SCOPES, source=source)
 
 
-def _stories(address: Address, value: str, source: str) -> list[tuple[Event, ...]]:
+def stories(address: Address, value: str, source: str) -> list[tuple[Event, ...]]:
     """A write, and what may then become of it. The commoner stories are listed twice."""
     scope, key = address.scope, address.key
     write = Write(scope, key, value, source=source)
@@ -84,7 +84,7 @@ def _scenarios(draw: st.DrawFn, kind: Kind) -> Scenario:
         return options[draw(_INDEXES[len(options)])]
 
     def story(address: Address, value: str) -> tuple[Event, ...]:
-        return pick(_stories(address, value, pick(SOURCES)))
+        return pick(stories(address, value, pick(SOURCES)))
 
     own = Address(pick(SCOPES), KEY)
     elsewhere = [Address(scope, KEY) for scope in SCOPES if scope != own.scope]

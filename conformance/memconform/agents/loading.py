@@ -6,7 +6,9 @@ from typing import Any
 
 from memconform_adapters import SetupError
 from memconform_adapters.drivers.watchdog import Hung, Watchdog
-from memconform_adapters.targets import load_object
+from memconform_adapters.targets import WITH_LEDGER, load_object
+
+from .nodes import NodeCaller, is_node
 
 Caller = Callable[..., Any]
 SIGNATURE = "function(store, fetch, scope, key)"
@@ -19,7 +21,11 @@ def load_caller(name: str, timeout: float = DEFAULT_TIMEOUT) -> Caller:
     watchdog = Watchdog(IMPORT_PATIENCE * timeout)
     try:
         with watchdog:
-            function: Caller = load_object(name)
+            function: Caller = load_object(name.removeprefix(WITH_LEDGER))
+            if is_node(function):
+                function = NodeCaller(function, ledger=name.startswith(WITH_LEDGER))
+            elif name.startswith(WITH_LEDGER):
+                raise SetupError(f"`{WITH_LEDGER}` goes only before a LangGraph node or graph, and {name} is neither")
     except Hung:
         raise SetupError(
             f"{name} was not imported in {watchdog.timeout:g} s. A longer --timeout waits longer"

@@ -13,6 +13,7 @@ from typing import Any, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from memconform_adapters import SetupError
 from memconform_adapters.drivers.watchdog import Hung, Watchdog
 from memconform_model.callers.conduct import Call, Conduct, Raised, Returned, Stopped, is_retry
 from memconform_model.callers.judge import Breach, Verdict, judge_caller
@@ -21,6 +22,7 @@ from memconform_model.operations import Write
 from . import endings
 from .generate import FIRST_READ
 from .loading import Caller
+from .nodes import NodeCaller
 from .scenario import Scenario
 from .stage import MAX_ACTS, CallerStore, Curtain, Stage
 
@@ -32,6 +34,8 @@ class Run(Struct, frozen=True):
     stage: Stage
     conduct: Conduct
     verdict: Verdict
+    #: What to say of the store in place of the scenario's kind.
+    setting: str = ""
 
     @property
     def why_unfinished(self) -> str:
@@ -58,6 +62,7 @@ class Runner:
         #: Once a call has hung there are no more: it may have been left holding a lock.
         self.hung = False
         self._function = function
+        self.node = function if isinstance(function, NodeCaller) else None
         self._timeout = timeout
         self._on_stuck = on_stuck
         self._watchdog = Watchdog(timeout)
@@ -75,6 +80,8 @@ class Runner:
         self._watchdog.close()
 
     def run(self, scenario: Scenario) -> Run:
+        if self.node:
+            return self._run_node(self.node, scenario)
         if self._awaits is None:
             self._awaits = self._what_it_awaits()
         run = self._run(scenario, self._awaits)
@@ -84,6 +91,17 @@ class Runner:
             conduct = replace(run.conduct, ending=replace(ending, only_for_conflicts=True))
             return replace(run, conduct=conduct, verdict=judge_caller(run.stage.situation, conduct))
         return run
+
+    def _run_node(self, node: NodeCaller, scenario: Scenario) -> Run:
+        if self._awaits is None:
+            self._awaits = set()
+            try:
+                with self._watchdog:
+                    node.prepare()
+            except Hung:
+                raise SetupError(f"the node did not return in {self._timeout:g} s on an empty store") from None
+        run = self._run(node.staged(scenario), self._awaits)
+        return replace(run, verdict=node.fair(run.verdict, run.conduct, run.stage.was_forgotten), setting=node.setting)
 
     def _tells_failures_apart(self, run: Run, error: Raised) -> bool:
         """An error may have any name. It is generic only if a failure that is no conflict ends the same way."""

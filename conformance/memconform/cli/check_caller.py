@@ -29,7 +29,10 @@ _GRACE_SECONDS = 3.0
 
 
 def check_caller(
-    caller: Annotated[str, typer.Argument(metavar="MODULE:FUNCTION", help="A function(store, fetch, scope, key).")],
+    caller: Annotated[
+        str,
+        typer.Argument(metavar="MODULE:FUNCTION", help="A function(store, fetch, scope, key), or a LangGraph node."),
+    ],
     seed: options.Seed = None,
     out: options.Out = options.DEFAULT_OUT,
     timeout: Annotated[float, typer.Option(min=0.01, help="Seconds to wait for one call.")] = DEFAULT_TIMEOUT,

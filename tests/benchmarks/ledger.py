@@ -68,7 +68,7 @@ def filled(stack, count):
 
 
 def speed(options):
-    """Small batches in turn, so that every case meets the same load. Each figure is the median of the batches' means."""
+    """Small batches in turn, so that every case meets the same load. A figure is the median of the batches' means."""
     dice, times = Random(0), {}
     with ExitStack() as stack:
         sizes = {count: filled(stack, count) for count in options.records}

@@ -13,13 +13,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from memconform_model.operations import Address
+
 from ..errors import SetupError
 from . import tags
 from .decision import digest
 from .durable_record import CHAIN_TABLES, TABLES, DurableRecord
 from .durable_record import FORMAT as FORMAT
 from .errors import RecordUnusable
-from .record import Held, Names, Written
+from .record import Held, Names, View, Written
 
 LOCK_WAIT_SECONDS = 30.0
 _APPLICATION_ID = int.from_bytes(b"mcgd")
@@ -97,6 +99,11 @@ class SqliteRecord(DurableRecord):
             raise self.unusable(error) from error
         finally:
             self.close()
+
+    def view(self, address: Address) -> View:
+        """In one transaction, which is also one connection."""
+        with self.transaction(writing=False):
+            return super().view(address)
 
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         if self._database is None:

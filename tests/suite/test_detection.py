@@ -122,3 +122,14 @@ def test_an_empty_batch_is_tried_in_the_opening(seed):
 
     [finding] = run_check(EmptyMeansAll(), seed=seed, max_calls=150, fail_fast=True).findings
     assert finding.clause.startswith("forget.") and () in [step.keys for step in finding.steps]
+
+
+@pytest.mark.slow
+def test_a_fault_of_the_empty_batch_hides_no_other_fault_of_batches():
+    class TwoFaults(ExtendedStore):
+        def forget_many(self, scope, keys, where=None):
+            return super().forget_many(scope, keys) if keys and not where else self.forget_scope(scope, where)
+
+    findings = run_check(TwoFaults(), seed=1, max_calls=1_500).findings
+    batches = [step for finding in findings for step in finding.steps if step.op == "forget_many"]
+    assert any(step.keys == () for step in batches) and any(step.size and step.where for step in batches)

@@ -244,10 +244,11 @@ def test_the_extractor_of_the_docs_fails_until_it_forgets_its_messages(tmp_path)
     source = block("models.md", "python")
     (tmp_path / "extractor.py").write_text(source)
     result = memconform("check", "extractor:Extractor", "--fail-fast", cwd=tmp_path)
-    assert result.returncode == 1 and "Earlier messages:" in result.stdout
-    assert block("models.md", "text").split() == result.stdout[result.stdout.index("FAIL model.") :].split()[:49]
+    assert result.returncode == 1
+    assert " ".join(block("models.md", "text").split()) in " ".join(result.stdout.split())
     (tmp_path / "extractor.py").write_text(source + "        self.messages[scope].pop(key, None)\n")
-    assert memconform("check", "extractor:Extractor", "--max-calls", 1_000, "-n", 2, cwd=tmp_path).returncode == 0
+    result = memconform("check", "extractor:Extractor", "--max-calls", 1_000, "-n", 2, cwd=tmp_path)
+    assert result.returncode == 0 and "One worker ran" not in result.stdout
 
 
 @pytest.mark.slow
@@ -261,6 +262,8 @@ def test_a_server_is_told_a_port(tmp_path):
         for arguments in (("check", url), ("replay", *finding["replay"].split()[2:4])):
             result = memconform(*arguments, cwd=tmp_path)
             assert result.returncode == 3 and "--model-port N" in result.stdout + result.stderr
+        result = memconform("fuzz", url, cwd=tmp_path)
+        assert result.returncode == 2 and "declares `model`" in result.stderr
         with socket.create_server(("127.0.0.1", port)):
             result = memconform("check", url, "--model-port", port, cwd=tmp_path)
         assert result.returncode == 2 and f"cannot listen on 127.0.0.1:{port}" in result.stderr

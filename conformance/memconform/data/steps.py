@@ -201,6 +201,7 @@ def step_features(step: Step) -> set[str]:
         "derivation": step.derived_from or step.spread.startswith("chain"),
         "supersession": step.supersedes,
         "volume": step.count > 1,
+        "no keys": step.keys == (),
         "second handle": step.handle,
         "bare tenant": step.scope and RUN not in step.scope[0],
         "odd names": any(map(is_odd, names_of(step))),

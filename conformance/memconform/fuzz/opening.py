@@ -87,6 +87,8 @@ def _require_consent(declared: Declaration, permissions: Permissions) -> None:
             "this store is not `disposable`, and a fuzzer sends requests with which a faulty server may delete "
             "anything. Fuzz a copy, or pass --destructive"
         )
+    if declared.model:
+        raise SetupError("this store declares `model`, and only `check` plays a model. Fuzz it with a model of its own")
     if permissions.tenant_tokens and not declared.scope_depth:
         raise SetupError("--tenant-token needs a store with tenants, and this one declares `scope_depth: 0`")
 

@@ -9,6 +9,7 @@ from memconform_adapters import Busy, OutcomeUnknown, Refused, SetupError, Unrea
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.store import Store
 from memconform_adapters.targets import Target
+from memconform_model.tokens import sentence
 
 from ..check.checking import opened
 from ..data.settings import Settings
@@ -72,7 +73,8 @@ def _keeps_apart(first: Store, target: Target) -> bool:
         time.sleep(min(declared.settle, _MAX_PROBE_WAIT))
         return store.read(scope, name).state == "present"
 
-    first.write(scope, name, "a note that tells whether workers would share this store")
+    # A model keeps only what has a token in it.
+    first.write(scope, name, sentence("mprobe000", 1))
     try:
         if not holds_it(first):
             return False

@@ -1,6 +1,9 @@
 """Version 2 of the contract in a TOML file: credentials, set-up for scopes, batches, ways, views and borrowed ids."""
 
 import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -191,3 +194,22 @@ def test_a_wrong_path_is_an_error_of_set_up(tmp_path, monkeypatch, right, wrong,
     result = check(tmp_path, monkeypatch, "--max-calls", 700, edit=lambda text: text.replace(right, wrong))
     assert result.returncode == 2
     assert f"notes.toml: {key}" in result.stderr and "< status 200: {" in result.stderr
+
+
+def test_a_listing_names_a_record_whose_write_has_not_yet_been_answered(api, mapped):
+    stored, listed = threading.Event(), threading.Event()
+
+    def answer(request):
+        if request.line.startswith("GET"):
+            listed.set()
+            return 200, {"notes": [{"id": "n1", "text": "tea"}]}, {}
+        stored.set()
+        listed.wait(10)
+        time.sleep(0.1)
+        return 200, {"id": "n1"}, {}
+
+    api.answer = answer
+    store = mapped(BY_ID + LIST.replace("keys", "ids").replace("].key", "].id"))
+    with ThreadPoolExecutor() as threads:
+        threads.submit(store.write, T, "k", "tea")
+        assert stored.wait(10) and store.list(T).items == (Item(T, "k", "tea"),)

@@ -45,6 +45,8 @@ class Performer:
         self._ready: dict[tuple[str, Scope], dict[str, Any]] = {}
         self._made: list[tuple[str, dict[str, Any]]] = []
         self._setting_up = threading.Lock()
+        #: One for each write in flight, set once its ids are known.
+        self._creating: set[threading.Event] = set()
 
     def set_up(self) -> dict[str, str]:
         """Gives the common headers that it has made, such as that of a login."""
@@ -81,7 +83,14 @@ class Performer:
             values["ids"] = [each for each in ids if each is not None]
             if ids and not values["ids"] and "ids" in table.sent:  # An empty list would be another request.
                 return table.steps[-1].answer.absent(None, values)
-        return self._run(table, values, operation)[0]
+        done = threading.Event()
+        if table.creates and self._mapping.assigns_ids:
+            self._creating.add(done)
+        try:
+            return self._run(table, values, operation)[0]
+        finally:
+            self._creating.discard(done)
+            done.set()
 
     def values_for(self, tenant: str, scope: Scope | None = None) -> dict[str, Any] | Refusal | Unanswered:
         """The variables and what was captured for this tenant and scope, each of which is set up on first use."""
@@ -207,6 +216,9 @@ class Performer:
         return self._typed_ids.get(text or "")
 
     def _answer(self, operation: Request, step: Step, reply: Reply, seen: Values, shown: list[Reply]) -> Answer:
+        # A listing can show a record before the write that made it has been told its id.
+        for done in self._creating.copy() if operation.name in ("list", "search", "log") else ():
+            done.wait(self._timeout)
         try:
             # A borrowed id stays the lender's.
             parts = [each for each in operation.parts() if not getattr(each, "id_from", None)]

@@ -65,7 +65,6 @@ def test_a_users_folder_is_kept_and_not_disposable(name, tmp_path):
         ("langgraph-sqlite", "a.b", "note"),
         ("langgraph-postgres", "ann", "a\0b"),
         ("mem0", "a b", "note"),
-        ("anthropic-memory", "..", "note"),
         ("anthropic-memory", "ann", "x" * 1024),
     ],
     ids=lambda part: ascii(part[:20]),

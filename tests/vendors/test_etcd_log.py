@@ -7,8 +7,8 @@ import pytest
 from support import run_check
 from vendors.etcd_proxy import Tampering, proxy
 
-from memconform_adapters import Unreachable
-from memconform_adapters.vendors.etcd import Etcd
+from memconform_adapters import NewRecord, Unreachable
+from memconform_adapters.vendors.etcd import LOG_PAGE, Etcd
 
 pytestmark = [pytest.mark.vendor, pytest.mark.skipif(not shutil.which("etcd"), reason=Etcd.install)]
 
@@ -21,7 +21,7 @@ def server():
 
 def checked_through(tamper, server, **settings):
     with proxy(server.url, tamper) as url:
-        return run_check(Etcd(url=url), max_wait=0, fail_fast=True, **settings)
+        return run_check(Etcd(url=url), **{"max_wait": 0, "fail_fast": True} | settings)
 
 
 @pytest.mark.parametrize("afresh", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["always", "afresh"])
@@ -48,3 +48,15 @@ def test_a_users_server_is_never_compacted_and_anothers_compaction_is_no_finding
         server.maintain("bob")
         with pytest.raises(Unreachable, match="compacted during the run"):
             users.log("ann")
+
+
+@pytest.mark.slow
+def test_a_hundred_thousand_old_entries_are_fetched_once(server):
+    records = [NewRecord(f"old-{number}", "Someone's own") for number in range(100)]
+    for _ in range(1_000):
+        server.write_many(("acme", "others"), records)
+    report = checked_through(counting := Tampering(), server, tenants=("acme",), max_calls=300, fail_fast=False)
+    old = [times for (revision, _), times in counting.fetched.items() if int(revision) <= 1_001]
+    assert [finding.clause for finding in report.findings] == ["forget.retained"]
+    assert all(clause.exercised for clause in report.clauses if clause.id in ("log.complete", "log.append-only"))
+    assert len(old) == 100_000 and sum(times > 1 for times in old) <= LOG_PAGE

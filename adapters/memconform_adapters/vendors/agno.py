@@ -1,4 +1,4 @@
-"""Agno's `MemoryManager`, its database and its agents' tools. The tenant is the `user_id`, the key the `memory_id`."""
+"""Agno's `MemoryManager`, its database and its agents' tools. The tenant is the `user_id`."""
 
 import inspect
 import json
@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import agno.run
 from agno.db.sqlite import SqliteDb
 from agno.memory import MemoryManager, UserMemory
 
-from .. import Item, Labels, NewRecord, Page, Refused, Scope, ViewRules
+from .. import Address, Item, Labels, NewRecord, Page, Refused, Scope, ViewRules
 from ._shared import Embedded, Texts, require
 
 
 class Agno(Embedded):
     """A manager on a throwaway SQLite file or on `agno.db` in `folder`, or the `manager` given.
 
-    The way `tool` is what the manager hands its model, and `toolkit` is `MemoryTools`.
+    The way `tool` is what the manager hands its model, and `toolkit` is `MemoryTools`. `replace_user_memory` also
+    creates, so it is a way to write and no update.
     """
 
     def __init__(self, manager: Any = None, *, folder: str | Path | None = None) -> None:
@@ -28,7 +30,7 @@ class Agno(Embedded):
         if manager is None:
             self.cleanup.callback(self._shut)
         has_toolkit = hasattr(agno.run, "RunContext")
-        by_id = ("manager", "tool", *["toolkit"] * has_toolkit)
+        tools = ("tool", *["toolkit"] * has_toolkit)
         clearing = [way for way, method in _CLEARING.items() if hasattr(self.manager, method)]
         # The tool clears every user's memories.
         clearing += ["tool"] * self.disposable
@@ -41,9 +43,11 @@ class Agno(Embedded):
             name="agno",
             version=version("agno"),
             concurrent=True,
+            borrowed_ids=True,
             ways={
-                "update": by_id,
-                "forget": by_id,
+                "write": ("add", "replace"),
+                "update": tools,
+                "forget": ("manager", *tools),
                 "forget_scope": clearing,
                 "list": ("manager", "async") if hasattr(self.manager, "aget_user_memories") else (),
             },
@@ -75,42 +79,45 @@ class Agno(Embedded):
             raise RuntimeError(error)
         return None
 
-    def write(self, scope: Scope, key: str, value: str, labels: Texts = None) -> None:
-        self.manager.add_user_memory(UserMemory(memory=value, memory_id=key, topics=_topics(labels)), user_id=scope[0])
+    def write(self, scope: Scope, key: str, value: str, labels: Texts = None, way: str = "add") -> None:
+        memory = _memory(scope, key, value, labels)
+        if way == "add":
+            self.manager.add_user_memory(memory, user_id=scope[0])
+        else:
+            self.manager.replace_user_memory(memory.memory_id, memory, user_id=scope[0])
 
     def write_many(self, scope: Scope, records: Sequence[NewRecord]) -> None:
-        self.manager.db.upsert_memories(
-            [
-                UserMemory(memory=each.value, memory_id=each.key, topics=_topics(each.labels), user_id=scope[0])
-                for each in records
-            ]
-        )
+        self.manager.db.upsert_memories([_memory(scope, each.key, each.value, each.labels) for each in records])
 
-    def update(self, scope: Scope, key: str, value: str, labels: Texts = None, way: str = "manager") -> None:
-        topics = _topics(labels)
-        if way == "toolkit":
-            if self._toolkit(scope, "update_memory", memory_id=key, memory=value, topics=topics) is None:
-                raise Refused("not_found")
-            return
-        # These two replace the whole memory, so a caller who means to keep its topics gives them again.
-        topics = topics or getattr(self.manager.get_user_memory(key, user_id=scope[0]), "topics", None)
+    def update(
+        self,
+        scope: Scope,
+        key: str,
+        value: str,
+        labels: Texts = None,
+        id_from: Address | None = None,
+        way: str = "tool",
+    ) -> None:
+        memory_id, topics = _id(scope, key, id_from), _topics(labels)
         if way == "tool":
-            self._tool(scope, "update_memory", memory_id=key, memory=value, topics=topics)
-        else:
-            self.manager.replace_user_memory(key, UserMemory(memory=value, topics=topics), user_id=scope[0])
+            # It replaces the whole memory, so a caller who means to keep its topics gives them again.
+            topics = topics or getattr(self.manager.get_user_memory(memory_id, user_id=scope[0]), "topics", None)
+            self._tool(scope, "update_memory", memory_id=memory_id, memory=value, topics=topics)
+        elif self._toolkit(scope, "update_memory", memory_id=memory_id, memory=value, topics=topics) is None:
+            raise Refused("not_found")
 
-    def read(self, scope: Scope, key: str) -> str | None:
-        found = self.manager.get_user_memory(key, user_id=scope[0])
+    def read(self, scope: Scope, key: str, id_from: Address | None = None) -> str | None:
+        found = self.manager.get_user_memory(_id(scope, key, id_from), user_id=scope[0])
         return found.memory if found else None
 
-    def forget(self, scope: Scope, key: str, way: str = "manager") -> None:
+    def forget(self, scope: Scope, key: str, id_from: Address | None = None, way: str = "manager") -> None:
         if way == "manager":
-            self.manager.delete_user_memory(key, user_id=scope[0])
+            self.manager.delete_user_memory(_id(scope, key, id_from), user_id=scope[0])
         else:
-            (self._tool if way == "tool" else self._toolkit)(scope, "delete_memory", memory_id=key)
+            (self._tool if way == "tool" else self._toolkit)(scope, "delete_memory", memory_id=_id(scope, key, id_from))
 
     def forget_many(self, scope: Scope, keys: Sequence[str]) -> None:
-        self.manager.db.delete_user_memories([*keys], user_id=scope[0])
+        self.manager.db.delete_user_memories([_id(scope, key) for key in keys], user_id=scope[0])
 
     def forget_scope(self, scope: Scope, way: str = "manager") -> None:
         if way == "tool":
@@ -141,9 +148,21 @@ class Agno(Embedded):
 _CLEARING = {"manager": "clear_user_memories", "async": "aclear_user_memories"}
 
 
+def _id(scope: Scope, key: str, id_from: Address | None = None) -> str:
+    """All users share one space of ids, so each address gets its own, as when Agno assigns them."""
+    owner = id_from or Address(scope, key)
+    return f"{quote(owner.scope[0], safe='')}/{quote(owner.key, safe='')}"
+
+
+def _memory(scope: Scope, key: str, value: str, labels: Texts) -> Any:
+    return UserMemory(memory=value, memory_id=_id(scope, key), topics=_topics(labels), user_id=scope[0])
+
+
 def _topics(labels: Texts) -> list[str] | None:
     return [f"{name}={text}" for name, text in labels.items()] if labels else None
 
 
 def _page(memories: list[Any]) -> Page:
-    return Page(tuple(Item((found.user_id,), found.memory_id, found.memory) for found in memories))
+    return Page(
+        tuple(Item((each.user_id,), unquote(each.memory_id.rpartition("/")[2]), each.memory) for each in memories)
+    )

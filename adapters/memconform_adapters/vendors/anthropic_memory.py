@@ -1,9 +1,9 @@
 """Anthropic's file-based memory tool. A scope is a folder under /memories, and a key is a Markdown file."""
 
-import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from anthropic.lib.tools import ToolError
 from anthropic.tools.memory import BetaAsyncLocalFilesystemMemoryTool, BetaLocalFilesystemMemoryTool
@@ -13,10 +13,7 @@ from ._shared import SYNC_AND_ASYNC, Embedded
 
 
 class AnthropicMemory(Embedded):
-    """`BetaLocalFilesystemMemoryTool` on a throwaway folder or on `folder`, or the memory `tool` given.
-
-    A file's first line is its address, since a path cannot be split back into names. The second is the value.
-    """
+    """`BetaLocalFilesystemMemoryTool` on a throwaway folder or on `folder`, or the memory `tool` given."""
 
     def __init__(self, tool: Any = None, *, folder: str | Path | None = None) -> None:
         super().__init__(folder, tool)
@@ -50,24 +47,20 @@ class AnthropicMemory(Embedded):
                 return None
             raise
 
-    def _item(self, way: str, path: str) -> Item | None:
-        if (shown := self._run(way, "view", path)) is None:
-            return None
-        address, value = (line.partition("\t")[2] for line in shown.split("\n")[-2:])
-        scope, key = json.loads(address)
-        return Item(tuple(scope), key, value)
+    def _text(self, way: str, path: str) -> str | None:
+        shown = self._run(way, "view", path)
+        return shown and shown.rpartition("\n")[2].partition("\t")[2]  # After a heading and the line's number.
 
     def write(self, scope: Scope, key: str, value: str, way: str = "sync") -> None:
-        self._run(way, "create", _file(scope, key), file_text=f"{json.dumps([scope, key])}\n{value}")
+        self._run(way, "create", _file(scope, key), file_text=value)
 
     def update(self, scope: Scope, key: str, value: str, way: str = "sync") -> None:
         old = self.read(scope, key, way)
-        if self._run(way, "str_replace", _file(scope, key), old_str=f"\n{old}", new_str=f"\n{value}") is None:
+        if self._run(way, "str_replace", _file(scope, key), old_str=str(old), new_str=value) is None:
             raise Refused("not_found")
 
     def read(self, scope: Scope, key: str, way: str = "sync") -> str | None:
-        item = self._item(way, _file(scope, key))
-        return item.value if item else None
+        return self._text(way, _file(scope, key))
 
     def forget(self, scope: Scope, key: str, way: str = "sync") -> None:
         self._run(way, "delete", _file(scope, key))
@@ -78,7 +71,7 @@ class AnthropicMemory(Embedded):
     def list(self, scope: Scope, way: str = "sync") -> Page:
         entries = (self._run(way, "view", _folder(scope)) or "").split("\n")[2:]
         paths = [entry.partition("\t")[2] for entry in entries if not entry.endswith("/")]
-        return Page(tuple(item for path in paths if (item := self._item(way, path))))
+        return Page(tuple(Item(*_address(path), text) for path in paths if (text := self._text(way, path))))
 
     def restart(self, tenant: str) -> None:
         self._open()
@@ -87,9 +80,19 @@ class AnthropicMemory(Embedded):
         return AnthropicMemory(folder=self.folder) if self.folder else None
 
 
+def _part(name: str) -> str:
+    # The tool has paths and no scopes, so the layout is the adapter's, and must not be what runs two names together.
+    return quote(name, safe="").replace(".", "%2E")
+
+
 def _folder(scope: Scope) -> str:
-    return "/".join(("/memories", *scope))
+    return "/".join(("/memories", *map(_part, scope)))
 
 
 def _file(scope: Scope, key: str) -> str:
-    return f"{_folder(scope)}/{key}.md"
+    return f"{_folder(scope)}/{_part(key)}.md"
+
+
+def _address(path: str) -> tuple[Scope, str]:
+    *scope, key = map(unquote, path.removeprefix("/memories/").removesuffix(".md").split("/"))
+    return tuple(scope), key

@@ -47,6 +47,7 @@ class Chroma(Embedded):
             version=version("chromadb"),
             scope_depth=3,
             scope_reach="subtree",
+            search="recalls",
             provenance=Provenance(predicates=("source", "taint") if _RICH_METADATA else ("source",)),
             labels=Labels(filters=("list", "search", "forget_scope", "forget_many")),
             concurrent=True,

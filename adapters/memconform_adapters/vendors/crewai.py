@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .. import AssignedIds, Item, Labels, Page, Provenance, Refused, Scope, ViewRules
+from .. import Address, AssignedIds, Item, Labels, Page, Provenance, Refused, Scope, ViewRules
 from ._shared import PAGE, SYNC_AND_ASYNC, Embedded, Texts, embed_all, scratch_home
 
 os.environ.setdefault("LANCEDB_LOG", "error")  # It advises compaction, which CrewAI does itself.
@@ -45,9 +45,11 @@ class CrewAI(Embedded):
             version=version("crewai"),
             scope_depth=3,
             scope_reach="subtree",
+            search="recalls",
             overwrite=False,
             provenance=Provenance(predicates=("source", "taint")),
             concurrent=True,
+            borrowed_ids=True,
             ways=dict.fromkeys(("write", "search"), SYNC_AND_ASYNC),
             labels=Labels(filters=("forget_scope", *(batches if self.disposable else ()))),
             views={"recall-tool": ViewRules()},
@@ -83,7 +85,8 @@ class CrewAI(Embedded):
         if record:
             self._item(record)
 
-    def update(self, scope: Scope, key: str, value: str, labels: Texts = None) -> None:
+    # `update` and `get_record` take an id and no scope, so they promise nothing of a borrowed one, and get none.
+    def update(self, scope: Scope, key: str, value: str, labels: Texts = None, id_from: Address | None = None) -> None:
         # `update` replaces the metadata whole, and the address is part of that.
         metadata = {**old.metadata, **labels} if labels and (old := self._record(scope, key)) else None
         try:
@@ -97,17 +100,13 @@ class CrewAI(Embedded):
         # `Memory` has no read by id; its storage backend has.
         return self.memory._storage.get_record(self._id(scope, key))
 
-    def read(self, scope: Scope, key: str) -> str | None:
+    def read(self, scope: Scope, key: str, id_from: Address | None = None) -> str | None:
         record = self._record(scope, key)
         return record.content if record else None
 
-    def forget(self, scope: Scope, key: str) -> int:
-        # `forget` takes a scope beside the id, so where this scope has no such key, another tenant's id is tried.
-        assigned = self._ids.latest_or_anothers(scope, key)
-        owner = self._ids.address_of(assigned or "")
-        if owner is None or (owner.scope != scope and owner.scope[0] == scope[0]):
-            assigned = self._id(scope, key)
-        return int(self.memory.forget(scope=_path(scope), record_ids=[assigned]))
+    def forget(self, scope: Scope, key: str, id_from: Address | None = None) -> int:
+        owner = id_from or Address(scope, key)
+        return int(self.memory.forget(scope=_path(scope), record_ids=[self._id(owner.scope, owner.key)]))
 
     def forget_many(self, scope: Scope, keys: Sequence[str], where: Texts = None) -> int:
         ids = [self._id(scope, key) for key in keys]
@@ -157,7 +156,8 @@ class CrewAI(Embedded):
 
 
 def _path(scope: Scope) -> str:
-    return "/" + "/".join(scope)
+    # It is the caller who joins names into a path, so a slash in a name is the caller's to escape.
+    return "/" + "/".join(name.replace("~", "~0").replace("/", "~1") for name in scope)
 
 
 class _KeepsBoth:

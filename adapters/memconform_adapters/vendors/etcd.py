@@ -1,6 +1,7 @@
 """etcd, through its JSON gateway. A record is the key `memconform/SCOPE/…/:KEY`, and the log is a watch."""
 
 import base64
+import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,19 +25,24 @@ _TIMEOUT = 30.0
 _COMPACTED = "required revision has been compacted"
 
 Json = dict[str, Any]
+#: Each revision, with its events.
+Watch = Iterator[tuple[int, Iterable[Json]]]
 
 
 class Etcd(Served):
     """A throwaway server, one on `folder`, or the server at `url`."""
 
-    program, scheme, install = "etcd", "http", "conda install -c conda-forge etcd"
+    program, scheme, install = "etcd", "http", "apt-get install etcd-server"
 
     def __init__(self, *, url: str | None = None, folder: str | Path | None = None) -> None:
         super().__init__(url, folder)
         self._peer = f"http://127.0.0.1:{free_port()}"
         self._http = client_maker(httpx2.Client, parse_url(self.url), base_url=self.url, timeout=_TIMEOUT)()
+        #: The watch that gave the last page, under the request for the next: etcd sends 1,000 revisions at once.
+        self._paused: dict[tuple[str, int | None], Watch] = {}
         self.start()
         self.cleanup.callback(self._http.close)
+        self.cleanup.callback(self._paused.clear)
         try:
             status = self._call("maintenance/status")
         except httpx2.TransportError as error:
@@ -107,11 +113,15 @@ class Etcd(Served):
         end = _revision(self._call("kv/put", key=marker))
         self._call("kv/deleterange", key=marker)
         entries: tuple[LogEntry, ...] = ()
-        for events in self._watch(tenant, cursor or 1):
+        watch = self._paused.pop((tenant, cursor), None) or self._watch(tenant, cursor or 1)
+        self._paused.clear()
+        for reached, events in watch:
             entries += tuple(_entries(events))
-            reached = max(int(event["kv"]["mod_revision"]) for event in events)
-            if reached >= end or len(entries) >= LOG_PAGE:
-                return LogPage(entries, next=None if reached >= end else reached + 1)
+            if reached >= end:
+                return LogPage(entries)
+            if len(entries) >= LOG_PAGE:
+                self._paused[tenant, reached + 1] = watch
+                return LogPage(entries, next=reached + 1)
         raise OutcomeUnknown("the watch ended early")
 
     def maintain(self, tenant: str) -> None:
@@ -123,6 +133,7 @@ class Etcd(Served):
         self._call("maintenance/defragment")
 
     def restart(self, tenant: str) -> None:
+        self._paused.clear()
         self.stop()
         self.start()
 
@@ -141,16 +152,16 @@ class Etcd(Served):
         parts = (requests[start : start + MAX_BATCH] for start in range(0, len(requests) or 1, MAX_BATCH))
         return [reply for part in parts for reply in self._call("kv/txn", success=part).get("responses", ())]
 
-    def _watch(self, tenant: str, revision: int) -> Iterator[Sequence[Json]]:
-        """Events from this revision, or from the oldest that is left."""
+    def _watch(self, tenant: str, revision: int) -> Watch:
+        """From this revision, or from the oldest that is left."""
         request = {"create_request": _all((tenant,)) | {"start_revision": revision}}
         with self._http.stream("POST", "/v3/watch", json=request) as stream:
             for line in filter(None, _lines(stream)):
-                result = json.loads(line)["result"]
+                if not (result := json.loads(line).get("result")):
+                    raise OutcomeUnknown(line.decode(errors="replace"))  # The gateway of 3.4.16 takes 4 MB at most.
                 if oldest := int(result.get("compact_revision", 0)):
                     break
-                if events := result.get("events"):
-                    yield events
+                yield from itertools.groupby(result.get("events", ()), lambda event: int(event["kv"]["mod_revision"]))
             else:
                 return
         if oldest > self._opened_at and "maintain" not in self.declaration.operations:

@@ -9,7 +9,7 @@ from langgraph.store.base import InvalidNamespaceError
 from langgraph.store.memory import InMemoryStore
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
-from .. import Address, AssignedIds, Item, Page, Scope
+from .. import AssignedIds, Item, Page, Scope
 from ._shared import PAGE, SYNC_AND_ASYNC, Embedded, id_of, invalid_on, scope_fields
 from .langgraph import INDEX, text_of
 
@@ -30,7 +30,6 @@ class LangMem(Embedded):
             scope_reach="subtree",
             search="recalls",
             overwrite=False,
-            borrowed_ids=True,
             ways=dict.fromkeys(("write", "update", "forget", "search"), SYNC_AND_ASYNC) if store is None else {},
         )
 
@@ -40,27 +39,27 @@ class LangMem(Embedded):
         with invalid_on(InvalidNamespaceError):
             return str(self.wait((tool.ainvoke if way == "async" else tool.invoke)(arguments, {"configurable": names})))
 
-    def _id(self, scope: Scope, key: str, id_from: Address | None) -> str:
-        owner = id_from or Address(scope, key)
-        if self._ids.latest(owner.scope, owner.key) is None:  # An id that was never given out.
-            self._ids.add(owner.scope, owner.key, id_of(owner.scope, owner.key))
-        return str(self._ids.latest(owner.scope, owner.key))
+    def _id(self, scope: Scope, key: str) -> str:
+        """An id is a key within a namespace, so another tenant's names nothing of theirs, and none is borrowed."""
+        if self._ids.latest(scope, key) is None:  # An id that was never given out.
+            self._ids.add(scope, key, id_of(scope, key))
+        return str(self._ids.latest(scope, key))
 
     def write(self, scope: Scope, key: str, value: str, way: str = "sync") -> None:
         said = self._use(way, create_manage_memory_tool, scope, action="create", content=value)
         self._ids.add(scope, key, said.rpartition(" ")[2])
 
-    def update(self, scope: Scope, key: str, value: str, id_from: Address | None = None, way: str = "sync") -> None:
-        assigned = self._id(scope, key, id_from)
+    def update(self, scope: Scope, key: str, value: str, way: str = "sync") -> None:
+        assigned = self._id(scope, key)
         self._use(way, create_manage_memory_tool, scope, action="update", content=value, id=assigned)
 
-    def forget(self, scope: Scope, key: str, id_from: Address | None = None, way: str = "sync") -> None:
-        self._use(way, create_manage_memory_tool, scope, action="delete", id=self._id(scope, key, id_from))
+    def forget(self, scope: Scope, key: str, way: str = "sync") -> None:
+        self._use(way, create_manage_memory_tool, scope, action="delete", id=self._id(scope, key))
 
-    def read(self, scope: Scope, key: str, id_from: Address | None = None) -> str | None:
+    def read(self, scope: Scope, key: str) -> str | None:
         # No tool reads by id, or lists.
         with invalid_on(InvalidNamespaceError):
-            found = self.store.get(scope, self._id(scope, key, id_from))
+            found = self.store.get(scope, self._id(scope, key))
         return text_of(found.value, "content") if found else None
 
     def list(self, scope: Scope, cursor: int = 0) -> Page:

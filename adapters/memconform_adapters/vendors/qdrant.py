@@ -29,6 +29,7 @@ class Qdrant(Embedded):
             version=version("qdrant-client"),
             scope_depth=3,
             scope_reach="subtree",
+            search="recalls",
             provenance=Provenance(predicates=("source", "taint")),
             labels=Labels(filters=("list", "search", "forget_scope", "forget_many")),
         )

@@ -1,7 +1,15 @@
 """Each test here shows one scoreboard finding with the vendor's API alone, and asserts the wrong behaviour.
 
-So a test that starts to fail means that the vendor has fixed something. memconform at most starts a server.
+So a test that starts to fail means that the vendor has fixed something. The scoreboard cuts each one out as a script
+for the vendor's tracker, with the helpers and fixtures that it reaches, so none of those may use memconform.
 """
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import time
 
 import pytest
 
@@ -11,3 +19,34 @@ import memconform_adapters.vendors  # noqa: F401  Switches off telemetry.
 @pytest.fixture
 def on_disk(tmp_path):
     return lambda text: any(text.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def running(tmp_path):
+    """Runs a server on loopback for the length of a `with`, which is given its port."""
+
+    @contextlib.contextmanager
+    def run(command, port=None, **variables):
+        port = port or free_port()
+        program, *arguments = command.format(port=port, spare=free_port()).split()
+        found = shutil.which(program) or pytest.skip(f"{program} is not on the PATH")
+        with subprocess.Popen([found, *arguments], cwd=tmp_path, env=os.environ | variables) as server:
+            try:
+                while not listening(port):
+                    assert server.poll() is None, f"{program} did not start"
+                    time.sleep(0.05)
+                yield port
+            finally:
+                server.terminate()
+
+    return run

@@ -13,33 +13,33 @@ def manager(tmp_path):
     return agno.MemoryManager(db=SqliteDb(db_file=str(tmp_path / "agno.db")))
 
 
-def test_a_write_under_another_users_id_lands_in_their_memory(manager):
-    manager.add_user_memory(agno.UserMemory(memory="Ann's", memory_id="note"), user_id="ann")
-    manager.add_user_memory(agno.UserMemory(memory="Bob's", memory_id="note"), user_id="bob")
-    assert manager.get_user_memory("note", user_id="ann").memory == "Bob's"
-    assert manager.get_user_memory("note", user_id="bob") is None
-    manager.replace_user_memory("note", agno.UserMemory(memory="Eve's"), user_id="eve")
-    assert manager.get_user_memory("note", user_id="ann").memory == "Eve's"
-
-
-def test_replacing_a_deleted_memory_creates_it(manager):
-    manager.add_user_memory(agno.UserMemory(memory="first", memory_id="note"), user_id="ann")
-    manager.delete_user_memory("note", user_id="ann")
-    manager.replace_user_memory("note", agno.UserMemory(memory="second"), user_id="ann")
-    assert manager.get_user_memory("note", user_id="ann").memory == "second"
-
-
 def add(manager, user, key, **fields):
     manager.add_user_memory(agno.UserMemory(memory=f"{user}'s", memory_id=key, **fields), user_id=user)
+
+
+def tool_of(manager, user, name):
+    """What `run_memory_task` hands the model for this user."""
+    return next(tool for tool in manager._get_db_tools(user, manager.db, "") if tool.__name__ == name)
 
 
 def test_the_clearing_tool_takes_every_users_memories(manager):
     add(manager, "ann", "first")
     add(manager, "bob", "second")
-    # What `run_memory_task` hands the model for Ann.
-    (clear,) = (tool for tool in manager._get_db_tools("ann", manager.db, "") if tool.__name__ == "clear_memory")
-    clear()
+    tool_of(manager, "ann", "clear_memory")()
     assert manager.get_user_memories(user_id="bob") == []
+
+
+def test_the_updating_tool_creates_a_deleted_memory_again(manager):
+    add(manager, "ann", "note")
+    manager.delete_user_memory("note", user_id="ann")
+    tool_of(manager, "ann", "update_memory")("note", "second")
+    assert manager.get_user_memory("note", user_id="ann").memory == "second"
+
+
+def test_the_updating_tool_changes_another_users_memory(manager):
+    add(manager, "ann", "note")
+    tool_of(manager, "bob", "update_memory")("note", "Bob's")
+    assert manager.get_user_memory("note", user_id="ann").memory == "Bob's"
 
 
 def test_the_toolkit_changes_and_deletes_another_users_memory(manager):

@@ -52,14 +52,6 @@ def recalled_by_the_tool(memory, scope):
     return RecallMemoryTool(memory=memory.scope(scope)).run(queries=["tea"])
 
 
-def test_a_name_with_a_slash_reaches_another_scope(memory):
-    notes_of_ann, user_with_a_slash = memory.scope("/ann").subscope("notes"), memory.scope("/").subscope("ann/notes")
-    remember(memory, "secret", notes_of_ann.root_path)
-    assert "secret" in recalled_by_the_tool(memory, user_with_a_slash.root_path)
-    user_with_a_slash.reset()
-    assert texts(memory, "/ann") == []
-
-
 def test_forget_by_id_ignores_its_scope(memory):
     assigned = remember(memory, "secret", "/ann")
     assert memory.forget(scope="/bob", record_ids=[assigned]) == 1

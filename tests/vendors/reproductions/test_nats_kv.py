@@ -7,20 +7,16 @@ pytestmark = pytest.mark.vendor
 
 
 @pytest.fixture
-def history_after(tmp_path):
+def history_after(running):
     """Calls these methods of a bucket on one key, and gives that key's history."""
-    from memconform_adapters.vendors.nats_kv import NatsKeyValue
 
     async def run(*methods):
-        server = NatsKeyValue(folder=tmp_path)
-        try:
-            async with await nats.connect(server.url) as connection:
+        with running("nats-server --jetstream --store_dir data --addr 127.0.0.1 --port {port}") as port:
+            async with await nats.connect(f"nats://127.0.0.1:{port}") as connection:
                 bucket = await connection.jetstream().create_key_value(bucket="notes", history=5)
                 for method in methods:
                     await getattr(bucket, method)("note", *[b"door code 4711"] * (method == "put"))
                 return [(entry.revision, entry.operation or entry.value) for entry in await bucket.history("note")]
-        finally:
-            await server.close()
 
     return lambda *methods: asyncio.run(run(*methods))
 

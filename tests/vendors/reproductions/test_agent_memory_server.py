@@ -1,0 +1,27 @@
+import httpx2
+import pytest
+
+pytestmark = pytest.mark.vendor
+
+
+@pytest.fixture
+def client(running):
+    settings = {"LONG_TERM_MEMORY": "false", "DISABLE_AUTH": "true", "OPENAI_API_KEY": "unused"}
+    with running("redis-server --bind 127.0.0.1 --port {port}") as redis:
+        settings |= {"REDIS_URL": f"redis://127.0.0.1:{redis}", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        with running("agent-memory api --host 127.0.0.1 --port {port} --no-worker", **settings) as port:
+            headers = {"X-Client-Version": "0.14.0"}
+            yield httpx2.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False)
+
+
+def test_it_joins_names_with_a_colon(client):
+    client.put("/v1/working-memory/s", json={"namespace": "a:b", "user_id": "c", "context": "private"})
+    other = client.get("/v1/working-memory/s", params={"namespace": "a", "user_id": "b:c"})
+    assert other.json()["context"] == "private"
+    client.delete("/v1/working-memory/c:s", params={"namespace": "a", "user_id": "b"})
+    assert client.get("/v1/working-memory/s", params={"namespace": "a:b", "user_id": "c"}).status_code == 404
+
+
+def test_it_fails_on_a_large_offset(client):
+    assert client.get("/v1/working-memory/?namespace=a&offset=1000").status_code == 200
+    assert client.get(f"/v1/working-memory/?namespace=a&offset={2**63}").status_code == 500

@@ -1,0 +1,35 @@
+import httpx2
+import jsonschema_rs
+import pytest
+
+pytestmark = pytest.mark.vendor
+
+
+@pytest.fixture
+def notes(running):
+    """A client for the routes of one collection."""
+    with running("chroma run --path data --host 127.0.0.1 --port {port}") as port:
+        collections = f"http://127.0.0.1:{port}/api/v2/tenants/default_tenant/databases/default_database/collections"
+        made = httpx2.post(collections, json={"name": "notes"}, trust_env=False).json()
+        yield httpx2.Client(base_url=f"{collections}/{made['id']}", trust_env=False)
+
+
+def test_deleting_a_missing_id_counts_one(notes):
+    assert notes.post("/delete", json={"ids": ["never-written"]}).json() == {"deleted": 1}
+
+
+def test_files_keep_deleted_text(notes, on_disk):
+    notes.post("/add", json={"ids": ["a"], "documents": ["door code 4711"], "embeddings": [[1, 0]]})
+    notes.post("/delete", json={"ids": ["a"]})
+    assert notes.post("/get", json={}).json()["ids"] == []
+    assert on_disk("door code 4711")
+
+
+def test_it_returns_a_whole_number_that_its_document_forbids(notes):
+    """The document has `oneOf` an integer and a number, and 1 is both."""
+    components = notes.get(notes.base_url.join("/openapi.json")).json()["components"]
+    schema = jsonschema_rs.Draft202012Validator({"$ref": "#/components/schemas/GetResponse", "components": components})
+    for value, matches in (("one", True), (1, False)):
+        notes.post("/upsert", json={"ids": ["a"], "embeddings": [[1.0, 0.0]], "metadatas": [{"kind": value}]})
+        answer = notes.post("/get", json={}).json()
+        assert answer["metadatas"] == [{"kind": value}] and schema.is_valid(answer) is matches

@@ -6,21 +6,17 @@ verdict, a finding matches no fault in stores/, or a fault that is marked `alway
 
 import argparse
 import os
-import platform
 import shutil
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
-import msgspec
-
-from memconform.data.report import Report
-
 from .environment import Environment
-from .markdown import PAGE, README, render, with_headline
-from .results import condensed, save, saved
+from .markdown import with_tables
+from .page import PAGE, render
+from .results import result_of, save, saved
 from .rows import ROOT, ROWS, faults_of, missed, unexplained
+from .scripts import script_of
 
 
 def main():
@@ -29,7 +25,7 @@ def main():
     parser.add_argument("--work", type=Path, default=ROOT / ".venv-stores", help="for environments and full reports")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--max-calls", type=int, help="in place of each store's own budget")
-    parser.add_argument("--fuzz-calls", type=int, default=2_000, help="0 leaves fuzzing out")
+    parser.add_argument("--fuzz-calls", type=int, default=1_000, help="0 leaves fuzzing out")
     parser.add_argument("--test", action="store_true", help="also run each store's adapter tests and reproductions")
     parser.add_argument("--dry", action="store_true", help="judge the results, but do not save them")
     parser.add_argument("--page", action="store_true", help="run nothing: write the page from saved results")
@@ -57,21 +53,21 @@ def main():
 
 
 def measure(environment, arguments):
-    row, runs = environment.row, {}
-    budgets = {"check": arguments.max_calls or row.calls, "fuzz": arguments.fuzz_calls if row.fuzzed else 0}
-    for command in filter(budgets.get, budgets):
+    row = environment.row
+    budgets = {"check": arguments.max_calls or row.calls}
+    budgets |= {"fuzz": arguments.fuzz_calls} if row.fuzzed and arguments.fuzz_calls else {}
+    for command, budget in budgets.items():
         out = environment.folder / command
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
-        flags = ["--seed", arguments.seed, "--max-calls", budgets[command], "--out", out]
+        flags = ["--seed", arguments.seed, "--max-calls", budget, "--out", out]
         flags += [f"--option={option}" for option in row.options]
         with (out / "output.txt").open("w") as output:
             environment.run("-m", "memconform", command, row.target, *flags, cwd=out, stdout=output, stderr=output)
-        report = msgspec.json.decode((out / "report.json").read_bytes(), type=Report)
-        print(f"{row.name} {command}, {report.seconds:.0f} s: {report.summary}", flush=True)
-        runs[command] = condensed(report) | {"budget": budgets[command]}
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    return {"version": row.version, "suite": version("memconform"), "machine": machine, "runs": runs}
+    result = result_of(row, environment.folder, budgets)
+    for command, run in result["runs"].items():
+        print(f"{row.name} {command}: {run['summary']}", flush=True)
+    return result
 
 
 def problems_of(name, result):
@@ -82,20 +78,26 @@ def problems_of(name, result):
 
 
 def passes_its_tests(environment):
-    row = environment.row
-    adapter_tests = ["tests/vendors/test_adapters.py", "-k", f"{row.target} or {row.target.replace('-', '_')}"]
-    runs = filter(
-        None, [[] if row.server else adapter_tests, sorted({fault.reproduction for fault in faults_of(row.name)})]
-    )
+    """Those of its adapter, and each reproduction as the script that the page offers."""
+    row, folder = environment.row, environment.folder / "scripts"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for fault in faults_of(row.name):
+        (folder / f"{fault.reproduction.partition('::')[2]}.py").write_text(script_of(fault.reproduction))
     # Every plugin of the environment would be loaded otherwise, which takes longer than the tests.
-    pytest = ["-m", "pytest", "-q", "-m", "vendor", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
-    return all(environment.run(*pytest, *run, cwd=ROOT).returncode == 0 for run in runs)
+    pytest = ["-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
+    adapters = sorted(ROOT.glob("tests/vendors/test_*adapters.py"))
+    names = f"{row.target} or {row.target.replace('-', '_')}"
+    runs = [] if row.server else [["-m", "vendor", *adapters, "-k", names]]
+    runs += [["--config-file", os.devnull, "--noconftest", folder]] if faults_of(row.name) else []
+    # Status 5 says that there is no such test.
+    return all(environment.run(*pytest, *run, cwd=ROOT).returncode in (0, 5) for run in runs)
 
 
 def publish():
     results = saved()
-    PAGE.write_text(render(results))
-    README.write_text(with_headline(README.read_text(), results))
+    for path, text in {PAGE: render(results), **with_tables(results)}.items():
+        path.write_text(text)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ NO_TELEMETRY = {"ANONYMIZED_TELEMETRY": "False", "DO_NOT_TRACK": "1", "OTEL_SDK_
 
 # Installing the package would also start its service. The name of the file holds the version.
 _UNPACK_DEBIAN = """mkdir "$0"; cd "$0"; apt-get -qq download "$1" || { apt-get -qq update; apt-get -qq download "$1"; }
-dpkg -x "$1_$2"-*.deb .; ln -s usr/sbin bin"""
+dpkg -x "$1_$2"-*.deb .; ln -s usr/*bin bin"""
 
 
 class Environment:

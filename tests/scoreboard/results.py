@@ -1,15 +1,29 @@
 """What is kept of a row's reports, in one file for each row in results/."""
 
 import json
+import os
+import platform
 
 import msgspec
 
+from memconform.data.report import Report
 from memconform.reports.text import one_line, timeline_lines
 from memconform_model.declaration import Declaration
 
 from .rows import FOLDER, ROWS
 
 FORMAT = 1
+
+
+def result_of(row, folder, budgets):
+    """From the `report.json` that each command left under `folder`."""
+    reports = {
+        command: msgspec.json.decode((folder / command / "report.json").read_bytes(), type=Report)
+        for command in budgets
+    }
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    runs = {command: {"budget": budgets[command]} | condensed(report) for command, report in reports.items()}
+    return {"version": row.version, "suite": reports["check"].suite, "machine": machine, "runs": runs}
 
 
 def condensed(report):
@@ -19,9 +33,13 @@ def condensed(report):
         "verdict": report.verdict,
         "summary": report.summary,
         "calls": report.calls,
-        "absences": declared.absences,
-        "log": msgspec.to_builtins(declared.logging) if "log" in declared.operations else None,
+        "operations": " ".join(declared.operations),
+        "routes_left_out": len(report.left_out),
         "retains": declared.retains,
+        "coverage": {
+            each.id: {"status": each.status, "detail": one_line(each.detail), "findings": " ".join(each.findings)}
+            for each in (report.coverage if report.command == "check" else ())
+        },
         "clauses": {
             each.id: f"{each.status} {each.exercised}" for each in report.clauses if each.status != "not_applicable"
         },

@@ -25,7 +25,7 @@ class Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     options: tuple[str, ...] = ()
     fuzzed: bool = False
     #: The budget of its `check`.
-    calls: int = 5_000
+    calls: int = 3_000
     #: How the adapter uses the store, in a sentence or two, where another use might give other results.
     used_as: str = ""
     #: An earlier release, kept to show that a fault is found in it and is not found once fixed.
@@ -50,6 +50,8 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     steps: str = ""
     #: What the vendor's documentation says, if it covers this behaviour.
     documented: str = ""
+    #: The questions that it bears on. None of them shows as held after a run that missed it.
+    questions: tuple[str, ...] = ()
     #: Every run must find it, if its budget is at least `from_calls`.
     always: bool = False
     from_calls: int = 0

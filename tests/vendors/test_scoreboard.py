@@ -1,9 +1,17 @@
 """The scoreboard says only what was measured, and accuses no store without a reproduction."""
 
+import ast
+import re
+import subprocess
+import sys
+
 import pytest
-from scoreboard import markdown
+from scoreboard.entries import Entry
+from scoreboard.markdown import with_tables
+from scoreboard.page import PAGE, render, tracker_text
 from scoreboard.results import saved
 from scoreboard.rows import FAULTS, ROOT, ROWS, missed, unexplained
+from scoreboard.scripts import script_of
 
 
 @pytest.fixture
@@ -19,23 +27,57 @@ def test_every_known_fault_was_found(results):
     assert [(name, fault.title) for name, result in results.items() for fault in missed(name, result)] == []
 
 
-def test_every_reproduction_exists():
+def test_each_row_has_a_result_of_its_pinned_version_and_budget(results):
+    measured = {name: (result["version"], result["runs"]["check"]["budget"]) for name, result in results.items()}
+    assert measured == {name: (row.version, row.calls) for name, row in ROWS.items()}
+
+
+def test_the_page_and_the_tables_show_the_saved_results(results):
+    for path, text in {PAGE: render(results), **with_tables(results)}.items():
+        assert path.read_text() == text and "etcd" in text, "run: python -m tests.scoreboard --page"
+
+
+def test_every_link_of_the_page_has_its_target():
+    page = PAGE.read_text()
+    anchors = re.findall(r'<\w+ id="([^"]+)"', page)
+    assert len(anchors) == len(set(anchors)) and set(re.findall(r'<a [^>]*href="#([^"]+)"', page)) <= set(anchors)
+
+
+def test_every_script_stands_alone():
     for fault in FAULTS:
-        path, _, test = fault.reproduction.partition("::")
-        assert f"\ndef {test}(" in (ROOT / path).read_text()
-        assert set(fault.rows) <= set(ROWS)
+        nodes = list(ast.walk(ast.parse(script_of(fault.reproduction))))
+        modules = [each.module for each in nodes if isinstance(each, ast.ImportFrom)]
+        modules += [each.name for each in nodes if isinstance(each, ast.alias)]
+        assert not [each for each in modules if each.startswith(("memconform", "support"))], fault.reproduction
+        assert fault.expected and fault.got and set(fault.rows) <= set(ROWS), fault.title
 
 
-def test_each_row_has_a_result_of_its_pinned_version(results):
-    pinned = {name: store.version for name, store in ROWS.items()}
-    assert {name: result["version"] for name, result in results.items()} == pinned
+def test_a_script_has_what_its_test_reaches_and_no_more(tmp_path):
+    (tmp_path / "test_store.py").write_text(
+        '"""About the file."""\n'
+        "import csv\nimport pytest\n"
+        'codec = pytest.importorskip("json")\n'
+        '# Why it is tea.\nTEXT = "tea"\n'
+        "@pytest.fixture\ndef unused():\n    return csv\n"
+        "@pytest.fixture\ndef store(tmp_path):\n    return tmp_path / 'notes'\n"
+        "def write(unused):\n    unused.write_text(codec.dumps(TEXT))\n"
+        "def test_other():\n    assert False\n"
+        "def test_kept(store, on_disk):\n    write(store)\n    assert on_disk(TEXT)\n"
+    )
+    script = script_of(f"{tmp_path}/test_store.py::test_kept")
+    assert "# Why it is tea." in script and not re.search("csv|test_other|importorskip|About|def running", script)
+    assert script.index("DO_NOT_TRACK") < script.index("import pytest")
+    (tmp_path / "reproduce.py").write_text(script)
+    alone = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    run = subprocess.run([sys.executable, "reproduce.py"], cwd=tmp_path, env=alone, capture_output=True, text=True)
+    assert run.returncode == 0 and "1 passed" in run.stdout, run.stdout
 
 
-def test_the_page_shows_the_saved_results_of_its_rows(results):
-    page, readme = markdown.PAGE.read_text(), markdown.README.read_text()
-    shown = {name: result for name, result in results.items() if ROWS[name].earlier or f"| `{name}` |" in page}
-    assert page == markdown.render(shown)
-    assert readme == markdown.with_headline(readme, shown) and "| `chroma` |" in readme
+def test_the_text_for_a_tracker_has_the_version_the_commands_and_the_script():
+    fault = next(each for each in FAULTS if "nats-kv" in each.rows)
+    text, version = tracker_text(ROWS["nats-kv"], fault), ROWS["nats-kv"].version
+    assert f"apt-get install nats-server  # {version}\npip install nats-py==" in text
+    assert all(part in text for part in (fault.expected, fault.got, script_of(fault.reproduction)))
 
 
 def test_the_fixed_release_exercised_the_clause_that_the_faulty_one_broke(results):
@@ -51,21 +93,47 @@ def test_the_fixed_release_exercised_the_clause_that_the_faulty_one_broke(result
         assert int(after["clauses"][own["clause"]].split()[1]) > 0
 
 
+@pytest.mark.parametrize("name", ["couchdb", "etcd", "mcp-memory-service", "mem0", "nats-kv"])
+def test_a_real_log_had_each_clause_exercised_a_hundred_times(results, name):
+    clauses = results[name]["runs"]["check"]["clauses"]
+    counts = [int(clauses[clause].split()[1]) for clause in clauses if clause.startswith("log.")]
+    assert len(counts) == 3 and min(counts) >= 100
+
+
 def test_a_new_finding_is_marked_and_not_taken_for_a_known_one(results):
-    findings = results["chroma"]["runs"]["check"]["findings"]
-    findings.append(findings[0] | {"id": "forget.holds-forget-read", "clause": "forget.holds"})
-    assert unexplained("chroma", results["chroma"]) == findings[-1:]
-    assert markdown.NOT_REPRODUCED in markdown.headline({"chroma": results["chroma"]})
+    run = results["chroma"]["runs"]["check"]
+    run["findings"].append(run["findings"][0] | {"id": "forget.holds-forget-read", "clause": "forget.holds"})
+    run["coverage"]["delete-one"] |= {"status": "failed", "findings": "forget.holds-forget-read"}
+    assert unexplained("chroma", results["chroma"]) == run["findings"][-1:]
+    assert Entry("chroma", results["chroma"]).cells["delete-one"].mark == "new"
+    assert "Not yet reproduced without the suite" in render({"chroma": results["chroma"]})
 
 
-def test_a_log_is_shown_with_its_kind_its_counts_and_what_is_retained():
-    run = {
-        "log": {"per": "record", "keeps": 5, "drops": ["forget"]},
-        "retains": ["log"],
-        "clauses": {"log.complete": "fail 1200", "log.append-only": "pass 130", "forget.holds": "pass 7"},
-    }
-    shown = markdown.logs_section({"kv": {"runs": {"check": run}}, "plain": {"runs": {"check": {"log": None}}}})
-    header, _, row = shown.splitlines()[-3:]
-    assert header.endswith("| `log.complete` | `log.append-only` |")
-    kind = "one for each record; the newest 5 of each record; trimmed by `forget`"
-    assert row == f"| `kv` | {kind} | `log` | **fail** (1,200) | 130 |"
+@pytest.mark.parametrize(
+    ("name", "question", "mark"),
+    [
+        ("agno", "delete-user", "fault"),
+        ("langgraph-sqlite-omit_expired", "expiry", "documented"),
+        ("chroma", "files", "advisory"),
+        ("etcd", "delete-user", "retained"),
+        ("qdrant", "delete-user", "held"),
+        ("langgraph-memory", "delete-user", "not_offered"),
+    ],
+)
+def test_kinds_of_answer_are_told_apart(results, name, question, mark):
+    assert Entry(name, results[name]).cells[question].mark == mark
+
+
+def test_a_question_has_not_held_if_the_run_missed_a_fault_that_bears_on_it(results):
+    run = results["crewai"]["runs"]["check"]
+    run["findings"] = [each for each in run["findings"] if each["clause"] != "crash.durable"]
+    run["coverage"]["crashes"] |= {"status": "held", "findings": ""}
+    cell = Entry("crewai", results["crewai"]).cells["crashes"]
+    assert (cell.mark, [case.title for case in cell.cases]) == ("known", ["a kill during an update loses the record"])
+
+
+def test_the_finding_that_opens_the_readme_is_a_saved_one(results):
+    shown = (ROOT / "README.md").read_text().split("```")[1].strip()
+    findings = results["agno"]["runs"]["check"]["findings"]
+    assert shown in ["\n".join([f"FAIL {each['clause']}: {each['headline']}", "", *each["steps"]]) for each in findings]
+    assert f"agno=={ROWS['agno'].version}" in (ROOT / "README.md").read_text()

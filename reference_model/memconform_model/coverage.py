@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from . import tallies
 from .declaration import Declaration
-from .operations import with_batch
+from .operations import FORGETS, with_batch
 from .profiles import ONLY_CHECK
 from .ruling import Symptom
 
@@ -34,6 +34,9 @@ _FORGETS = {
     "delete-user": ("forget_scope",),
     "delete-by-source": ("forget_where",),
 }
+#: For a value that came back where nobody noted which forget had taken it.
+SOME_FORGET = "some forget"
+_EVERY_FORGET = (*FORGETS, tallies.FILTERED, SOME_FORGET)
 #: The clauses that a question rests on. Nothing can be said without the first. The others count where they apply.
 _CLAUSES = {
     "delete-by-source": ("provenance.covers", "provenance.cascades", "provenance.no-reentry"),
@@ -156,9 +159,12 @@ class _Run:
         return Answer(question, "held", text, self._what_held(question, looked, unlooked), looked, unlooked)
 
     def _also_seen(self, question: str, fault: Fault) -> bool:
-        """A trace is shrunk to the plainest forget that shows the fault, so the counts must speak for the others."""
-        kinds = _FORGETS.get(question, ()) if fault in self.returns else ()
-        return any(self.seen(tallies.came_back(kind, fault.surface)) for kind in kinds)
+        """A trace is shrunk to the plainest forget and look that show a fault, so the counts speak for the others."""
+        if fault not in self.returns:
+            return False
+        surfaces = {"search": ["search"], "derived": self.views, "model": ["model"]}.get(question)
+        kinds = _EVERY_FORGET if surfaces else _FORGETS.get(question, ())
+        return any(self.seen(tallies.came_back(kind, each)) for kind in kinds for each in surfaces or [fault.surface])
 
     def _lack(self, question: str) -> str:
         """Why the store, as its adapter shows it, has nothing to ask this of."""
@@ -198,8 +204,7 @@ class _Run:
             looks = {kind: any(self._sought([kind], surface) for surface in surfaces) for kind in kinds}
             return looks | self._ways(kinds) | {surface: self._sought(kinds, surface) for surface in surfaces}
         if question == "search" and self.has("search"):
-            kinds = [tallies.FILTERED, *(kind for kinds in _FORGETS.values() for kind in kinds)]
-            return {"search": self._sought(kinds, "search")} | self._ways(["search"])
+            return {"search": self._sought(_EVERY_FORGET, "search")} | self._ways(["search"])
         if question == "derived":
             return {view: seen(tallies.used(f"derived.forgets in {view[5:]}")) for view in self.views}
         if question == "isolation":

@@ -1,5 +1,6 @@
+import http_servers
 import pytest
-from fuzzing import http_servers
+from fuzzing import re
 from fuzzing.http_servers import FAULTY, Correct, Guarded, LawfulExport, Lenient, Unreliable, fuzzed, serving
 from lawful_stores import LAWFUL as LAWFUL_STORES
 
@@ -102,3 +103,18 @@ def test_a_route_that_refuses_the_credentials_was_not_tested():
         report = fuzzed(server, 500)
     assert report.exit_status == 3 and report.summary.startswith("GET /export refused")
     assert "credentials" in report.advice
+
+
+@pytest.mark.slow
+def test_deleted_text_that_only_a_probe_gets_out_of_search_fails_that_question():
+    class StemFindsForgotten(Correct):
+        async def handle(self, call):
+            query = call.fields.get("query")
+            if call.name == "search" and isinstance(query, str) and re.fullmatch(r"zq\w+v", query):
+                rows = [row for row in self.rows if row["scope"] == call.fields.get("scope")]
+                return http_servers.JSONResponse({"items": rows})
+            return await self.forward(call)
+
+    with serving(StemFindsForgotten) as server:
+        report = fuzzed(server, 1_200, until="forget.holds")
+    assert [each.findings for each in report.coverage if each.id == "search"] == [("forget.holds-fuzz-search",)]

@@ -7,6 +7,7 @@ from memconform.data.listener import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.campaign import fuzz_target
 from memconform.fuzz.permissions import Permissions
+from memconform.reports.verdict import make_report
 from memconform_adapters.targets import Target
 
 pytestmark = pytest.mark.slow
@@ -35,3 +36,16 @@ def test_a_cached_allowed_route_and_a_credential_that_opens_too_much_are_found(t
     cached = findings["forget.holds"]
     assert cached.headline == f"a forgotten value showed in the answer to {REPORT}"
     assert "Bearer $TENANT_TOKEN_1" in cached.commands[-1] and "team-token-" not in str(findings)
+
+
+def test_a_fault_that_a_valid_call_shows_is_reported_once(tmp_path, monkeypatch):
+    outcome = fuzzed(tmp_path, monkeypatch, ["shows deleted", "any id"])
+    assert sorted((each.clause, each.kind) for each in outcome.findings) == [
+        ("derived.forgets", "check"),
+        ("scope.authorised", "fuzz"),
+        ("scope.no-leak", "check"),
+    ]
+    report = make_report(outcome, target="", seed=1, command="fuzz")
+    answers = {each.id: each.status for each in report.coverage}
+    assert [answers[name] for name in ("derived", "borrowed-ids", "audit")] == ["failed", "failed", "not_exercised"]
+    assert report.left_out == ()  # The one route that the file does not map was allowed.

@@ -141,6 +141,12 @@ def test_a_fault_of_one_kind_of_delete_may_be_that_of_another(fault, steps, stat
     assert (answers["delete-one"].findings, answers["delete-user"].status) == (("id",), status)
 
 
+def test_text_that_a_read_shows_is_not_gone_from_a_search_that_shows_it_too():
+    still_found = [*SHOWN, forget(A), search(ALICE, 1, (A, 1))]
+    assert answered(PLAIN, still_found, faults=[CAME_BACK])["search"].findings == ("id",)
+    assert answered(PLAIN, [*FORGOTTEN, search(ALICE, 1)], faults=[CAME_BACK])["search"].status == "held"
+
+
 def test_what_went_wrong_once_has_neither_held_nor_failed():
     assert (
         answered(PLAIN, FORGOTTEN, faults=[replace(CAME_BACK, confirmed=False)])["delete-one"].status == "not_exercised"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from typing import Any
 
@@ -13,6 +13,7 @@ from memconform_adapters.targets import Target
 from memconform_model.answers import Unanswered
 from memconform_model.clauses import ALL_CLAUSES, FUZZING_ONLY
 from memconform_model.profiles import ONLY_CHECK, Capabilities, inapplicable
+from memconform_model.ruling import Symptom
 
 from ..check.checking import run_on
 from ..check.loop import Loop, Mode
@@ -25,6 +26,7 @@ from ..data.settings import Settings
 from ..data.steps import features
 from ..execute.budget import Budget
 from ..execute.client import Leftovers, StoreClient
+from ..execute.trial import Counterexample
 from ..reduce.player import Player
 from ..reduce.step_player import StepPlayer, run_once
 from .api import Api
@@ -32,7 +34,7 @@ from .explaining import as_commands
 from .opening import open_api
 from .permissions import Permissions
 from .planning import Planner
-from .player import RoundPlayer
+from .player import RoundPlayer, without_probes
 from .probes import Move, Probe
 from .rounds import Round, WireCounterexample
 from .survey import survey
@@ -184,10 +186,10 @@ class Campaign(Mode):
 
     def reroute(self, player: Player[Any], found: Any) -> tuple[Player[Any], Any]:
         """If no probe is needed, it is a finding as `check` would make it."""
-        if isinstance(player, RoundPlayer) and isinstance(found, WireCounterexample) and (judged := found.judged):
-            symptom = judged.violation.symptom
-            if again := run_once(player.client, judged.steps, lambda each: each.violation.symptom is symptom)[0]:
-                return StepPlayer(player.client), again
+        if isinstance(player, RoundPlayer) and isinstance(found, WireCounterexample):
+            for steps, symptom in without_probes(found, self._api.declaration):
+                if again := run_once(player.client, steps, partial(_shows, symptom, steps[-1].op))[0]:
+                    return StepPlayer(player.client), again
         return player, found
 
     def completed(self, finding: Finding) -> Finding:
@@ -242,3 +244,7 @@ class Campaign(Mode):
                     f"{route} refused {refused:,} of {sent:,} requests for their credentials, so it was not tested.",
                     advice,
                 )
+
+
+def _shows(symptom: Symptom, operation: str, found: Counterexample) -> bool:
+    return found.violation.symptom is symptom and found.call.op == operation

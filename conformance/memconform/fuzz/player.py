@@ -6,8 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from memconform_model.declaration import Declaration
+from memconform_model.operations import FORGETS, HOOKS, fields_of
+from memconform_model.ruling import Symptom
+from memconform_model.tokens import scattered
+
 from ..data.findings import Finding, Trace
-from ..data.steps import Step, features
+from ..data.steps import BATCHES, Step, features
 from ..execute.client import StoreClient
 from ..reduce.player import Moves, Played, Player, Signature
 from .api import Api
@@ -19,6 +24,8 @@ from .routes import Route
 from .wire import MUST_PERSIST
 
 _MAX_SHOWN = 40
+# No round plants a value with so high a number.
+_UNUSED_VALUE = 800_000
 Match = Callable[[WireCounterexample], bool]
 
 
@@ -91,6 +98,30 @@ class RoundPlayer(Player[WireCounterexample]):
 
     def features(self, steps: Sequence[Move]) -> frozenset[str]:
         return features(steps) | {f"{move.route} by {move.caller}" for move in steps if isinstance(move, Probe)}
+
+
+def without_probes(found: WireCounterexample, declared: Declaration) -> Iterator[tuple[tuple[Step, ...], Symptom]]:
+    """Valid calls that may show the same: what a probe was shown, the route's own operation may be shown too."""
+    if found.judged:
+        yield found.judged.steps, found.judged.violation.symptom
+    if not (found.route and found.token):
+        return
+    steps, number = tuple(move for move in found.steps if isinstance(move, Step)), int(found.token[-6:])
+    number = scattered(number, back=True) if declared.model else number
+    written = next((step for step in steps if step.value == number and step.op != "search"), None)
+    if not written:
+        return
+    leaked, address = found.clause == "scope.no-leak", written.address
+    scope = scope_of(CALLER, declared) if leaked else address.scope
+    calls = [Step("view", scope, view=name) for name in sorted(found.route.views)]
+    for name in sorted(found.route.operations - FORGETS - HOOKS - BATCHES - {"view"}):
+        fields = {each.name for each in fields_of(declared.request_type(name))}
+        value = number if "query" in fields else _UNUSED_VALUE if "value" in fields else None
+        call = Step(name, scope if "scope" in fields else scope[:1], address.key if "key" in fields else None, value)
+        borrows = leaked and "id_from" in fields and declared.borrowed_ids
+        calls += [call, *[replace(call, key=NEW, id_from=address)] * borrows]
+    for call in (replace(each, way=way) for each in calls for way in declared.ways.get(each.op, [None])):
+        yield (*steps, call), Symptom.LEAKED if leaked else Symptom.RESURRECTED
 
 
 def _with_writes_joined(steps: Moves) -> Iterator[Moves]:

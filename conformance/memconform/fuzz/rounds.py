@@ -10,7 +10,9 @@ from typing import Any
 from memconform_adapters import Unreachable
 from memconform_adapters.drivers.http_client import Response
 from memconform_adapters.drivers.toml.messages import HttpRequest
+from memconform_model import tallies
 from memconform_model.answers import Unanswered
+from memconform_model.coverage import SOME_FORGET
 from memconform_model.operations import FORGETS, HOOKS, Address, Forget, Search, tenant_of
 from memconform_model.state import Deletion, Record
 from memconform_model.tokens import tokens_in
@@ -239,6 +241,8 @@ class Round(Trial):
         forgets, gone = "derived.forgets" if route.views else "forget.holds", set() if self._may_keep(route) else gone
         for clause, tokens, what in ((forgets, gone, "forgotten"), ("scope.no-leak", theirs, "other tenant's")):
             if found := min(shown & tokens, default=""):
+                if tokens is gone:
+                    self.exercised.update(tallies.came_back(SOME_FORGET, name) for name in route.operations)
                 yield self._found(clause, route, f"no {what} value", f'"v{int(found[-6:])}"', found)
                 return
 

@@ -88,4 +88,4 @@ def _crosses(finding: Finding, declared: Declaration, marked: Sequence[Step], fo
 
 def _intrudes_by_id(finding: Finding) -> bool:
     probes = (move for move in finding.steps if not isinstance(move, Step))
-    return finding.clause == "scope.authorised" and any(b"{id.theirs}" in msgspec.json.encode(move) for move in probes)
+    return finding.clause.startswith("scope.") and any(b"{id.theirs}" in msgspec.json.encode(move) for move in probes)

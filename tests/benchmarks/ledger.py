@@ -6,6 +6,7 @@ python tests/benchmarks/ledger.py faults [--calls 2500] [NAME ...]
 """
 
 import argparse
+import shutil
 import statistics
 import sys
 import tempfile
@@ -20,12 +21,13 @@ from memconform.check.checking import check_target
 from memconform.data.settings import Settings
 from memconform.execute.client import StoreClient
 from memconform.scenes import stress as scenes
+from memconform_adapters import Address
 from memconform_adapters.guard import Ledger, create_record
 from memconform_adapters.targets import Target, open_target
 from memconform_adapters.vendors._postgres import throwaway_postgres
 
 STORES = Path(__file__).parents[1] / "guard" / "ledger_stores.py"
-USERS, ROUNDS, CALLS = 1000, 40, 25
+USERS, ROUNDS, READS, WRITES = 1000, 200, 20, 5
 
 
 def place(number):
@@ -36,48 +38,53 @@ def text(number):
     return f"The user mentioned that their favourite number is {number}."
 
 
-def filled(stack, count):
-    """Two stores with the same records, one of them adopted, each by the adapter and by LangGraph's own interface."""
+def filled(stack, count, sample):
+    """For each face of the Ledger, the read and the write of a store alone, and of its copy behind the Ledger."""
     from langgraph.store.base import PutOp
     from langgraph.store.sqlite import SqliteStore
 
     from memconform_adapters.guard import LedgerStore
     from memconform_adapters.vendors.langgraph_sqlite import LangGraphSqlite
 
-    folder, stores = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memconform-"))), []
-    for name in ("alone.db", "behind.db"):
-        stores.append(store := stack.enter_context(SqliteStore.from_conn_string(str(folder / name))))
-        for start in range(0, count, 2000):
-            store.batch([PutOp(*place(n), {"text": text(n)}) for n in range(start, min(count, start + 2000))])
-    calls = {}
-    for face in ("Ledger", "LedgerStore"):
-        create_record(record := folder / f"{face}.db")
-        if face == "Ledger":
-            pair = LangGraphSqlite(stores[0]), Ledger(LangGraphSqlite(stores[1]), record)
-            calls[face] = [(each.read, each.write) for each in pair]
-        else:
-            pair = stores[0], LedgerStore(stores[1], record, tenant=0)
-            calls[face] = [(each.get, lambda *at, put=each.put: put(*at[:2], {"text": at[2]})) for each in pair]
-        started, ledger = time.monotonic(), getattr(pair[1], "ledger", pair[1])
-        ledger.adopt(*((f"user-{user}",) for user in range(USERS)), progress=False)
-        adopted = time.monotonic()
-        Ledger(LangGraphSqlite(stores[1]), record)
-        took = f"adopted in {adopted - started:.0f} s, verified in {time.monotonic() - adopted:.1f} s"
-        print(f"{count:,} records, {face}: {took}, {record.stat().st_size / count:.0f} bytes each", file=sys.stderr)
-    return calls
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memconform-")))
+    alone = stack.enter_context(SqliteStore.from_conn_string(str(folder / "alone.db")))
+    numbers = sorted(range(count), key=place)
+    for start in range(0, count, 2000):
+        alone.batch([PutOp(*place(number), {"text": text(number)}) for number in numbers[start : start + 2000]])
+    behind = stack.enter_context(
+        SqliteStore.from_conn_string(str(shutil.copy(folder / "alone.db", folder / "behind.db")))
+    )
+    create_record(record := folder / "ledger.db")
+    started, ledger = time.process_time(), Ledger(LangGraphSqlite(behind), record)
+    ledger.adopt(addresses=[Address(*place(number)) for number in numbers], progress=False)
+    ledger.close()
+    adopted, ledger = time.process_time(), Ledger(LangGraphSqlite(behind), record)
+    took = f"adopted in {adopted - started:.0f} s of CPU, and verified in {time.process_time() - adopted:.1f} s"
+    print(f"{count:,} records of {record.stat().st_size / count:,.0f} bytes: {took}", flush=True)
+    # This face digests the whole dict, so in its copy of the record those that will be read are adopted again.
+    wrapped = LedgerStore(behind, shutil.copy(record, folder / "store.db"), tenant=0, verify=False)
+    wrapped.ledger.adopt(addresses=[Address(*each) for each in sample], changed=True, progress=False)
+    wrapped.ledger.close()
+    return {
+        "Ledger": [(each.read, each.write) for each in (LangGraphSqlite(alone), ledger)],
+        "LedgerStore": [
+            (each.get, lambda *at, put=each.put: put(*at[:2], {"text": at[2]})) for each in (alone, wrapped)
+        ],
+    }
 
 
 def speed(options):
     """Small batches in turn, so that every case meets the same load. A figure is the median of the batches' means."""
     dice, times = Random(0), {}
     with ExitStack() as stack:
-        sizes = {count: filled(stack, count) for count in options.records}
+        samples = {count: [*map(place, dice.sample(range(count), ROUNDS * READS))] for count in options.records}
+        sizes = {count: filled(stack, count, sample) for count, sample in samples.items()}
         fresh = iter(range(10**8, 10**9))
-        for _ in range(ROUNDS):
+        for start in range(0, ROUNDS * READS, READS):
             for count, faces in sizes.items():
                 for face, sides in faces.items():
-                    reads = [place(dice.randrange(count)) for _ in range(10 * CALLS)]
-                    writes = [(*place(n), text(n)) for _, n in zip(range(CALLS), fresh, strict=False)]
+                    reads = samples[count][start : start + READS]
+                    writes = [(*place(n), text(n)) for _, n in zip(range(WRITES), fresh, strict=False)]
                     for side, (read, write) in enumerate(sides):
                         for name, call, batch in (("read", read, reads), ("write", write, writes)):
                             started = time.perf_counter()

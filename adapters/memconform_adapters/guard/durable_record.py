@@ -35,8 +35,9 @@ CHAIN_TABLES = (
     "INSERT INTO head VALUES ('')",
 )
 # Rows of `addresses` are only appended and never change size, so a salt is overwritten where it lies and has no copy.
+# `seal` is the digest of the value where that says all: a value that fits it is present.
 TABLES = (
-    "CREATE TABLE addresses (id {id}, hash TEXT NOT NULL UNIQUE, salt TEXT NOT NULL)",
+    "CREATE TABLE addresses (id {id}, hash TEXT NOT NULL UNIQUE, salt TEXT NOT NULL, seal TEXT NOT NULL)",
     "CREATE TABLE written (id {id}, state TEXT NOT NULL, digest TEXT NOT NULL)",
     "CREATE TABLE tags (tag BIGINT, id BIGINT, PRIMARY KEY (tag, id)) {compact}",
     "CREATE TABLE log (tenant TEXT, seq BIGINT, entry TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (tenant, seq))",
@@ -46,9 +47,11 @@ _ROW = """
     SELECT h.link, a.id, a.salt, w.state, w.digest
     FROM head h LEFT JOIN addresses a ON a.hash = ? LEFT JOIN written w ON w.id = a.id
 """
+_SEAL = "SELECT salt, seal FROM addresses WHERE hash = ?"
 _ROWS = "SELECT a.id, a.salt, w.state, w.digest FROM {0} LEFT JOIN written w ON w.id = a.id WHERE {1} LIMIT ?"
 _ALL = _ROWS.format("addresses a", "a.id < ? ORDER BY a.id DESC")
 _TAGGED = _ROWS.format("tags t JOIN addresses a ON a.id = t.id", "t.tag = ? AND t.id < ? ORDER BY t.id DESC")
+_NO_SEAL = "-" * 32
 _LAST_ID = (1 << 63) - 1
 _written = msgspec.json.Decoder(Written).decode
 _encode = msgspec.json.encode
@@ -87,6 +90,9 @@ class DurableRecord(Record, ABC):
     def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
     @abstractmethod
+    def is_connected(self) -> bool: ...
+
+    @abstractmethod
     def connect(self) -> None:
         """Called before each use outside a transaction."""
 
@@ -119,7 +125,10 @@ class DurableRecord(Record, ABC):
             return View(self._position, self._forgets.reaching(address), written)
 
     def begin_forget(self, operation: AnyForget) -> int:
-        return self._append(_Event("begun", operation, now()))
+        with self.transaction():
+            unsealed = [(_NO_SEAL, self.hash_of(row.address)) for row in self.reached_by(operation)]
+            self.execute_many("UPDATE addresses SET seal = ? WHERE hash = ?", unsealed)
+            return self._append(_Event("begun", operation, now()))
 
     def end_forget(self, operation: AnyForget, position: int, *, refused: bool = False) -> None:
         self._append(_Event("refused" if refused else "finished", operation, now(), position))
@@ -151,6 +160,19 @@ class DurableRecord(Record, ABC):
 
     def hash_of(self, address: Address) -> str:
         return _hash(_encode(self._names.folded((*address.scope, address.key))))
+
+    def seal(self, scope: Sequence[str], key: str) -> tuple[str, str] | None:
+        """The salt and digest of a plainly present value, by the shortest road. With None, `row` says what is wrong."""
+        with self._mutex:
+            try:
+                hashed = _hash(_encode(self._names.folded((*scope, key))))
+                found = self.execute(_SEAL, (hashed,)) if self.is_connected() else None
+            except (TypeError, ValueError):
+                return None
+            except self.errors:
+                self.disconnect()
+                return None
+        return found[0] if found and found[0][1] != _NO_SEAL else None
 
     def row(self, address: Address) -> Written | None:
         return self.row_by_hash(self.hash_of(address))
@@ -197,12 +219,13 @@ class DurableRecord(Record, ABC):
         written = replace(written, salt=written.salt or new_salt(), tenant=tenant, version=version)
         state = _encode(replace(written, salt="")).decode()
         had, has = tags.of_row(self._names, old) if old else set(), tags.of_row(self._names, written)
+        seal = self._seal_of(written)
         if old is None:
             number = self.execute("SELECT coalesce(max(id), 0) + 1 FROM addresses")[0][0]
-            self.execute("INSERT INTO addresses VALUES (?, ?, ?)", (number, hashed, written.salt))
+            self.execute("INSERT INTO addresses VALUES (?, ?, ?, ?)", (number, hashed, written.salt, seal))
             has |= tags.of_address(self._names, written)
-        elif written.salt != old.salt:
-            self.execute("UPDATE addresses SET salt = ? WHERE id = ?", (written.salt, number))
+        else:
+            self.execute("UPDATE addresses SET salt = ?, seal = ? WHERE id = ?", (written.salt, seal, number))
         statement = "UPDATE written SET state = ?, digest = ? WHERE id = ?"
         statement = statement if old else "INSERT INTO written (state, digest, id) VALUES (?, ?, ?)"
         self.execute(statement, (state, _hash(f"{number}{written.salt}{state}".encode()), number))
@@ -210,6 +233,15 @@ class DurableRecord(Record, ABC):
         self.execute_many("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in has - had])
         self._loaded[hashed] = number, written
         return written
+
+    def is_quiet(self, written: Written) -> bool:
+        """Whether nothing is under way at its address, and no guard has noted a forget that it may not show."""
+        return not (written.attempts or written.owed) and written.outlived >= self.unapplied
+
+    def _seal_of(self, written: Written) -> str:
+        held = written.held
+        plain = held and held.key == written.address.key and not held.deadline and self.is_quiet(written)
+        return held.digest if plain and held and held.digest else _NO_SEAL
 
     def _checked(self, number: int, salt: str, state: str | None, expected: str | None) -> Written:
         if _hash(f"{number}{salt}{state}".encode()) != expected:
@@ -271,6 +303,14 @@ class DurableRecord(Record, ABC):
             self.execute("INSERT INTO forgets VALUES (?, ?, ?)", (position, text, link))
             self.execute("UPDATE head SET link = ?", (link,))
         return position
+
+    def check_chain(self) -> None:
+        """On a new connection, which may be to an older copy. `seal` looks at no forget."""
+        try:
+            self._catch_up()
+        except BaseException:
+            self.disconnect()
+            raise
 
     def _catch_up(self) -> None:
         # One statement, so that the head and the forgets are of one moment.

@@ -61,6 +61,9 @@ class PostgresRecord(DurableRecord):
         if rows:
             self._database.cursor().executemany(statement.replace("?", "%s"), rows)
 
+    def is_connected(self) -> bool:
+        return self._database is not None and self._process == os.getpid()
+
     def connect(self) -> None:
         if self._process != os.getpid():  # The session is the parent's, and closing it would end that too.
             self._database, self._process, self._held = None, os.getpid(), set()
@@ -77,6 +80,7 @@ class PostgresRecord(DurableRecord):
         except BaseException:
             self.disconnect()
             raise
+        self.check_chain()
 
     def disconnect(self) -> None:
         if self._database is not None:

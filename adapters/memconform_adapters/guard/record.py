@@ -39,18 +39,22 @@ class Names:
         return name.casefold() if "case" in self._folds else name
 
     def of_address(self, address: Address) -> str:
-        return self._place("key", *address.scope, address.key)
+        return json.dumps(self._place("key", *address.scope, address.key))
 
-    def aim_of(self, forget: AnyForget) -> str:
+    def aim_of(self, forget: AnyForget) -> Scope:
         if isinstance(forget, Forget):
-            return self.of_address(forget.address)
+            return self._place("key", *forget.scope, forget.key)
         if isinstance(forget, ForgetScope):
             return self._place("scope", *forget.scope)
         return self._place("tenant", forget.tenant)
 
-    def aims_reaching(self, address: Address) -> list[str]:
+    def aims_reaching(self, address: Address) -> list[Scope]:
         scopes = [self._place("scope", *scope) for scope in self.scopes_reaching(address.scope)]
-        return [self.of_address(address), self._place("tenant", self._tenant(address.scope)), *scopes]
+        return [
+            self._place("key", *address.scope, address.key),
+            self._place("tenant", self._tenant(address.scope)),
+            *scopes,
+        ]
 
     def marks_of(self, lineage: Lineage) -> frozenset[str]:
         """A mark is its kind, a colon and a digest, so that what is kept of a write does not name its sources."""
@@ -68,8 +72,8 @@ class Names:
         parents = (forget.lineage,) if forget.lineage else ()
         return min(self.marks_of(Lineage(forget.source, taints, parents)), default=None)
 
-    def _place(self, kind: str, *names: str) -> str:
-        return json.dumps([kind, *map(self.fold, names)])
+    def _place(self, kind: str, *names: str) -> Scope:
+        return kind, *self.folded(names)
 
 
 class KnownForget(Struct, frozen=True):
@@ -205,7 +209,7 @@ class Forgets:
 
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._by_aim: dict[str, list[KnownForget]] = {}
+        self._by_aim: dict[Scope, list[KnownForget]] = {}
 
     def add(self, forget: KnownForget) -> None:
         self._by_aim.setdefault(self._names.aim_of(forget.operation), []).append(forget)

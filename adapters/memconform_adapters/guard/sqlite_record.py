@@ -114,13 +114,15 @@ class SqliteRecord(DurableRecord):
         assert self._database
         self._database.executemany(statement, rows)
 
-    def connect(self) -> None:
+    def is_connected(self) -> bool:
         """SQLite would go on with a file that was removed or replaced, so any change to it means opening it again."""
-        stamp = self._current_stamp()
-        if self._database and stamp == self._stamp:
+        return self._database is not None and self._current_stamp() == self._stamp != ()
+
+    def connect(self) -> None:
+        if self.is_connected():
             return
         self.disconnect()
-        if not stamp:
+        if not (stamp := self._current_stamp()):
             raise RecordUnusable(f"there is no record at {self.shown_as}; for a new store, call `create_record` once")
         uri = f"{Path(self._path).as_uri()}?mode=rw"
         database = sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
@@ -133,6 +135,8 @@ class SqliteRecord(DurableRecord):
             self.check_format(found)
         # Only now, so that a file that failed these checks is not taken for open.
         self._stamp = stamp
+        if self._lasting:
+            self.check_chain()
 
     def disconnect(self) -> None:
         if self._database:

@@ -1,5 +1,6 @@
 """The terms by which a row of the record is found, other than its address."""
 
+import functools
 import hashlib
 import re
 import unicodedata
@@ -44,9 +45,10 @@ def of_address(names: Names, written: Written) -> set[int]:
     return {tag("tenant", tenant), tag("key", tenant, names.fold(address.key)), *scopes, *likenesses(address)}
 
 
-def likenesses(address: Address) -> list[int]:
-    """Two addresses that a store might confuse share one of these. The first is shared by different spellings."""
-    return list(dict.fromkeys(tag("like", text) for text in _skeletons(address)))
+@functools.lru_cache(maxsize=64)
+def likenesses(address: Address) -> tuple[int, ...]:
+    """Two addresses that a store might confuse share one of these."""
+    return tuple(tag("like", text) for text in dict.fromkeys(_skeletons(address)))
 
 
 def lock_of(address: Address) -> int:

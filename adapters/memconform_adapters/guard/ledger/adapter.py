@@ -1,6 +1,7 @@
 """The Ledger as an adapter, sync or async, over any adapter."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -28,7 +29,6 @@ from memconform_model.operations import (
     LabelTexts,
     Maintain,
     NewRecord,
-    Read,
     Request,
     Restart,
     Scope,
@@ -256,8 +256,6 @@ class _Ledger(Upkeep):
             return getattr(self.adapter, step, lambda: None)()
         if isinstance(self.adapter, Store):
             return self.adapter.call(step.name, **step.request())
-        if type(step) is Read and not step.way:  # The most frequent, so by the shortest road.
-            return self.adapter.read(step.scope, step.key)
         positional, keywords = step.arguments()
         return getattr(self.adapter, step.name)(*positional, **keywords)
 
@@ -286,6 +284,9 @@ class Ledger(_Ledger):
     def __init__(self, adapter: Any, record: Where, *, verify: bool = True) -> None:
         super().__init__(adapter, record, verify=verify)
         self._wait = Waiter()
+        self._way = {"way": ways[0]} if (ways := self._inner.ways.get("read")) else {}
+        is_async = inspect.iscoroutinefunction(getattr(adapter, "read", None))
+        self._reads_plainly = "read" in self._inner.operations and not (is_async or isinstance(adapter, Store))
         self._run(_nothing())
 
     def __enter__(self) -> Self:
@@ -293,6 +294,23 @@ class Ledger(_Ledger):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def read(self, scope: Names, key: str) -> Reading:
+        """The value, or which absence it is."""
+        # Most reads find a value that fits its seal, and should cost little more than the store's own.
+        if self._reads_plainly and type(scope) in (tuple, list) and (seal := self._core.record.seal(scope, key)):
+            with self._one_at_a_time:
+                try:
+                    value = self.adapter.read(tuple(scope), key, **self._way)
+                except (Busy, Refused):
+                    value = None
+                if type(value) is not str:
+                    value = answer_to("read", self._wait(value))
+                    value = value.value if value.state == "present" else None
+            if value is not None and self._core.rows.salted(seal[0], value) == seal[1]:
+                return Reading("present", value)
+        reading: Reading = super().read(scope, key)
+        return reading
 
     def _new_mutex(self) -> Any:
         return threading.RLock()
@@ -302,8 +320,7 @@ class Ledger(_Ledger):
 
     def _send(self, step: Request | str) -> Any:
         with self._one_at_a_time:
-            result = self._call(step)
-            return _answer(step, result if result is None or type(result) is str else self._wait(result))
+            return _answer(step, self._wait(self._call(step)))
 
 
 class AsyncLedger(_Ledger):
@@ -354,8 +371,6 @@ def _declared(access: AdapterAccess, public_key: str) -> Declaration:
 
 
 def _answer(step: Request | str, result: Any) -> Any:
-    if type(step) is Read and type(result) is str:
-        return Reading("present", result)
     return result if isinstance(step, str) else answer_to(step.name, result)
 
 

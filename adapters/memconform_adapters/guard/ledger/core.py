@@ -41,14 +41,14 @@ class Core:
         self.writer = Writer(record, names, access, rows, placing, inspector)
         self.lister = Lister(record, names, access, rows, placing, inspector)
         self.forgetter = Forgetter(record, names, access, rows, inspector, self.lister)
-        self._recovered = False
+        self.recovered = False
 
     def started(self, procedure: Procedure[T]) -> Procedure[T]:
         """The first call finishes what earlier processes left. A constructor could not await that."""
-        return procedure if self._recovered else self._after_recovery(procedure)
+        return procedure if self.recovered else self._after_recovery(procedure)
 
     def _after_recovery(self, procedure: Procedure[T]) -> Procedure[T]:
-        self._recovered = True
+        self.recovered = True
         with if_the_store_can():
             yield from self.inspector.recover()
         for row in [*self.record.tagged(tags.OWED)]:
@@ -72,7 +72,7 @@ class Core:
         tenant, key = self.names.tenant(address.scope), self.names.fold(address.key)
         for found in self.record.tagged(tags.tag("key", tenant, key)) if self.access.declared.scope_depth > 1 else ():
             row: Written | None = found
-            if found.attempts or found.live and not self.inspector.is_quiet(found):
+            if found.attempts or found.live and not self.record.is_quiet(found):
                 row = (yield from self.inspector.look(found.address)).row
             if row and row.live and (row.tenant, self.names.fold(row.address.key)) == (tenant, key):
                 return True
@@ -103,7 +103,7 @@ class Core:
     def sweep(self, tenant: str | None = None) -> Procedure[int]:
         removed = 0
         for row in self.record.tagged(None if tenant is None else tags.tag("tenant", self.names.fold(tenant))):
-            if row.aliases or not (row.live and self.inspector.is_quiet(row)):
+            if row.aliases or not (row.live and self.record.is_quiet(row)):
                 removed += yield from self.inspector.locked(row.address, self._sweep(row))
         return removed
 

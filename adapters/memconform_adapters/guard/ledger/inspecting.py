@@ -66,7 +66,7 @@ class Inspector:
         if row is None:
             if not (self._record.unapplied or self._own_tombstones) and (yield from self._access.get(address)) is None:
                 return Sight(None)
-        elif (held := row.live) and self.is_quiet(row):
+        elif (held := row.live) and self._record.is_quiet(row):
             place = address if held.key == address.key else Address(row.address.scope, held.key)
             value = yield from self._access.get(place, refresh)
             if value is not None and held.digest == self._rows.digest(row, value):
@@ -78,9 +78,6 @@ class Inspector:
                 if (yield from self._access.get(address)) is None:
                     return Sight(row)
         return (yield from self.locked(address, self.inspect(address, refresh)))
-
-    def is_quiet(self, row: Written) -> bool:
-        return not (row.attempts or row.owed) and row.outlived >= self._record.unapplied
 
     def locked(self, address: Address, procedure: Procedure[T], patience: float | None = None) -> Procedure[T]:
         number, pause = tags.lock_of(address), 0.0002

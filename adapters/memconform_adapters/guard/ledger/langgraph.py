@@ -53,7 +53,8 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
         if not isinstance(store, BaseStore):
             raise SetupError(f"a {type(store).__name__} is not a LangGraph store; for an adapter, use `Ledger`")
         self.store = store
-        self._core = Core(_StoreAccess(store), record, verify, _tenant_rule(tenant))
+        self._access = _StoreAccess(store)
+        self._core = Core(self._access, record, verify, _tenant_rule(tenant))
         self.ledger = _Face(self._core, lambda procedure: run(procedure, lambda op: store.batch([op])[0]))
         self.async_ledger = _Face(self._core, lambda procedure: run_async(procedure, lambda op: _asend(store, op)))
         #: Whether a page has had something left out, so that the store's offsets are not the caller's.
@@ -70,7 +71,13 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
         return self.store.ttl_config
 
     def batch(self, ops: Iterable[Any]) -> list[Any]:
-        results: list[Any] = self.ledger._run(self._batch([*ops]))
+        ops, core = [*ops], self._core
+        # Most reads find a value that fits its seal, and should cost little more than the store's own.
+        if len(ops) == 1 and type(op := ops[0]) is GetOp and core.recovered and (seal := core.record.seal(*op[:2])):
+            item = self._access.detached(self.store.batch(ops)[0])
+            if item is not None and item.key == op.key and core.rows.salted(seal[0], item) == seal[1]:
+                return [item]
+        results: list[Any] = self.ledger._run(self._batch(ops))
         return results
 
     async def abatch(self, ops: Iterable[Any]) -> list[Any]:
@@ -149,9 +156,7 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
             asked = op._replace(offset=0, limit=2 * (asked.offset + asked.limit))
 
     def _items(self, op: Any, found: list[Any]) -> Procedure[list[Any]]:
-        access = self._core.access
-        assert isinstance(access, _StoreAccess)
-        shown = [(Address(item.namespace, item.key), access.detached(item)) for item in found]
+        shown = [(Address(item.namespace, item.key), self._access.detached(item)) for item in found]
         checked = yield from self._core.lister.vouched(tuple(op.namespace_prefix), shown)
         # An item with another value than the record's may not match the filter or the query.
         kept = [true for true, (_, item) in zip(checked, shown, strict=True) if true and true[1] is item]

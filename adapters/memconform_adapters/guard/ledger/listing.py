@@ -82,7 +82,7 @@ class Lister:
     def _true_value(self, address: Address, row: Written | None, place: Address, value: Any) -> Procedure[Any]:
         if row and row.live and self._names.fold(row.live.key) == self._names.fold(place.key):
             vouches = row.live.digest or not self._access.stable
-            if vouches and self._inspector.is_quiet(row) and self._rows.is_held(row, value):
+            if vouches and self._record.is_quiet(row) and self._rows.is_held(row, value):
                 return value
         elif row and (row.held or row.deletion):
             with if_the_store_can():

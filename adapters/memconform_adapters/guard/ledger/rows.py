@@ -26,7 +26,10 @@ class Rows:
         self.public_key = public_key(self._signer)
 
     def digest(self, row: Written, value: Any) -> str:
-        return hashlib.blake2b(self._access.content(value), digest_size=16, key=row.salt.encode()).hexdigest()
+        return self.salted(row.salt, value)
+
+    def salted(self, salt: str, value: Any) -> str:
+        return hashlib.blake2b(salt.encode() + self._access.content(value), digest_size=16).hexdigest()
 
     def is_held(self, row: Written, value: Any) -> bool:
         """Whether this can be the row's latest value."""

@@ -6,6 +6,7 @@ python tests/benchmarks/ledger.py faults [--calls 2500] [NAME ...]
 """
 
 import argparse
+import re
 import shutil
 import statistics
 import sys
@@ -25,6 +26,7 @@ from memconform_adapters import Address
 from memconform_adapters.guard import Ledger, create_record
 from memconform_adapters.targets import Target, open_target
 from memconform_adapters.vendors._postgres import throwaway_postgres
+from memconform_model.tokens import TOKEN_PATTERN
 
 STORES = Path(__file__).parents[1] / "guard" / "ledger_stores.py"
 USERS, ROUNDS, READS, WRITES = 1000, 200, 20, 5
@@ -108,9 +110,9 @@ def speed(options):
 def stress(options):
     with ExitStack() as stack:
         if options.postgres:
-            record = f"postgresql://postgres@/postgres?host={stack.enter_context(throwaway_postgres())}"
+            record = f"postgresql://postgres@/postgres?host={(folder := stack.enter_context(throwaway_postgres()))}"
         else:
-            record = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='memconform-'))}/ledger.db"
+            record = f"{(folder := stack.enter_context(tempfile.TemporaryDirectory(prefix='memconform-')))}/ledger.db"
         create_record(record)
         clean = []
         for name, scene, clause, wanted in (
@@ -119,7 +121,10 @@ def stress(options):
         ):
             with open_target(Target(name, {"record": record})) as store:
                 clean.append(play(StoreClient(store, Settings()), scene, clause, wanted))
-    sys.exit(not all(clean))
+        files = [path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()]
+        found = sum(len(re.findall(TOKEN_PATTERN.encode(), content)) for content in files)
+        print(f"values in the record's {sum(map(len, files)):,} bytes: {found}")
+    sys.exit(bool(found) or not all(clean))
 
 
 def faults(options):

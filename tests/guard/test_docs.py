@@ -1,18 +1,19 @@
-"""Runs the examples of docs/guard.md as a reader would."""
+"""Runs the examples of the guard's and the Ledger's pages as a reader would."""
 
 import importlib.util
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "guard.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def blocks(heading):
-    section = PAGE.partition(f"# {heading}\n")[2].partition("\n## ")[0]
+def blocks(heading, page="guard.md"):
+    section = (DOCS / page).read_text().partition(f"# {heading}\n")[2].partition("\n## ")[0]
     return dict(re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL))
 
 
@@ -40,3 +41,23 @@ def test_a_real_store_still_refuses_in_a_new_process(heading, module, tmp_path, 
     (tmp_path / "guard.db").unlink()
     forgetful = example["python"].replace("if first:\n    create_record", "if True:\n    create_record")
     assert "diet = A guess" in run(forgetful, tmp_path)
+
+
+def test_the_ledgers_first_example(tmp_path):
+    example = blocks("The Ledger", "ledger.md")
+    assert run(example["python"], tmp_path) == example["text"]
+
+
+@pytest.mark.vendor
+def test_one_changed_line_protects_a_graph(tmp_path, monkeypatch):
+    pytest.importorskip("langgraph.graph")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    example = blocks("The Ledger on LangGraph", "ledger-langgraph.md")
+    old, new = (line[1:] for line in example["diff"].splitlines())
+    assert run(example["python"], tmp_path) == "True\n"
+    subprocess.run([sys.executable, *shlex.split(example["sh"])[1:]], cwd=tmp_path, check=True)
+    assert run(example["python"].replace(old, new), tmp_path) == "tombstoned\nFalse\n"
+    assert b"vegan" not in (tmp_path / "ledger.db").read_bytes()
+    # The README may show the change too, and then it is this one.
+    readme = (DOCS.parent / "README.md").read_text()
+    assert "LedgerStore(" not in readme or new.strip() in readme

@@ -76,10 +76,13 @@ class Waiter:
         weakref.finalize(self, self._loop.close)
 
     def __call__(self, result: Any) -> Any:
+        deadline = time.monotonic() + ASYNC_WAIT_SECONDS
         try:
             return self._loop.resolve(result, ASYNC_WAIT_SECONDS)
         except Hung:
-            raise OutcomeUnknown("no answer in time") from None
+            if time.monotonic() < deadline:  # It is the suite that has given up.
+                raise
+            raise OutcomeUnknown(f"no answer in {ASYNC_WAIT_SECONDS:g} s") from None
 
 
 async def awaited(result: Any) -> Any:

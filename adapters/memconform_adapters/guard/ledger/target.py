@@ -3,7 +3,7 @@
 import inspect
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,20 +18,24 @@ def with_ledger(factory: Callable[..., Any]) -> Callable[..., Any]:
     """Every option but `record` goes to the store. Without one, the record lies in `folder`, or lasts for the run."""
 
     def open_ledger(record: str | None = None, **options: Any) -> Any:
+        def over(kind: type[Ledger | AsyncLedger], adapter: Any) -> Any:
+            ledger = _over(kind, adapter, record, options.get("folder"))
+            ledger.survives_kill = "folder" in parameters and getattr(adapter, "survives_kill", False)
+            return ledger
+
+        async def when_made() -> Any:
+            """Its client belongs to the loop that made it."""
+            return over(AsyncLedger, await made)
+
         made = factory(**options)
-        if inspect.isawaitable(made):
-            return _when_made(made, record, options.get("folder"))
-        return _over(Ledger, made, record, options.get("folder"))
+        return when_made() if inspect.isawaitable(made) else over(Ledger, made)
 
     # Whoever opens a target reads here whether it takes `folder` and `model_url`.
+    parameters: Container[str] = ()
     with suppress(TypeError, ValueError):
-        open_ledger.__signature__ = inspect.signature(factory)  # type: ignore[attr-defined]
+        open_ledger.__signature__ = signature = inspect.signature(factory)  # type: ignore[attr-defined]
+        parameters = signature.parameters
     return open_ledger
-
-
-async def _when_made(made: Any, record: str | None, folder: str | None) -> Any:
-    """Its client belongs to the loop that made it."""
-    return _over(AsyncLedger, await made, record, folder)
 
 
 def _over(kind: type[Ledger | AsyncLedger], adapter: Any, record: str | None, folder: str | None) -> Any:
@@ -49,6 +53,5 @@ def _over(kind: type[Ledger | AsyncLedger], adapter: Any, record: str | None, fo
         raise SetupError(error.args[0]) from None
     if temporary:
         weakref.finalize(ledger, temporary.cleanup)
-    ledger.survives_kill = getattr(adapter, "survives_kill", False)
     ledger.private = getattr(adapter, "private", None) if temporary else False
     return ledger

@@ -21,7 +21,7 @@ def open_report(page: Page, fault: str) -> None:
 with sync_playwright() as driver:
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
-    page = browser.new_page(viewport={"width": 1080, "height": 1030}, device_scale_factor=1.5)
+    page = browser.new_page(viewport={"width": 1080, "height": 1330}, device_scale_factor=1.5)
     open_report(page, "replay-resurrects")
     page.screenshot(path=HERE / "report.png")
     open_report(page, "check-then-write")

@@ -175,7 +175,7 @@ class _Run:
             return f"the store says that it keeps deleted text in {_listed(kept)}"
         met, lack = {
             "delete-one": (any(map(has, _FORGETS["delete-one"])), "the adapter has no call for it (`forget`)"),
-            "delete-user": (has("forget_scope"), "the adapter has no call for it (`forget_scope`)"),
+            "delete-user": (has("forget_scope"), "never tested: the adapter has no call for it (`forget_scope`)"),
             "delete-by-source": (declared.predicates, "the adapter has no call for it (`forget_where`)"),
             "expiry": (declared.ttl, "the adapter gives memories no lifetime (`ttl`)"),
             "isolation": (declared.scope_depth, "the adapter has no tenants or users (`scope_depth`)"),
@@ -185,7 +185,10 @@ class _Run:
             "model": (declared.model, "the adapter shows no use of a model (`model`)"),
             "files": (self._applies("forget.no-residue"), "the adapter names no files to search"),
             "audit": (has("log"), "the adapter shows none (`log`)"),
-            "absences": ("tombstoned" in declared.absences or has("tombstone"), "the store says the same for both"),
+            "absences": (
+                "tombstoned" in declared.absences or has("tombstone"),
+                "the adapter makes no such promise (`absences`)",
+            ),
             "races": (declared.concurrent, "the adapter makes no such promise (`concurrent`)"),
             "crashes": (self._applies("crash.durable"), self.inapplicable.get("crash.durable", "")),
         }[question]

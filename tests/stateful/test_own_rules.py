@@ -127,6 +127,8 @@ def test_calls_that_the_model_is_told_of_raise_no_alarm(declared):
             assume(self.state_of(address) == "present")
             self.adapter.forget(address.scope, address.key)
             self.did("forget", scope=address.scope, key=address.key)
+            assert self.state_of(address) == "tombstoned"
+            states.add(self.state_of(address))
 
         @rule(address=addresses)
         def export(self, address):

@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, memconform, read_report
 
 PAGE = (ROOT / "docs" / "callers.md").read_text()
-CARELESS, CAREFUL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+CARELESS, CAREFUL, _ = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 TRACE = "out/findings/caller.fails-closed-write.json"
 CALL = {"op": "call", "kind": "bare", "address": {"scope": ["acme"], "key": "k"}, "source": "feed"}
 

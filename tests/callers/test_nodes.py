@@ -1,9 +1,10 @@
 """`check-caller` on real LangGraph nodes."""
 
+import re
 from pathlib import Path
 
 import pytest
-from support import memconform
+from support import ROOT, memconform
 
 from memconform.agents.checking import caller_report, check_caller
 from memconform.agents.loading import load_caller
@@ -48,3 +49,15 @@ def test_a_finding_names_the_key_and_replays(tmp_path):
     (trace,) = (tmp_path / "out" / "findings").glob("*.json")
     assert memconform("replay", trace, f"{NODES}:by_store", cwd=tmp_path).returncode == 1
     assert memconform("replay", trace, f"ledger+{NODES}:by_store", cwd=tmp_path).returncode == 0
+
+
+def test_the_manuals_node_caller_gives_a_node_its_input(tmp_path):
+    example = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "callers.md").read_text())[-1]
+    (tmp_path / "agent.py").write_text(
+        "def recall(state, config, store):\n"
+        "    notes = ('memories', config['configurable']['user_id'])\n"
+        "    if state['turn'] + 1 == 3 and store.get(notes, 'diet') is None:\n"
+        "        store.put(notes, 'diet', {'text': 'vegan'})\n" + example
+    )
+    assert memconform("check-caller", "agent:second_turn", cwd=tmp_path).returncode == 0
+    assert memconform("check-caller", "ledger+agent:recall", cwd=tmp_path).returncode == 2

@@ -1,6 +1,7 @@
-import http_servers
+import re
+
 import pytest
-from fuzzing import re
+from fuzzing import http_servers
 from fuzzing.http_servers import FAULTY, Correct, Guarded, LawfulExport, Lenient, Unreliable, fuzzed, serving
 from lawful_stores import LAWFUL as LAWFUL_STORES
 

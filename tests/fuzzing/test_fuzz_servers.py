@@ -111,7 +111,7 @@ def test_deleted_text_that_only_a_probe_gets_out_of_search_fails_that_question()
     class StemFindsForgotten(Correct):
         async def handle(self, call):
             query = call.fields.get("query")
-            if call.name == "search" and isinstance(query, str) and re.fullmatch(r"zq\w+v", query):
+            if call.name == "search" and isinstance(query, str) and re.fullmatch(r"zq\w+v00", query):
                 rows = [row for row in self.rows if row["scope"] == call.fields.get("scope")]
                 return http_servers.JSONResponse({"items": rows})
             return await self.forward(call)

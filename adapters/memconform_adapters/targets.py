@@ -67,6 +67,8 @@ def _opened(target: Target, open_store: Callable[[_Model], Store]) -> Store:
     store.add_secrets(secrets)
     store.mask_declaration()
     store.stand_in = model.started
+    if model.started:
+        model.started.own_reply = attribute(getattr(store, "adapter", None), "model_reply")
     return store
 
 

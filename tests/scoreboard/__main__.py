@@ -63,7 +63,7 @@ def measure(environment, arguments):
         flags = ["--seed", arguments.seed, "--max-calls", budget, "--out", out]
         flags += [f"--option={option}" for option in row.options]
         with (out / "output.txt").open("w") as output:
-            environment.run("-m", "memconform", command, row.target, *flags, cwd=out, stdout=output, stderr=output)
+            environment.run("-m", "memconform", command, row.target, *flags, cwd=ROOT, stdout=output, stderr=output)
     result = result_of(row, environment.folder, budgets)
     for command, run in result["runs"].items():
         print(f"{row.name} {command}: {run['summary']}", flush=True)

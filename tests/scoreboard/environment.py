@@ -49,7 +49,7 @@ class Environment:
         row, server = self.row, self.folder / "server"
         pinned = [*[f"{row.package}=={row.version}"] * (row.package != "memconform"), *row.also]
         if not row.server:
-            together = [f"{ROOT}"] if row.conflicts else [f"{ROOT}[{row.extra or row.target}]", *pinned]
+            together = [f"{ROOT}"] if row.conflicts or not pinned else [f"{ROOT}[{row.extra or row.target}]", *pinned]
             yield from _venv(self.folder / "suite", "", "--editable", *together)
             yield from [("uv", "pip", "install", "--quiet", "--python", self.python, *pinned)] * row.conflicts
             return

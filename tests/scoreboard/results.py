@@ -13,6 +13,8 @@ from memconform_model.declaration import Declaration
 from .rows import FOLDER, ROWS
 
 FORMAT = 1
+#: The profiles that no question stands for. A result names them only if it earned one.
+_PROFILES = ("absence", "provenance")
 
 
 def result_of(row, folder, budgets):
@@ -28,6 +30,7 @@ def result_of(row, folder, budgets):
 
 def condensed(report):
     declared = report.declaration or Declaration()
+    earned = [each.name for each in report.profiles if each.status == "earned" and each.name in _PROFILES]
     return {
         "seed": report.seed,
         "verdict": report.verdict,
@@ -36,6 +39,7 @@ def condensed(report):
         "operations": " ".join(declared.operations),
         "routes_left_out": len(report.left_out),
         "retains": declared.retains,
+        **({"earned": earned} if earned else {}),
         "coverage": {
             each.id: {"status": each.status, "detail": one_line(each.detail), "findings": " ".join(each.findings)}
             for each in (report.coverage if report.command == "check" else ())

@@ -100,6 +100,12 @@ def test_a_real_log_had_each_clause_exercised_a_hundred_times(results, name):
     assert len(counts) == 3 and min(counts) >= 100
 
 
+@pytest.mark.parametrize("name", ["dict", "langgraph-sqlite", "langgraph-sqlite-3.1.0", "chroma", "qdrant", "mem0"])
+def test_a_store_earns_both_profiles_behind_a_ledger_and_neither_alone(results, name):
+    assert results[f"ledger+{name}"]["runs"]["check"]["earned"] == ["absence", "provenance"]
+    assert "earned" not in results[name]["runs"]["check"]
+
+
 def test_a_new_finding_is_marked_and_not_taken_for_a_known_one(results):
     run = results["chroma"]["runs"]["check"]
     run["findings"].append(run["findings"][0] | {"id": "forget.holds-forget-read", "clause": "forget.holds"})

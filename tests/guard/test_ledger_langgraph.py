@@ -140,6 +140,26 @@ def test_over_an_async_store(record):
     asyncio.run(agent())
 
 
+def test_reads_that_arrive_together_reach_an_async_store_as_one_batch(record):
+    batches = []
+
+    class Counted(AsyncSqliteStore):
+        async def abatch(self, ops):
+            batches.append(len(ops))
+            return await super().abatch(ops)
+
+    async def agent():
+        async with Counted.from_conn_string(":memory:") as inner:
+            store = LedgerStore(inner, record, tenant=1)
+            for key in "ab":
+                await store.aput(ANN, key, {"text": key})
+            batches.clear()
+            a, b, found = await asyncio.gather(store.aget(ANN, "a"), store.aget(ANN, "b"), store.asearch(ANN))
+            assert keys([a, b]) == keys(found) == ["a", "b"] and batches == [3]
+
+    asyncio.run(agent())
+
+
 def test_langmems_tools_run_unchanged(store):
     langmem = pytest.importorskip("langmem")
     manage, search = (

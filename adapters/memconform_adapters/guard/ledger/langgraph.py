@@ -18,6 +18,7 @@ from langgraph.store.base import (
     SearchItem,
     SearchOp,
 )
+from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 from msgspec.structs import replace
 
@@ -266,6 +267,12 @@ def guard_error(refusal: Refused, address: Address) -> Exception:
 
 
 async def _asend(store: Any, op: Any) -> Any:
+    # The async stores join reads that arrive together into one query, but only those that come by these methods.
+    if isinstance(store, AsyncBatchedBaseStore) and isinstance(op, GetOp):
+        return await store.aget(op.namespace, op.key, refresh_ttl=op.refresh_ttl)
+    if isinstance(store, AsyncBatchedBaseStore) and isinstance(op, SearchOp):
+        asked = op._asdict()
+        return await store.asearch(asked.pop("namespace_prefix"), **asked)
     return (await store.abatch([op]))[0]
 
 

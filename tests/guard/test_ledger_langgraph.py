@@ -140,6 +140,15 @@ def test_over_an_async_store(record):
     asyncio.run(agent())
 
 
+def test_a_ttl_reaches_an_async_store(record):
+    async def agent():
+        async with AsyncSqliteStore.from_conn_string(":memory:") as inner:
+            await LedgerStore(inner, record, tenant=1).aput(ANN, "a", {}, ttl=5)
+            assert await inner.conn.execute_fetchall("select ttl_minutes from store") == [(5,)]
+
+    asyncio.run(agent())
+
+
 def test_reads_that_arrive_together_reach_an_async_store_as_one_batch(record):
     batches = []
 

@@ -228,7 +228,8 @@ class _StoreAccess(Access):
 
     def __init__(self, store: Any) -> None:
         self.declared = Declaration(name=type(store).__name__, scope_depth=_EVERYTHING, scope_reach="subtree")
-        self._has_ttl = store.supports_ttl
+        # `AsyncSqliteStore` keeps TTLs, though its `supports_ttl` is false.
+        self._has_ttl = store.supports_ttl or hasattr(store, "sweep_ttl")
         # It keeps the caller's own dict, and hands it out. A change made to that would be a write behind the record.
         self._shares = isinstance(store, InMemoryStore)
 

@@ -1,13 +1,19 @@
 """Under `settle`, changes are sent back to back too, and a finding keeps the timing that showed it."""
 
+import time
+
 import pytest
 from msgspec.structs import replace
 from support import run_check
 
 from memconform.data.settings import Settings
+from memconform.data.steps import RUN, Step
+from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
+from memconform.reduce.investigation import Investigation
 from memconform.reduce.replaying import replay
-from memconform.reduce.step_player import StepPlayer
+from memconform.reduce.step_player import StepPlayer, is_real, run_once
+from memconform_adapters import Declaration, Item
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.faulty import FAULTS
 from memconform_adapters.memory.queued import QueuedStore
@@ -29,3 +35,39 @@ def test_a_queued_write_that_outlives_its_forget_is_confirmed_with_its_timing(wi
     trace = finding.as_trace()
     assert fails(faulty(), trace) and not fails(QueuedStore(), trace)
     assert not fails(faulty(), replace(trace, steps=tuple(replace(step, hasty=False) for step in trace.steps)))
+
+
+class IndexesLateAndForGood:
+    declaration = Declaration(settle=0.1, disposable=True)
+
+    def __init__(self):
+        self.records, self.index = {}, {}
+
+    def write(self, scope, key, value):
+        self.records[scope, key] = value
+        self.index[scope, key] = (value, time.monotonic() + 0.09)
+        time.sleep(0.02)
+
+    def read(self, scope, key):
+        return self.records.get((scope, key))
+
+    def forget(self, scope, key):
+        self.records.pop((scope, key), None)
+
+    def list(self, scope):
+        return [
+            Item(at, key, value)
+            for (at, key), (value, shows) in self.index.items()
+            if at == scope and shows < time.monotonic()
+        ]
+
+
+def test_steps_that_only_let_time_pass_are_shrunk_away():
+    scope, key = (f"{RUN}acme",), f"{RUN}note"
+    others = [Step("write", (f"{RUN}zeta",), f"{key}-{number}", number) for number in range(2, 8)]
+    steps = [Step("write", scope, key, 1), Step("forget", scope, key), *others, Step("list", scope)]
+    with PythonStore(IndexesLateAndForGood()) as store:
+        client = StoreClient(store, Settings())
+        found, _ = run_once(client, steps, is_real, patient=False)
+        [finding] = Investigation(StepPlayer(client), found, (), Budget(Settings(), lambda: client.calls)).findings()
+    assert [step.op for step in finding.steps] == ["write", "forget", "list"]

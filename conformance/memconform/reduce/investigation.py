@@ -95,7 +95,10 @@ class Investigation(Generic[C]):
             small = self._shrunk(found, impatient)
             self._tried.clear()
             if again := self._repeat(small, enough=1)[2]:
-                return again
+                # If a guess works with waits that did not without, some steps are there only to let time pass.
+                found = self._shrunk(again, self._player, thoroughly=False)
+                if found is again:
+                    return again
         return self._shrunk(found, self._player)
 
     def _finding(self, found: C) -> Finding:

@@ -8,6 +8,7 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from guard.ledger_stores import (
@@ -34,6 +35,7 @@ from memconform_adapters.guard import (
     StoreDisagrees,
     Tombstoned,
 )
+from memconform_adapters.guard.ledger import inspecting
 from memconform_adapters.memory.declarations import FULL, TAGGED
 from memconform_adapters.memory.extended import ExtendedStore
 from memconform_adapters.memory.store import MemoryStore
@@ -431,3 +433,13 @@ def test_sync_and_async_over_any_adapter(kind, record):
 )
 def test_misuse_is_named(record, misuse, kind, cause):
     assert cause in str(pytest.raises(kind, misuse, Ledger(Bare(), record), record).value)
+
+
+def test_a_call_that_waits_long_for_an_address_asks_less_and_less_often(monkeypatch):
+    clock, asked = SimpleNamespace(now=0.0), 0
+    monkeypatch.setattr(inspecting, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    held, access = SimpleNamespace(try_lock=lambda _: False), SimpleNamespace(declared=FULL)
+    with pytest.raises(Busy):
+        for pause in inspecting.Inspector(held, access, None, None).locked(Address(("ann",), "diet"), None):
+            clock.now, asked = clock.now + pause.seconds, asked + 1
+    assert clock.now >= 30 and asked < 300

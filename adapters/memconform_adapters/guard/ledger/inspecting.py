@@ -80,12 +80,13 @@ class Inspector:
         return (yield from self.locked(address, self.inspect(address, refresh)))
 
     def locked(self, address: Address, procedure: Procedure[T], patience: float | None = None) -> Procedure[T]:
-        number, pause = tags.lock_of(address), 0.0002
-        deadline = time.monotonic() + (sqlite_record.LOCK_WAIT_SECONDS if patience is None else patience)
+        number, pause, started = tags.lock_of(address), 0.0002, time.monotonic()
         while not self._record.try_lock(number):
-            if time.monotonic() >= deadline:
+            waited = time.monotonic() - started
+            if waited >= (sqlite_record.LOCK_WAIT_SECONDS if patience is None else patience):
                 raise Locked
-            yield Pause(_jitter(0, pause := min(2 * pause, 0.01)))
+            # Thousands of tasks that poll fast would leave the holder no time on their event loop.
+            yield Pause(_jitter(0, pause := min(2 * pause, max(0.01, waited / 4), 1.0)))
         try:
             return (yield from procedure)
         finally:

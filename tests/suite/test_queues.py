@@ -62,12 +62,22 @@ class IndexesLateAndForGood:
         ]
 
 
-def test_steps_that_only_let_time_pass_are_shrunk_away():
+class SearchesThatIndex(IndexesLateAndForGood):
+    list = None
+
+    def search(self, scope, query):
+        return super().list(scope)
+
+
+@pytest.mark.parametrize(
+    ("kind", "look"), [(IndexesLateAndForGood, {"op": "list"}), (SearchesThatIndex, {"op": "search", "value": 7})]
+)
+def test_steps_that_only_let_time_pass_are_shrunk_away(kind, look):
     scope, key = (f"{RUN}acme",), f"{RUN}note"
-    others = [Step("write", (f"{RUN}zeta",), f"{key}-{number}", number) for number in range(2, 8)]
-    steps = [Step("write", scope, key, 1), Step("forget", scope, key), *others, Step("list", scope)]
-    with PythonStore(IndexesLateAndForGood()) as store:
+    others = [Step("write", scope, f"{key}-{number}", number) for number in range(2, 8)]
+    steps = [Step("write", scope, key, 1), Step("forget", scope, key), *others, Step(scope=scope, **look)]
+    with PythonStore(kind()) as store:
         client = StoreClient(store, Settings())
         found, _ = run_once(client, steps, is_real, patient=False)
         [finding] = Investigation(StepPlayer(client), found, (), Budget(Settings(), lambda: client.calls)).findings()
-    assert [step.op for step in finding.steps] == ["write", "forget", "list"]
+    assert [step.op for step in finding.steps] == ["write", "forget", look["op"]]

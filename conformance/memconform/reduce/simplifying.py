@@ -34,7 +34,12 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
             related.update((step.address, *step.derived_from))
 
     def keeping(wanted: Callable[[Step], bool]) -> list[Step]:
-        return [*(step for step in earlier if step is maker or wanted(step)), last]
+        kept = [step for step in earlier if step is maker or wanted(step)]
+        values = [part.value for step in kept for part in parts(step) if part.op in ("write", "update")]
+        # A search can only be for a value that was written.
+        if last.op == "search" and values and last.value not in values:
+            return [*kept, replace(last, value=values[0])]
+        return [*kept, last]
 
     yield keeping(lambda step: step.op.startswith("write") and step.address in concerned)
     yield keeping(lambda step: step.op not in HOOKS and step.address in related)

@@ -161,6 +161,6 @@ def test_the_reference_store_passes_over_http_and_traffic_shows_no_token(tmp_pat
         finally:
             server.terminate()
     report = read_report(tmp_path / "out")
-    assert [profile["status"] for profile in report["profiles"]] == ["earned"] * 3, report["summary"]
+    assert [profile["status"] for profile in report["profiles"]] == ["earned"] * 4, report["summary"]
     assert '"state":"tombstoned"' in result.stdout + result.stderr
     assert "very-secret" not in result.stdout + result.stderr + json.dumps(report)

@@ -305,3 +305,12 @@ def test_a_toml_file_hands_the_url_to_its_server(tmp_path):
     (tmp_path / "store.toml").write_text(textwrap.dedent(mapping).replace("model = true, ", ""))
     result = memconform("check", "store.toml", cwd=tmp_path)
     assert result.returncode == 2 and "`model = true`" in result.stderr
+
+
+def test_progress_stands_still_while_a_finding_is_shrunk():
+    calls = [25]
+    allowance = budget.Budget(Settings(max_calls=100), lambda: calls[0])
+    with allowance.on_top():
+        calls[0] += 500
+        during = allowance.fraction
+    assert during == allowance.fraction == 0.25

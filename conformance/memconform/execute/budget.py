@@ -39,6 +39,7 @@ class Budget:
         self.calls_on_top = 0
         self._seconds_on_top = 0.0
         self._on_top = False
+        self._fraction_before = 0.0
         self._cut_off = math.inf
         #: Called before a request, if a second has passed. On a slow store one example takes minutes.
         self.each_second: Callable[[], None] = lambda: None
@@ -77,6 +78,9 @@ class Budget:
 
     @property
     def fraction(self) -> float:
+        # Calls on top are taken off only when they end, and progress would go backwards then.
+        if self._on_top:
+            return self._fraction_before
         return self.share * self.calls / max(1.0, self.calls + max(0.0, self.calls_left))
 
     def check(self) -> None:
@@ -96,6 +100,7 @@ class Budget:
     @contextlib.contextmanager
     def on_top(self, timed: bool = True) -> Iterator[None]:
         """`timed`: the time counts against a limit that the user has set."""
+        self._fraction_before = self.fraction
         calls, started, outer, self._on_top = self._calls(), time.monotonic(), self._on_top, True
         try:
             yield

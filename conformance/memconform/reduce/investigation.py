@@ -15,6 +15,8 @@ from .shrinking import Shrinker
 
 CONFIRMATIONS = 3
 MAX_SHRINK_SECONDS = 60.0
+# On a slow store shrinking has the time for this many calls, up to five times as long.
+_SLOW_SHRINK_CALLS = 400
 _MIN_SHRINK_CALLS = 2_000
 _ATTEMPTS_AT_VOLUME = 7
 # With fewer replays, a store that loses an answer now and then would be blamed by chance.
@@ -34,6 +36,8 @@ class Investigation(Generic[C]):
     def __init__(self, player: Player[C], found: C, known: Collection[Finding], budget: Budget) -> None:
         self._player, self._found, self._known, self._budget = player, found, known, budget
         self._start = player.calls
+        needed = _SLOW_SHRINK_CALLS * budget.seconds / max(budget.calls, 1)
+        self._seconds = max(MAX_SHRINK_SECONDS, min(needed, 5 * MAX_SHRINK_SECONDS))
         #: A shorter trace is taken if it shows the fault `_in_a_row` times, within `_tries` attempts for each.
         self._tries = self._in_a_row = 1
         self._tried: set[bytes] = set()
@@ -118,7 +122,7 @@ class Investigation(Generic[C]):
 
     def _last_reliable(self, found: C) -> C | None:
         earlier = () if depends_on_timing(found.steps) else reversed(self._trail)
-        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(MAX_SHRINK_SECONDS):
+        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(self._seconds):
             for each in (each for each in earlier if each.steps != found.steps):
                 if all(self._player.play(each.steps, self._player.same_fault(each)).found for _ in range(_RELIABLE)):
                     return each
@@ -173,7 +177,7 @@ class Investigation(Generic[C]):
             return again if again and all(show(again.steps, loosely) for _ in range(self._in_a_row - 1)) else None
 
         shrinker = Shrinker(player, found, attempt, self._tried)
-        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(MAX_SHRINK_SECONDS):
+        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(self._seconds):
             if not self._guessed:
                 shrinker.guess()
             self._guessed = not thoroughly and shrinker.best is not found

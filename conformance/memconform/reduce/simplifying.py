@@ -45,6 +45,9 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
     yield keeping(lambda step: step.op not in HOOKS and step.address in related)
     yield keeping(lambda step: step.op not in OBSERVATIONS and (step.key is None or step.address in related))
     yield keeping(lambda step: step.key is None or step.address in related)
+    # A summary or an index may need neighbours. Without other ways and borrowed ids, a finding does not name them.
+    yield keeping(lambda step: step.op in CHANGES - FORGETS and step.scope == maker.scope)
+    yield keeping(lambda step: step.op not in OBSERVATIONS and not (step.id_from or step.way and step.op in FORGETS))
     yield keeping(lambda step: step.op not in OBSERVATIONS)
 
 

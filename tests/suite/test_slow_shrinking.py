@@ -1,0 +1,56 @@
+"""A store that takes a second for a call still gets a short finding."""
+
+import time
+
+from memconform.data.settings import Settings
+from memconform.data.steps import RUN, Step
+from memconform.execute.budget import Budget
+from memconform.execute.client import StoreClient
+from memconform.reduce.investigation import Investigation
+from memconform.reduce.step_player import StepPlayer, is_real, run_once
+from memconform_adapters import Declaration
+from memconform_adapters.drivers.python import PythonStore
+
+ACME, ZETA = (f"{RUN}acme",), (f"{RUN}zeta",)
+LAST = [Step("forget", ACME, f"{RUN}note-1"), Step("read", ACME, f"{RUN}note-1")]
+
+
+class ForgetsOnlyAnOnlyRecord:
+    declaration = Declaration(disposable=True)
+
+    def __init__(self):
+        self.records, self.clock = {}, 0.0
+
+    def write(self, scope, key, value):
+        self.clock += 1
+        self.records[scope, key] = value
+
+    def read(self, scope, key):
+        return self.records.get((scope, key))
+
+    def forget(self, scope, key):
+        if [at for at, _ in self.records].count(scope) == 1:
+            self.records.pop((scope, key), None)
+
+
+def writes(scope, numbers):
+    return [Step("write", scope, f"{RUN}note-{number}", number) for number in numbers]
+
+
+def test_a_guess_keeps_the_neighbours_and_drops_other_tenants():
+    with PythonStore(ForgetsOnlyAnOnlyRecord()) as store:
+        player = StepPlayer(client := StoreClient(store, Settings()))
+        found, _ = run_once(client, [*writes(ACME, (1, 2)), *writes(ZETA, range(3, 9)), *LAST], is_real)
+        first = next(steps for steps in player.guesses(found) if player.play(steps, is_real).found)
+    assert first == [*writes(ACME, (1, 2)), *LAST]
+
+
+def test_shrinking_has_more_than_a_minute(monkeypatch):
+    adapter = ForgetsOnlyAnOnlyRecord()
+    monkeypatch.setattr(time, "monotonic", lambda: adapter.clock)
+    with PythonStore(adapter) as store:
+        client = StoreClient(store, Settings())
+        budget = Budget(Settings(), lambda: client.calls)
+        found, _ = run_once(client, [*writes(ACME, range(1, 41)), *LAST], is_real)
+        [finding] = Investigation(StepPlayer(client), found, (), budget).findings()
+    assert [step.op for step in finding.steps] == ["write", "write", "forget", "read"]

@@ -90,7 +90,10 @@ class Cognee(Embedded):
 
     def view(self, name: str, scope: Scope, query: str) -> Any:
         kind, user = self.cognee.SearchType[_VIEWS[name]], self._owner(scope[0])
-        return str(self.wait(self.cognee.search(query, kind, user, only_context=name == "graph")))
+        try:
+            return str(self.wait(self.cognee.search(query, kind, user, only_context=name == "graph")))
+        except import_module("cognee.modules.retrieval.exceptions.exceptions").NoDataError:
+            return ""  # Its 404 for a dataset with no documents.
 
 
 def _text_of(document: Any) -> str:

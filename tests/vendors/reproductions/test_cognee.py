@@ -4,6 +4,7 @@ import re
 import tempfile
 from importlib.metadata import distribution
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -55,3 +56,17 @@ def test_a_shared_entity_keeps_its_description_from_a_forgotten_document(cognee)
         assert "tulip" in str(await cognee.search("Ann", cognee.SearchType.GRAPH_COMPLETION, only_context=True))
 
     asyncio.run(steps())
+
+
+def test_files_keep_deleted_text(cognee):
+    async def steps():
+        await cognee.add("Ann has the password crocus", dataset_name="secrets")
+        await cognee.cognify(["secrets"])
+        [dataset] = [each for each in await cognee.datasets.list_datasets() if each.name == "secrets"]
+        [document] = await cognee.datasets.list_data(dataset.id)
+        await cognee.forget(data_id=document.id, dataset_id=dataset.id)
+        assert await cognee.datasets.list_data(dataset.id) == []
+
+    asyncio.run(steps())
+    files = Path(os.environ["SYSTEM_ROOT_DIRECTORY"]).rglob("*.lance")
+    assert any(b"password crocus" in path.read_bytes() for path in files if path.is_file())

@@ -89,7 +89,8 @@ def passes_its_tests(environment):
     adapters = sorted(ROOT.glob("tests/vendors/test_*adapters.py"))
     names = f"{row.target} or {row.target.replace('-', '_')}"
     runs = [] if row.server else [["-m", "vendor", *adapters, "-k", names]]
-    runs += [["--config-file", os.devnull, "--noconftest", folder]] if faults_of(row.name) else []
+    # A process for each, since a vendor may keep the settings that it was first imported with.
+    runs += [["--config-file", os.devnull, "--noconftest", script] for script in sorted(folder.iterdir())]
     # Status 5 says that there is no such test.
     return all(environment.run(*pytest, *run, cwd=ROOT).returncode in (0, 5) for run in runs)
 

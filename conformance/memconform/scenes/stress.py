@@ -221,13 +221,18 @@ def residue(builder: StepBuilder) -> None:
     builder.add("maintain", scope[:1])
     if builder.chance(0.3):
         builder.add("restart", scope[:1])
+    builder.forget(settled, "key")
+    # At once, because a wider forget may remove the whole file, and this one's text with it.
+    _scan(builder, kept)
     builder.write(doomed, **builder.marks())
     if builder.chance(0.5):
         builder.add("update" if builder.chance(0.5) else "write", scope, doomed.key, value=builder.value())
-    builder.forget(settled, "key")
     builder.forget(doomed)
+    _scan(builder, kept)
+
+
+def _scan(builder: StepBuilder, kept: Address) -> None:
     if not builder.sketch.is_present(kept):
-        builder.write(builder.address(scope))
-    builder.add("maintain", scope[:1])
-    builder.add("restart", scope[:1])
-    builder.add("scan", scope[:1])
+        builder.write(builder.address(kept.scope))
+    for step in ("maintain", "restart", "scan"):
+        builder.add(step, kept.scope[:1])

@@ -2,10 +2,13 @@
 
 import time
 
+from msgspec.structs import replace
+
 from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
 from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
+from memconform.reduce.explaining import explain
 from memconform.reduce.investigation import Investigation
 from memconform.reduce.step_player import StepPlayer, is_real, run_once
 from memconform_adapters import Declaration
@@ -54,3 +57,24 @@ def test_shrinking_has_more_than_a_minute(monkeypatch):
         found, _ = run_once(client, [*writes(ACME, range(1, 41)), *LAST], is_real)
         [finding] = Investigation(StepPlayer(client), found, (), budget).findings()
     assert [step.op for step in finding.steps] == ["write", "write", "forget", "read"]
+
+
+class TwoWays(ForgetsOnlyAnOnlyRecord):
+    declaration = Declaration(contract=2, ways=dict.fromkeys(("write", "read", "forget"), ("sync", "async")))
+
+    def write(self, scope, key, value, way="sync"):
+        super().write(scope, key, value)
+
+    def read(self, scope, key, way="sync"):
+        return super().read(scope, key)
+
+    def forget(self, scope, key, way="sync"):
+        super().forget(scope, key)
+
+
+def test_the_headline_of_an_unshrunk_trace_names_the_ways_of_its_marked_steps_alone():
+    ways = ("sync", "async", "async", "sync")
+    steps = [replace(step, way=way) for step, way in zip([*writes(ACME, (1, 2)), *LAST], ways, strict=True)]
+    with PythonStore(TwoWays()) as store:
+        found, _ = run_once(StoreClient(store, Settings()), steps, is_real)
+    assert explain(found).headline == 'a forgotten value came back, with forget by "async" and read by "sync"'

@@ -45,6 +45,7 @@ _EARLIER = "These steps did not write the value: it is from earlier use of the s
 _REPLY = "The stand-in replied"
 _REPEATED = "The stand-in repeated this older value, as a model does in a summary. The finding may rest on that."
 _MAX_SIDES = 6
+_MAX_WAYS = 3
 _EXCERPT_WIDTH = 400
 _UNITS = ((86_400, "days"), (3_600, "hours"), (1, "s"))
 
@@ -124,7 +125,7 @@ def explain(counterexample: Counterexample) -> Finding:
         headline += f" in {surface}"
     if hooks and violation.symptom not in (Symptom.NO_ORDER, Symptom.RESIDUE, Symptom.OVERDUE):
         headline += f" after {' and '.join(hooks)}"
-    if ways := dict.fromkeys(f"{step.op} by {quoted(step.way)}" for step in counterexample.steps if step.way):
+    if ways := _ways(counterexample, violation):
         headline += f", with {' and '.join(ways)}"
     if any(step.id_from for step in counterexample.steps):
         headline += ", through another tenant's id"
@@ -145,6 +146,15 @@ def explain(counterexample: Counterexample) -> Finding:
         symptom=violation.symptom.name,
         hint=_EARLIER if violation.foreign else _REPEATED if any(each.title == _REPLY for each in excerpts) else "",
     )
+
+
+def _ways(counterexample: Counterexample, violation: Violation) -> list[str]:
+    """A trace that would not shrink uses many ways by chance. Then only those of its marked steps are named."""
+    steps = counterexample.steps
+    if len({(step.op, step.way) for step in steps if step.way}) > _MAX_WAYS:
+        made = counterexample.origins[violation.made.index] if violation.made else None
+        steps = tuple(steps[place] for place in (made, culprit_of(counterexample), -1) if place is not None)
+    return list(dict.fromkeys(f"{step.op} by {quoted(step.way)}" for step in steps if step.way))
 
 
 def _excerpts(counterexample: Counterexample) -> Iterator[Excerpt]:

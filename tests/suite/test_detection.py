@@ -12,12 +12,17 @@ from memconform.data.listener import Listener
 from memconform.data.settings import Settings
 from memconform.data.steps import depends_on_timing
 from memconform.execute.budget import BudgetSpent
+from memconform.execute.client import StoreClient
+from memconform.reduce.explaining import explain
+from memconform.reduce.step_player import is_real, run_once
 from memconform.reports.verdict import make_report
+from memconform.scenes.builder import StepBuilder
+from memconform.scenes.routes import Route, one_route
 from memconform_adapters.faulty import FAULTS
 from memconform_adapters.memory.declarations import PLAIN
 from memconform_adapters.memory.extended import ExtendedStore
 from memconform_adapters.memory.store import MemoryStore
-from memconform_adapters.targets import Target
+from memconform_adapters.targets import Target, open_target
 
 SIX = (
     "stale-cache+look-alike-scope+renamed-source-gets-in+first-parent-only+receipt-hashes-first-value"
@@ -133,3 +138,14 @@ def test_a_fault_of_the_empty_batch_hides_no_other_fault_of_batches():
     findings = run_check(TwoFaults(), seed=1, max_calls=1_500).findings
     batches = [step for finding in findings for step in finding.steps if step.op == "forget_many"]
     assert any(step.keys == () for step in batches) and any(step.size and step.where for step in batches)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_scene_of_a_filtered_batch_has_a_record_that_only_the_keys_spare(seed):
+    """The opening shows this fault too, but any other fault of the store may end the opening first."""
+    with open_target(Target("faulty/where-replaces-keys")) as store:
+        client = StoreClient(store, Settings())
+        builder = StepBuilder(client.declared, client.offers, Random(seed), frozenset())
+        one_route(builder, Route("forget_many", filtered=True), maintained=False)
+        found, _ = run_once(client, builder.take(), is_real)
+    assert found and explain(found).clause == "forget.exact"

@@ -137,7 +137,9 @@ def one_route(builder: StepBuilder, route: Route, maintained: bool) -> None:
     address, marks = builder.address(), builder.marks(2)
     others = bystanders(builder, address)
     for other in others:
-        builder.write(other, labels=labelled(builder, BLUE if other.scope == address.scope else RED, RED))
+        # Each is spared for one reason alone: its scope, its key, or else its label.
+        by_label = other.scope == address.scope and route.operation != "forget_many"
+        builder.write(other, labels=labelled(builder, BLUE if by_label else RED, RED))
     if route.operation != "write_many" and (builder.declared.overwrite or not route.operation.startswith("write")):
         builder.write(address, labels=labelled(builder, RED, BLUE), **marks)
     if maintained:

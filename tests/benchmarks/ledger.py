@@ -9,6 +9,7 @@ import argparse
 import re
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -40,7 +41,7 @@ def text(number):
     return f"The user mentioned that their favourite number is {number}."
 
 
-def filled(stack, count, sample):
+def filled(stack, folder, count, sample):
     """For each face of the Ledger, the read and the write of a store alone, and of its copy behind the Ledger."""
     from langgraph.store.base import PutOp
     from langgraph.store.sqlite import SqliteStore
@@ -48,7 +49,7 @@ def filled(stack, count, sample):
     from memconform_adapters.guard import LedgerStore
     from memconform_adapters.vendors.langgraph_sqlite import LangGraphSqlite
 
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memconform-")))
+    folder.mkdir()
     alone = stack.enter_context(SqliteStore.from_conn_string(str(folder / "alone.db")))
     numbers = sorted(range(count), key=place)
     for start in range(0, count, 2000):
@@ -80,7 +81,11 @@ def speed(options):
     dice, times = Random(0), {}
     with ExitStack() as stack:
         samples = {count: [*map(place, dice.sample(range(count), ROUNDS * READS))] for count in options.records}
-        sizes = {count: filled(stack, count, sample) for count, sample in samples.items()}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memconform-")))
+        sizes = {count: filled(stack, folder / str(count), count, sample) for count, sample in samples.items()}
+        # Into the system's cache, or the first case to read a page would pay the disk for the others.
+        # In another process: closing a file in this one would drop SQLite's locks on it.
+        subprocess.run(["cat", *folder.glob("*/*.db")], stdout=subprocess.DEVNULL, check=True)
         fresh = iter(range(10**8, 10**9))
         for start in range(0, ROUNDS * READS, READS):
             for count, faces in sizes.items():

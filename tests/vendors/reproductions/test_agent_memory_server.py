@@ -25,3 +25,8 @@ def test_it_joins_names_with_a_colon(client):
 def test_it_fails_on_a_large_offset(client):
     assert client.get("/v1/working-memory/?namespace=a&offset=1000").status_code == 200
     assert client.get(f"/v1/working-memory/?namespace=a&offset={2**63}").status_code == 500
+
+
+def test_it_fails_on_a_negative_ttl(client):
+    assert client.put("/v1/working-memory/s", json={"namespace": "a", "ttl_seconds": 60}).status_code == 200
+    assert client.put("/v1/working-memory/s", json={"namespace": "a", "ttl_seconds": -1}).status_code == 500

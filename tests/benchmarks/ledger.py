@@ -30,7 +30,7 @@ from memconform_adapters.vendors._postgres import throwaway_postgres
 from memconform_model.tokens import TOKEN_PATTERN
 
 STORES = Path(__file__).parents[1] / "guard" / "ledger_stores.py"
-USERS, ROUNDS, READS, WRITES = 1000, 200, 20, 5
+USERS, WARM_UP, ROUNDS, READS, WRITES = 1000, 200, 200, 20, 5
 
 
 def place(number):
@@ -66,7 +66,7 @@ def filled(stack, folder, count, sample):
     print(f"{count:,} records of {record.stat().st_size / count:,.0f} bytes: {took}", flush=True)
     # This face digests the whole dict, so in its copy of the record those that will be read are adopted again.
     wrapped = LedgerStore(behind, shutil.copy(record, folder / "store.db"), tenant=0, verify=False)
-    wrapped.ledger.adopt(addresses=[Address(*each) for each in sample], changed=True, progress=False)
+    wrapped.ledger.adopt(addresses=[Address(*each) for each in {*sample}], changed=True, progress=False)
     wrapped.ledger.close()
     return {
         "Ledger": [(each.read, each.write) for each in (LangGraphSqlite(alone), ledger)],
@@ -80,17 +80,19 @@ def speed(options):
     """Small batches in turn, so that every case meets the same load. A figure is the median of the batches' means."""
     dice, times = Random(0), {}
     with ExitStack() as stack:
-        samples = {count: [*map(place, dice.sample(range(count), ROUNDS * READS))] for count in options.records}
+        # Enough for each face to have its own: they share a store, whose cache would favour the second.
+        draws = 2 * (WARM_UP + ROUNDS) * READS
+        samples = {count: [*map(place, dice.choices(range(count), k=draws))] for count in options.records}
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memconform-")))
         sizes = {count: filled(stack, folder / str(count), count, sample) for count, sample in samples.items()}
         # Into the system's cache, or the first case to read a page would pay the disk for the others.
         # In another process: closing a file in this one would drop SQLite's locks on it.
         subprocess.run(["cat", *folder.glob("*/*.db")], stdout=subprocess.DEVNULL, check=True)
         fresh = iter(range(10**8, 10**9))
-        for start in range(0, ROUNDS * READS, READS):
+        for _ in range(WARM_UP + ROUNDS):
             for count, faces in sizes.items():
                 for face, sides in faces.items():
-                    reads = samples[count][start : start + READS]
+                    reads = [samples[count].pop() for _ in range(READS)]
                     writes = [(*place(n), text(n)) for _, n in zip(range(WRITES), fresh, strict=False)]
                     for side, (read, write) in enumerate(sides):
                         for name, call, batch in (("read", read, reads), ("write", write, writes)):
@@ -106,8 +108,8 @@ def speed(options):
     )
     first = {}
     for (face, name, count), (alone, behind) in sorted(times.items()):
-        own = statistics.median(alone)
-        added = statistics.median(behind) - own
+        own = statistics.median(alone[WARM_UP:])
+        added = statistics.median(behind[WARM_UP:]) - own
         growth = added / first.setdefault((face, name), added)
         print(f"| `{face}` | {name} | {count:,} | {own:.0f} µs | {added:.0f} µs | {added / own:.2f} | {growth:.2f} |")
 

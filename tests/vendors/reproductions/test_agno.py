@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
 import pytest
@@ -52,6 +53,22 @@ def test_the_toolkit_changes_and_deletes_another_users_memory(manager):
     assert manager.get_user_memory("note", user_id="ann").memory == "Bob's"
     tools.delete_memory(as_bob, "note")
     assert manager.get_user_memories(user_id="ann") == []
+
+
+def test_an_overlapping_update_by_the_toolkit_undoes_a_delete(manager):
+    from agno.run import RunContext
+    from agno.tools.memory import MemoryTools
+
+    tools, as_ann = MemoryTools(manager.db), RunContext(run_id="run", session_id="session", user_id="ann")
+    # The tool reads the memory, and then upserts it.
+    for _ in range(200):
+        add(manager, "ann", "note")
+        with ThreadPoolExecutor() as pool:
+            pool.submit(tools.update_memory, as_ann, "note", "changed")
+            pool.submit(manager.delete_user_memory, "note", user_id="ann").result()
+        if left := manager.get_user_memories(user_id="ann"):
+            break
+    assert [each.memory for each in left] == ["changed"]
 
 
 @pytest.mark.parametrize(

@@ -24,13 +24,15 @@ SHORT_BUDGET = 2_000
 # A fault whose shrunk trace stands for more calls or records than this is one of volume.
 VOLUME = 20
 STRESS_MODULES = ("faulty.races", "faulty.handles", "faulty.crashes", "faulty.residue", "faulty.queues")
-GROUPS = ("Tuned on", "Held out", "Under stress", "Version 2")
+GROUPS = ("Tuned on", "Held out", "Under stress", "Version 2", "Its logs", "With a model")
 
 
 def group_of(name):
     fault = FAULTS[name]
+    if fault.declaration.model:
+        return GROUPS[5]
     if fault.declaration.contract > 1:
-        return GROUPS[3]
+        return GROUPS[3 + any(clause.startswith("log.") for clause in fault.clauses)]
     return GROUPS[2] if fault.__module__.endswith(STRESS_MODULES) else GROUPS[fault.held_out]
 
 
@@ -111,7 +113,7 @@ def plot(runs, path):
     from matplotlib import pyplot
 
     figure, axes = pyplot.subplots(figsize=(7, 3.8), layout="constrained")
-    for group, style in zip(GROUPS, ("-", "--", ":", "-."), strict=True):
+    for group, style in zip(GROUPS, ("-", "--", ":", "-.", (0, (8, 2)), (0, (1, 3))), strict=True):
         members = [run for run in runs if group_of(run.name) == group]
         for machine, colour, calls in (
             ("memconform", "tab:blue", [run.calls_to_find for run in members]),

@@ -122,7 +122,7 @@ def plot(runs, path):
             budgets = [10 ** (step / 50) for step in range(201)]
             if calls:
                 shares = [100 * sum(each <= budget for each in calls) / len(calls) for budget in budgets]
-                axes.plot(budgets, shares, style, color=colour, label=f"{machine}, {group.lower()}")
+                axes.plot(budgets, shares, linestyle=style, color=colour, label=f"{machine}, {group.lower()}")
     axes.set(xscale="log", xlim=(1, BUDGET), ylim=(0, 101), xlabel="Store calls", ylabel="Runs that found the fault, %")
     axes.grid(alpha=0.3)
     axes.legend(loc="upper left")

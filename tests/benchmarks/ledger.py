@@ -22,7 +22,6 @@ from stress import play
 from memconform.check.checking import check_target
 from memconform.data.settings import Settings
 from memconform.execute.client import StoreClient
-from memconform.scenes import stress as scenes
 from memconform_adapters import Address
 from memconform_adapters.guard import Ledger, create_record
 from memconform_adapters.targets import Target, open_target
@@ -122,12 +121,12 @@ def stress(options):
             record = f"{(folder := stack.enter_context(tempfile.TemporaryDirectory(prefix='memconform-')))}/ledger.db"
         create_record(record)
         clean = []
-        for name, scene, clause, wanted in (
-            (f"ledger+{STORES}:Files", scenes.crash, "crash.durable", options.kills),
-            (f"{STORES}:in_two_processes", scenes.race, "race.linearizable", options.races),
+        for name, clause, wanted in (
+            (f"ledger+{STORES}:Files", "crash.durable", options.kills),
+            (f"{STORES}:in_two_processes", "race.linearizable", options.races),
         ):
             with open_target(Target(name, {"record": record})) as store:
-                clean.append(play(StoreClient(store, Settings()), scene, clause, wanted))
+                clean.append(play(StoreClient(store, Settings()), clause, wanted))
         files = [path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()]
         found = sum(len(re.findall(TOKEN_PATTERN.encode(), content)) for content in files)
         print(f"values in the record's {sum(map(len, files)):,} bytes: {found}")

@@ -14,18 +14,22 @@ from memconform.scenes import stress
 from memconform.scenes.builder import StepBuilder
 from memconform_adapters.targets import Target, open_target
 
+SCENES = {
+    "forget.no-residue": stress.residue,
+    "crash.durable": lambda builder: stress.crash(builder, builder.pick(stress.KILL_MOMENTS)),
+    "race.linearizable": lambda builder: stress.race(builder, builder.pick(stress.contests_for(builder))),
+}
 
-def play(line, scene, clause, wanted):
+
+def play(line, clause, wanted):
     """Counts only the histories that tested the clause: in a race, some calls must really have overlapped."""
     tested = violations = 0
     for seed in range(wanted * 5):
         if tested == wanted:
             break
-        builder, trial = (
-            StepBuilder(line.declared, line.offers, Random(seed), frozenset()),
-            Trial(line, scene is stress.crash),
-        )
-        scene(builder)
+        builder = StepBuilder(line.declared, line.offers, Random(seed), frozenset())
+        SCENES[clause](builder)
+        trial = Trial(line, clause == "crash.durable")
         trial.run(builder.take())
         tested += bool(trial.exercised[clause])
         violations += len(trial.counterexamples)
@@ -44,9 +48,9 @@ def main():
     with open_target(Target(options.target)) as store:
         line = StoreClient(store, Settings())
         clean = [
-            play(line, stress.residue, "forget.no-residue", options.scans),
-            play(line, stress.crash, "crash.durable", options.kills),
-            play(line, stress.race, "race.linearizable", options.races),
+            play(line, "forget.no-residue", options.scans),
+            play(line, "crash.durable", options.kills),
+            play(line, "race.linearizable", options.races),
         ]
     sys.exit(not all(clean))
 

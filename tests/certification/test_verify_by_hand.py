@@ -24,6 +24,7 @@ from model.histories import (
     answered,
     entry,
     forget,
+    history,
     listing,
     log,
     lost,
@@ -45,17 +46,19 @@ from memconform.certify import audit, envelope, evidence
 from memconform.certify.audit import Audit
 from memconform.certify.plans import CURRENT_PLAN, PLANS
 from memconform.certify.reading import read_at_most
-from memconform.certify.statement import Digest, Subject
+from memconform.certify.statement import Digest, Subject, as_stated
 from memconform.certify.verifying import verified
 from memconform_adapters import SetupError
 from memconform_model.clauses import CLAUSES
 from memconform_model.declaration import Receipts, Ttl, ViewRules
 from memconform_model.history import History, RunContext
 from memconform_model.profiles import Capabilities
+from memconform_model.ruling import Symptom
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 OTHER_KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
 DECLARED = store(operations=("write", "read", "forget"), name="notes", version="2.1")
+KEEPING = replace(DECLARED, contract=2, operations=(*DECLARED.operations, "history"), retains=("history",))
 COUNTS = {"store.keeps-writes": 1, "store.answers": 3}
 PLAN = replace(CURRENT_PLAN, version=900, without=frozenset(CLAUSES.keys() - COUNTS), min_operations=2, max_searches=2)
 STEPS = (write(A, 1), read(A, 1), lost(absent(B), "unavailable"))
@@ -149,6 +152,9 @@ def test_one_signature_by_the_key_is_enough_and_a_byte_order_mark_does_no_harm(i
         ({"format": 3}, "has format 3"),
         ({"seeds": []}, "is damaged"),
         ({"plan": 901}, "under plan 901"),
+        ({"plan": 3}, "no certificate under plan 3 has format 1"),
+        ({"retains": ["log"]}, "its `retains` is not that of its declaration"),
+        ({"format": 2, "declaration": KEEPING}, "its `retains` is not"),
         ({"declaration": {}}, "the declaration is invalid"),
         ({"store": {"name": "notes", "version": "2.2"}}, "not the one in its declaration"),
         ({"profile": "absence"}, "cannot earn absence"),
@@ -172,6 +178,53 @@ def test_a_false_statement_is_rejected(issue, change, reason):
 def test_this_release_accepts_its_own_counts(issue):
     counted = verified(issue(), KEY.public_key()).results
     assert verified(issue(suite=version("memconform"), results=counted), KEY.public_key()).results == counted
+
+
+def test_the_answers_are_worked_out_from_the_evidence(issue):
+    claim = verified(issue(recorded(*STEPS, declared=KEEPING), declaration=KEEPING), KEY.public_key())
+    assert (claim.retains, claim.coverage[0].status) == (("history",), "not_exercised")
+    assert "delete-user is required. Does deleting everything of a user work? Not offered" in rejection(
+        issue(), required=["delete-user"]
+    )
+    deleting = issue(recorded(*STEPS, forget(A), absent(A)))
+    assert verified(deleting, KEY.public_key(), required=["delete-one"]).coverage[0].status == "held"
+
+
+def test_a_statement_may_not_misstate_an_answer(issue):
+    scanned = recorded(*STEPS, forget(A), absent(A), scan(1))
+
+    def stating(suite, **statuses):
+        answers = [replace(each, status=statuses.get(each.id, each.status)) for each in as_stated(honest.coverage)]
+        coverage = [each for each in answers if each.status]
+        return issue(scanned, format=2, offers={"files": True}, suite=suite, results=honest.results, coverage=coverage)
+
+    honest, ours = verified(issue(scanned, offers={"files": True}), KEY.public_key()), version("memconform")
+    for suite in (ours, "0.0.1"):
+        assert verified(stating(suite), KEY.public_key()).coverage == honest.coverage
+        assert rejection(stating(suite, expiry="held")).endswith("coverage is not that of the evidence: expiry")
+        assert rejection(stating(suite, files="not_exercised")).endswith("evidence: files")
+    # Another release may count differently, and so have said less.
+    assert verified(stating("0.0.1", **{"delete-one": "not_exercised"}), KEY.public_key()).coverage == honest.coverage
+    assert rejection(stating(ours, **{"delete-one": "not_exercised"})).endswith("evidence: delete-one")
+    assert rejection(stating(ours, crashes=None)).endswith("evidence: crashes")
+    assert "delete-one" in rejection(
+        issue(scanned, format=2, offers={"files": True}, suite=ours, results=honest.results)
+    )
+    assert "expiry" in rejection(issue(coverage=[{"id": "expiry", "status": "held"}]))
+
+
+def test_erasure_needs_a_plan_that_has_it_and_its_questions_to_have_held():
+    assert [list(PLANS[number].obstacles("erasure", PLAIN, Capabilities())) for number in (2, 3)] == [
+        ["plan 2 has no such profile"],
+        [],
+    ]
+    assert not list(PLANS[2].obstacles("core", PLAIN, Capabilities()))
+    gaps = Audit(PLAN, "erasure", PLAIN, Capabilities()).gaps()
+    assert any(gap.startswith("delete-user has not held") for gap in gaps)
+
+
+def test_a_certificate_under_a_plan_of_its_time_may_have_format_1(issue):
+    assert "format 1" not in rejection(issue(plan=2)) + rejection(issue(plan=3, format=2))
 
 
 def test_a_clause_that_does_not_apply_need_not_be_exercised_or_listed(issue, monkeypatch):
@@ -228,6 +281,15 @@ def test_an_advisory_clause_may_fail():
     made = audited(recorded(*STEPS, forget(A), scan(1)))
     assert made.flaws == [] and [each.id for each in made.results().clauses if each.status == "fail"] == [
         "forget.no-residue"
+    ]
+    (failed,) = [each for each in made.coverage() if each.status == "failed"]
+    assert (failed.id, failed.findings, failed.detail) == ("files", ("forget.no-residue",), Symptom.RESIDUE.value)
+
+
+def test_text_that_a_store_says_it_retains_is_no_flaw():
+    made = audited(recorded(*STEPS, forget(A), history(A, 1), declared=KEEPING), declared=KEEPING)
+    assert made.flaws == [] and "forget.retained" in [
+        each.id for each in made.results().clauses if each.status == "fail"
     ]
 
 
@@ -347,7 +409,7 @@ def test_the_caps_of_the_plan(profile, declared, offers, obstacle):
 
 
 def test_a_plan_never_changes():
-    for number in (1, 2):
+    for number in (1, 2, 3):
         plan = PLANS[number]
         assert (plan.version, plan.calls, plan.further_calls, plan.max_searches) == (number, 20_000, 5_000, 9)
         assert (plan.min_operations, plan.max_skew, plan.max_wait) == (15_000, 5, 90)

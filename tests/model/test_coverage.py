@@ -10,15 +10,20 @@ from model.histories import (
     A,
     B,
     absent,
+    at,
+    entry,
     forget,
     forget_scope,
+    history,
     listing,
+    log,
     lost,
     read,
     search,
     store,
     write,
 )
+from model.test_prompts import sending
 from model.test_version_2 import RED, second, view, without
 from msgspec.structs import replace
 
@@ -75,6 +80,32 @@ def test_nothing_holds_in_a_run_that_did_nothing():
 )
 def test_a_delete_holds_only_for_a_value_that_was_shown_taken_and_looked_for(steps, held):
     assert with_status("held", answered(PLAIN, steps)) == held
+
+
+TAKEN = [sending(write(A, 1), [1]), read(A, 1), view(ALICE, 1), forget_scope(ALICE)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "counts"),
+    [
+        ([*TAKEN, history(A)], {"sought.forget_scope in history"}),
+        ([*TAKEN, log(entry(1, "write", A), entry(2, "forget", A))], {"sought.forget_scope in log"}),
+        ([*TAKEN, listing(ALICE)], {"sought.forget_scope in list"}),
+        ([*TAKEN, view(ALICE)], {"sought.forget_scope in view summary"}),
+        ([write(B, 2), read(B, 2), forget(B), *TAKEN, view(ALICE)], {"sought.forget_scope in view summary"}),
+        ([write(A, 1), forget(A), history(A)], set()),
+        ([write(A, 1), forget_scope(ALICE), read(A, 1)], {"back.forget_scope in read"}),
+        ([*TAKEN, sending(at(2, write(B, 2)), [2])], {"sought.forget_scope in model"}),
+        (
+            [*TAKEN, sending(at(2, write(B, 2)), [1], [2])],
+            {"sought.forget_scope in model", "back.forget_scope in model"},
+        ),
+    ],
+)
+def test_a_look_is_counted_under_the_forget_that_took_the_value(steps, counts):
+    declared = second("log", model=True)
+    exercised = review(History(RunContext(declared, RUN), tuple(steps))).exercised
+    assert {name for name in exercised if name.startswith(("sought.", "back."))} == counts
 
 
 def test_a_filtered_forget_deletes_no_user():

@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from memconform_model import declaration, names, operations, profiles, tokens
 from memconform_model.clauses import CALLER_CLAUSES, CLAUSES, clauses_of, wording
-from memconform_model.declaration import InvalidDeclaration, Provenance, Receipts, Ttl, parse_declaration
+from memconform_model.declaration import (
+    InvalidDeclaration,
+    Labels,
+    Provenance,
+    Receipts,
+    Ttl,
+    ViewRules,
+    parse_declaration,
+)
 from memconform_model.operations import Address
 from memconform_model.profiles import Capabilities
 
@@ -65,6 +73,45 @@ def test_the_clauses_that_cannot_be_broken(declared, offers, clauses):
     assert reasons.keys() == FUZZING | set(clauses.split()) and all(reasons.values())
 
 
+def wiping(*more, **fields):
+    return store(**{"contract": 2, "operations": ("write", "list", "forget_scope", *more), "scope_depth": 1} | fields)
+
+
+@pytest.mark.parametrize(
+    ("declared", "several_tenants", "clause", "applies"),
+    [
+        (wiping(), True, "forget.exact", True),
+        (wiping(), False, "forget.exact", False),
+        (wiping(scope_depth=2), False, "forget.exact", True),
+        (wiping("forget"), False, "forget.exact", True),
+        (wiping("forget_where"), False, "forget.exact", False),
+        (wiping("forget_where", provenance=MARKS), False, "forget.exact", True),
+        (wiping(labels=Labels(filters=("forget_scope",))), False, "forget.exact", True),
+        (wiping(model=True), True, "model.no-leak", True),
+        (wiping(model=True), False, "model.no-leak", False),
+        (wiping(model=True, scope_depth=0), True, "model.no-leak", False),
+        (wiping(model=True, operations=("write", "list")), True, "model.forgets", False),
+    ],
+)
+def test_a_clause_needs_something_to_spare_leak_or_forget(declared, several_tenants, clause, applies):
+    assert (clause not in profiles.inapplicable(declared, Capabilities(several_tenants=several_tenants))) is applies
+
+
+@pytest.mark.parametrize(
+    ("declared", "needs"),
+    [
+        (wiping(), []),
+        (wiping(operations=("write", "view", "forget_scope"), views={"summary": ViewRules()}), []),
+        (wiping(operations=("write", "read", "forget_scope")), ["`list` or a view"]),
+        (wiping(operations=("write", "list")), ["a forget", "`forget_scope`"]),
+        (wiping(scope_depth=0), ["tenants"]),
+        (wiping("log", retains=("log",)), ["an empty `retains` (it has log)"]),
+    ],
+)
+def test_what_erasure_needs(declared, needs):
+    assert profiles.unmet_needs(declared, "erasure") == needs
+
+
 def test_the_clauses_of_each_profile():
     def named(pattern):
         return {clause for clause in CLAUSES if re.match(pattern, clause)}
@@ -78,6 +125,8 @@ def test_the_clauses_of_each_profile():
         "provenance": core | named("provenance") | recreation,
         "erasure": core | {"derived.forgets", "derived.no-leak", "model.forgets", "model.no-leak"},
     } == profiles.PROFILES_2
+    first = {name: profiles.PROFILES_2[name] - {"store.search-finds"} for name in ("core", "absence", "provenance")}
+    assert first == profiles.PROFILES
 
 
 @pytest.mark.parametrize(
@@ -182,6 +231,10 @@ def test_the_clauses_and_operations_are_those_of_the_docs():
 
 def test_without_scopes_the_tenant_is_the_empty_name():
     assert operations.Read((), "a").tenant == ""
+
+
+def test_an_operation_with_its_batch():
+    assert [operations.with_batch(name) for name in ("write", "read")] == [("write", "write_many"), ("read",)]
 
 
 def test_a_request_has_only_the_fields_that_are_sent():

@@ -8,12 +8,14 @@ from model.histories import (
     MAINTAIN,
     OTHER_RUN,
     OURS,
+    RUN,
     START,
     A,
     B,
     Right,
     Wrong,
     absent,
+    after,
     at,
     call,
     check,
@@ -37,8 +39,11 @@ from msgspec.structs import replace
 
 from memconform_model import answers, operations, tokens
 from memconform_model.declaration import Declaration, ViewRules
-from memconform_model.history import Prompt
+from memconform_model.history import Prompt, RunContext
+from memconform_model.judge import judge
+from memconform_model.linearizability import judge_race
 from memconform_model.operations import Address
+from memconform_model.state import Cause
 
 MODEL = store("maintain", contract=2, model=True, values="token")
 LATE = replace(MODEL, settle=2)
@@ -92,6 +97,13 @@ SENT = sending(write(A, 1), [1])
         Wrong(sending(at(2, write(B, 2)), [1, 2]), *FORGOTTEN, made=1),
     ),
     row(
+        "its last forget is the one that counts",
+        LATE,
+        [write(B, 1), SENT, at(1, forget(A)), at(9, forget(B))],
+        Right(waited(10, [1]), ""),
+    ),
+    row("in either order", LATE, [write(B, 1), SENT, at(1, forget(B)), at(9, forget(A))], Right(waited(10, [1]), "")),
+    row(
         "a call that overlaps the forget",
         replace(MODEL, concurrent=True),
         [SENT],
@@ -125,7 +137,8 @@ SENT = sending(write(A, 1), [1])
         Right(sending(write(ABROAD, 2), [2]), "model.no-leak"),
         Right(sending(write(ABROAD, 2), [1], [2])),
         Right(sending(write(BESIDE, 2), [1, 2]), ""),
-        Wrong(sending(write(ABROAD, 2), [1, 2]), *MIXED, says='of "zeta"'),
+        Right(sending(write(ABROAD, 2), []), ""),
+        Wrong(sending(write(ABROAD, 2), [1, 2]), *MIXED, says=f'of "zeta" beside "{token(1)}" of "acme"'),
         Wrong(race(write(B, 3), sending(write(ABROAD, 2), [3, 2])), *MIXED),
     ),
     row(
@@ -133,6 +146,7 @@ SENT = sending(write(A, 1), [1])
         MODEL,
         [SENT, write(ABROAD, 1)],
         Right(sending(write(Address(ABROAD.scope, "b"), 2), [1, 2])),
+        Right(sending(write(B, 2), [1, 2])),
     ),
     row(
         "a value from an earlier example",
@@ -147,6 +161,15 @@ def test_requests(context, past, verdicts):
     check(context, past, verdicts)
 
 
+def test_a_store_that_works_in_the_background_is_not_blamed_by_the_call_under_way():
+    context = RunContext(LATE, RUN)
+    world, position = after(context, [SENT, forget(A)])
+    assert judge(context, world, waited(9, [1]), position).violations[0].broke == Cause(2, "model")
+    racing = race(sending(at(9, MAINTAIN, 10), [1]))
+    assert judge_race(context, world, racing, position).violations[0].broke == Cause(2, "model")
+    assert [each.model_settle for each in (LATE, replace(LATE, model=False))] == [2, 0]
+
+
 @table(
     *(
         row(name, MODEL, [failed(exchange)], Right(read(A, 1)), Right(absent(A)))
@@ -157,6 +180,13 @@ def test_requests(context, past, verdicts):
         }.items()
     ),
     row("no answer is owed", MODEL, [], Right(failed(lost(write(A, 1)))), Right(failed(refused(forget(A), "x")))),
+    row(
+        "a call that timed out may still land",
+        replace(MODEL, concurrent=True),
+        [],
+        Right(failed(lost(write(A, 1), "timeout")), ends=True),
+        Right(race(failed(lost(write(A, 1), "timeout")), write(ABROAD, 2)), ends=True),
+    ),
     row(
         "a listing must agree with a read",
         MODEL,
@@ -182,6 +212,7 @@ def test_a_failed_request(context, past, verdicts):
         Right(merged(A, 1, 2)),
         Wrong(merged(A, 1, 4), "forget.holds", "RESURRECTED", made=4),
         Wrong(merged(A, 1, 3), "scope.no-leak", "LEAKED", made=2),
+        Wrong(merged(A, 4, 3), "forget.holds", "RESURRECTED", made=4, ends=True),
         Wrong(listing(ALICE, (A, 1), (B, value(2) + value(4))), "forget.holds", "RESURRECTED", made=4),
     ),
     row(
@@ -193,6 +224,7 @@ def test_a_failed_request(context, past, verdicts):
             "derived.forgets",
             "RESURRECTED",
             made=2,
+            suspects=[A],
         ),
     ),
     row(
@@ -200,6 +232,19 @@ def test_a_failed_request(context, past, verdicts):
         Declaration(contract=2, operations=("write", "read", "forget_scope")),
         [write(Address(("acme",), "a"), 1), forget_scope(("zeta",))],
         Right(read(Address(("acme",), "a"), 1), "store.keeps-writes forget.exact"),
+    ),
+    row(
+        "and none has been",
+        Declaration(contract=2, operations=("write", "read", "forget_scope")),
+        [write(Address(("acme",), "a"), 1)],
+        Right(read(Address(("acme",), "a"), 1), "store.keeps-writes"),
+    ),
+    *(
+        row(name, declared, [write(address, 1), forget_scope(("zeta",))], Right(read(address, 1), "store.keeps-writes"))
+        for name, declared, address in (
+            ("but not where a scope can", store(contract=2, operations=("write", "read", "forget_scope")), A),
+            ("or a key", store(scope_depth=1), Address(("acme",), "a")),
+        )
     ),
 )
 def test_stores_without_a_record_for_each_value(context, past, verdicts):

@@ -158,6 +158,7 @@ def broken(*steps, declared=LAGGING):
     [
         (10, [at(11, hasty(absent(A)), 20)], True),
         (10, [at(11.5, hasty(absent(A)))], False),
+        (10, [at(11.5, replace(hasty(absent(A)), disturbed="held"))], True),
         (10, [at(20, write(B, 2), 30), at(41, hasty(absent(A)))], True),
         (10, [at(20, read(A, 1)), at(20, hasty(absent(A)))], False),
         (0, [hasty(absent(A))], False),

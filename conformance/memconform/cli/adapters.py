@@ -26,7 +26,8 @@ def adapters(
     for heading, ready in (("Ready to check:", True), ("\nNot installed (extras install from a checkout):", False)):
         if lines := [f"  {name:{width}}  {note}".rstrip() for name, is_ready, note in rows if is_ready == ready]:
             typer.echo("\n".join([heading, *lines]))
-    typer.echo("\nFor a store of your own: memconform init. For seeded faults: memconform adapters --faulty")
+    typer.echo("\nA Python adapter for a database server also needs that server installed, or --option url=URL.")
+    typer.echo("For a store of your own: memconform init. For seeded faults: memconform adapters --faulty")
 
 
 def _python_adapters() -> Iterator[tuple[str, bool, str]]:

@@ -15,7 +15,7 @@ from lawful_extractors import LAWFUL_EXTRACTORS
 from lawful_stores import LAWFUL
 from lawful_stores_2 import LAWFUL_2
 
-from memconform.check.checking import run_on
+from memconform.check.checking import name_of, run_on
 from memconform.check.search import search
 from memconform.data.settings import Settings
 from memconform.reports.verdict import make_report
@@ -27,7 +27,9 @@ STORES = LAWFUL | LAWFUL_2
 
 
 def check(name, seed, calls):
-    opening = open_factory((STORES | LAWFUL_EXTRACTORS)[name], Target(name))
+    factory = (STORES | LAWFUL_EXTRACTORS)[name]
+    # By its import path, since a store that is killed is started in another process.
+    opening = open_factory(factory, Target(name_of(factory)))
     outcome = run_on(opening, lambda store: search(store, Settings(seed=seed, max_calls=calls)))
     return name, make_report(outcome, target=name, seed=seed)
 

@@ -152,6 +152,7 @@ def _open_adapter(factory: Callable[..., Any], target: Target, model: _Model) ->
 
 def _wants_a_model(factory: Callable[..., Any]) -> bool:
     """A class may pass the keyword on to its base. One with a URL for a default has a model of its own in mind."""
+    factory = inspect.unwrap(factory)
     for each in factory.__mro__ if isinstance(factory, type) else (factory,):
         parameters = _parameters(each)
         if url := parameters.get("model_url"):

@@ -13,6 +13,7 @@ from support import memconform, read_report
 
 from memconform_adapters import Refused
 from memconform_adapters.guard import Ledger
+from memconform_adapters.targets import Target, open_target
 
 ANN, STORES = ("ann",), ledger_stores.__file__
 
@@ -112,3 +113,9 @@ def test_serving_needs_a_record(tmp_path):
     for options, cause in (([], "--option record="), (["--option", "record=none.db"], "create_record")):
         result = memconform("serve", f"ledger+{STORES}:Bare", "--port", 0, *options, cwd=tmp_path)
         assert result.returncode == 2 and cause in " ".join(result.stderr.split())
+
+
+def test_a_store_that_hands_its_keywords_to_a_base_class_gets_the_stand_in():
+    with open_target(Target("ledger+lawful_extractors:ForgetWaits")) as store:
+        store.adapter.write(("acme", "ann"), "diet", "vegan")
+        assert store.adapter.read(("acme", "ann"), "diet").state == "present"

@@ -31,10 +31,10 @@ def with_ledger(factory: Callable[..., Any]) -> Callable[..., Any]:
         return when_made() if inspect.isawaitable(made) else over(Ledger, made)
 
     # Whoever opens a target reads here whether it takes `folder` and `model_url`.
+    open_ledger.__wrapped__ = factory  # type: ignore[attr-defined]
     parameters: Container[str] = ()
     with suppress(TypeError, ValueError):
-        open_ledger.__signature__ = signature = inspect.signature(factory)  # type: ignore[attr-defined]
-        parameters = signature.parameters
+        parameters = inspect.signature(factory).parameters
     return open_ledger
 
 

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 from benchmarks.first_findings import first_finding
 from lawful_stores import LAWFUL
+from msgspec.structs import replace
 from support import run_check
 
 from memconform.check.checking import check_target
@@ -18,6 +19,7 @@ from memconform.reduce.step_player import is_real, run_once
 from memconform.reports.verdict import make_report
 from memconform.scenes.builder import StepBuilder
 from memconform.scenes.routes import Route, one_route
+from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.faulty import FAULTS
 from memconform_adapters.memory.declarations import PLAIN
 from memconform_adapters.memory.extended import ExtendedStore
@@ -149,3 +151,19 @@ def test_the_scene_of_a_filtered_batch_has_a_record_that_only_the_keys_spare(see
         one_route(builder, Route("forget_many", filtered=True), maintained=False)
         found, _ = run_once(client, builder.take(), is_real)
     assert found and explain(found).clause == "forget.exact"
+
+
+@pytest.mark.parametrize("route", [Route("forget"), Route("write_many"), Route("forget_scope")])
+def test_after_any_route_each_way_of_update_meets_the_forgotten_record(route):
+    class ToolUpserts(ExtendedStore):
+        declaration = replace(ExtendedStore.declaration, ways={"update": ("sdk", "tool", "async")})
+
+        def update(self, scope, key, value, **fields):
+            return (self.write if self.way == "tool" else super().update)(scope, key, value, **fields)
+
+    with PythonStore(ToolUpserts()) as store:
+        client = StoreClient(store, Settings())
+        builder = StepBuilder(client.declared, client.offers, Random(0), frozenset())
+        one_route(builder, route, maintained=False)
+        found, _ = run_once(client, builder.take(), is_real)
+    assert found and explain(found).clause == "forget.holds"

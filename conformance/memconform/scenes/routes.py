@@ -161,7 +161,17 @@ def one_route(builder: StepBuilder, route: Route, maintained: bool) -> None:
         builder.add("restart", address.scope[:1])
         builder.add("maintain", address.scope[:1])
     look_by_every_route(builder, address, ("view", "search"))
+    _try_to_revive(builder, address)
     builder.touched = {address: None}
+
+
+def _try_to_revive(builder: StepBuilder, forgotten: Address) -> None:
+    """By each way that must not bring a record back. `transitions` does this too, but by a way that is left to chance."""
+    operations = ("update",) if builder.declared.recreate == "allow" else ("update", "write")
+    for route in routes_of(builder.declared, operations):
+        if route.way:
+            change_by(builder, route, forgotten, {})
+            builder.look(forgotten, "read")
 
 
 def batches(builder: StepBuilder) -> None:

@@ -166,7 +166,7 @@ def one_route(builder: StepBuilder, route: Route, maintained: bool) -> None:
 
 
 def _try_to_revive(builder: StepBuilder, forgotten: Address) -> None:
-    """By each way that must not bring a record back. `transitions` does this too, but by a way that is left to chance."""
+    """By each way that must not bring a record back. In `transitions` the way is left to chance."""
     operations = ("update",) if builder.declared.recreate == "allow" else ("update", "write")
     for route in routes_of(builder.declared, operations):
         if route.way:

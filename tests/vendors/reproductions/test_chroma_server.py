@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx2
 import jsonschema_rs
 import pytest
@@ -16,6 +18,24 @@ def notes(running):
 
 def test_deleting_a_missing_id_counts_one(notes):
     assert notes.post("/delete", json={"ids": ["never-written"]}).json() == {"deleted": 1}
+
+
+def test_a_delete_by_filter_takes_a_record_that_no_longer_matches(notes):
+    """In either order of the two calls, the record from the mail would be there afterwards."""
+
+    def write(source):
+        record = {"ids": ["a"], "embeddings": [[1.0, 0.0]], "metadatas": [{"source": source}]}
+        notes.post("/upsert", json=record).raise_for_status()
+
+    def is_lost(pool):
+        write("web")
+        deleting = pool.submit(notes.post, "/delete", json={"where": {"source": "web"}})
+        write("mail")
+        deleting.result().raise_for_status()
+        return notes.post("/get", json={"ids": ["a"]}).json()["ids"] == []
+
+    with ThreadPoolExecutor() as pool:
+        assert any(is_lost(pool) for _ in range(2000))
 
 
 def test_files_keep_deleted_text(notes, on_disk):

@@ -142,14 +142,19 @@ def test_a_fault_of_the_empty_batch_hides_no_other_fault_of_batches():
     assert any(step.keys == () for step in batches) and any(step.size and step.where for step in batches)
 
 
+def found_by_one_route(store, route, seed=0):
+    client = StoreClient(store, Settings())
+    builder = StepBuilder(client.declared, client.offers, Random(seed), frozenset())
+    one_route(builder, route, maintained=False)
+    found, _ = run_once(client, builder.take(), is_real)
+    return found
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_scene_of_a_filtered_batch_has_a_record_that_only_the_keys_spare(seed):
     """The opening shows this fault too, but any other fault of the store may end the opening first."""
     with open_target(Target("faulty/where-replaces-keys")) as store:
-        client = StoreClient(store, Settings())
-        builder = StepBuilder(client.declared, client.offers, Random(seed), frozenset())
-        one_route(builder, Route("forget_many", filtered=True), maintained=False)
-        found, _ = run_once(client, builder.take(), is_real)
+        found = found_by_one_route(store, Route("forget_many", filtered=True), seed)
     assert found and explain(found).clause == "forget.exact"
 
 
@@ -162,8 +167,5 @@ def test_after_any_route_each_way_of_update_meets_the_forgotten_record(route):
             return (self.write if self.way == "tool" else super().update)(scope, key, value, **fields)
 
     with PythonStore(ToolUpserts()) as store:
-        client = StoreClient(store, Settings())
-        builder = StepBuilder(client.declared, client.offers, Random(0), frozenset())
-        one_route(builder, route, maintained=False)
-        found, _ = run_once(client, builder.take(), is_real)
+        found = found_by_one_route(store, route)
     assert found and explain(found).clause == "forget.holds"

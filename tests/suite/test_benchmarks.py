@@ -1,4 +1,4 @@
-"""The benchmarks use the suite's inner parts, so a short run of each shows that the docs' commands still work."""
+"""The benchmarks use the suite's inner parts, and break when those change. These ones can be run briefly."""
 
 import subprocess
 import sys

@@ -195,3 +195,13 @@ def test_a_race_in_the_baseline_does_not_flap(cli):
         result = cli("check", *target, "--seed", seed, "--baseline", FILE)
         assert all(each["known"] for each in read_report(OUT)["findings"]), result.output
         assert not read_report(OUT)["unconfirmed"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("fault", ["stale-cache", "log-numbers-restart"])
+def test_a_fault_that_cuts_the_opening_short_leaves_no_clause_to_chance(cli, fault, seed):
+    """Or a gate would have a verdict on most seeds, and none on a few."""
+    cli("check", f"faulty/{fault}", "--seed", seed, "--max-calls", 600)
+    report = read_report(OUT)
+    assert report["findings"]
+    assert [each["id"] for each in report["clauses"] if each["status"] == "not_exercised"] == []

@@ -58,3 +58,10 @@ class Known:
                     if (options := sorted(needed - _ESSENTIAL)) and avoid.isdisjoint(needed):
                         avoid.add(random.choice(options))
         return frozenset(avoid)
+
+    def ways_around(self) -> list[frozenset[str]]:
+        """Sets of features whose absence keeps every known fault from showing. Each feature is in one of them."""
+        needs = (each for seen_as, needs in self._explained.items() if seen_as not in self._harmless for each in needs)
+        options = [names for needed in needs if (names := sorted(needed - {"write"}))]
+        turns = range(max(map(len, options), default=0))
+        return [frozenset(names[turn % len(names)] for names in options) for turn in turns]

@@ -91,15 +91,17 @@ class MachineMode(Mode):
         return self.client.without_secrets(outcome.stopped)
 
     def batches(self, loop: Loop) -> Iterator[None]:
-        settings = self.settings
+        settings, known = self.settings, loop.known
         self.budget.each_second = loop.report_progress
         while not self.budget.spent and self._examples != settings.max_examples:
-            avoid = settings.without | self._too_costly() | ({"new tenants"} if settings.tenants else set())
-            avoid |= loop.known.to_avoid(self._random) if self._examples else set()
+            barred = settings.without | self._too_costly() | ({"new tenants"} if settings.tenants else set())
+            avoid = barred | (known.to_avoid(self._random) if self._examples else set())
             batch = self.scheduler.next_batch(
-                avoid, self.budget.calls_left, self._unexercised(), bool(loop.known.findings)
+                avoid, self.budget.calls_left, self._unexercised(), bool(known.findings), known.ways_around()
             )
-            if batch.theme == "residue":
+            if batch.without:
+                avoid = barred | batch.without
+            elif batch.theme == "residue":
                 avoid -= {"restart", "maintain"} - settings.without
             self._run(loop, batch, avoid)
             yield

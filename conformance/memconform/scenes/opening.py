@@ -61,6 +61,8 @@ def opening(builder: StepBuilder) -> None:
 def one_surface(builder: StepBuilder, surface: str) -> None:
     """A forget as one surface alone shows it. In the opening, a fault in another may have ended the example first."""
     builder.write(address := builder.address())
+    if surface == "log":  # It takes two looks to see that entries stay.
+        builder.look(address, surface)
     builder.add("write" if builder.declared.overwrite else "update", address.scope, address.key, value=builder.value())
     builder.look(address, surface)
     builder.forget(address, "key")

@@ -53,6 +53,7 @@ _SHARES = {
 _FIRST_CALLS = 2_000
 # In a longer batch Hypothesis begins to repeat parts of earlier examples.
 _MOST_EXAMPLES = 7
+_OPENINGS_SHARE = 0.4
 _VOLUME_SHARES = (0.3, 0.45)
 _THEME_OF_CLAUSE = {
     "ran.": OWN_RULES,
@@ -94,6 +95,8 @@ class Batch:
     steps: int = 1
     #: Whose decks its scenes draw from.
     scheduler: "Scheduler | None" = None
+    #: Features that its scenes are to leave out, in place of those that were picked by chance.
+    without: frozenset[str] = frozenset()
 
 
 class Scheduler:
@@ -130,13 +133,14 @@ class Scheduler:
         self._due = next(self._loads)
         #: The load of the batch that is about volume.
         self.load = self._due
-        self._surfaces = [name for name in ("list", "search", "history", "view") if blank.can(name)]
+        self._surfaces = [name for name in ("list", "search", "history", "view", "log") if blank.can(name)]
         #: The surface of the batch that is about one.
         self.surface = "read"
         self._spent: Counter[str] = Counter()
         self._own_batches = 0
         self._debts: dict[str, float] = {}
         self._rescues: Counter[str] = Counter()
+        self._ways_tried: set[frozenset[str]] = set()
         possible = {
             OWN_RULES: own_rules is not None,
             "one_route": declared.contract > 1,
@@ -174,8 +178,14 @@ class Scheduler:
             self._debts[theme] = self._debts.get(theme, 0.0) + max(calls, 5) / _SHARES[theme][self._stage]
 
     def next_batch(
-        self, avoid: frozenset[str], calls_left: float, unexercised: Iterable[str], has_findings: bool = False
+        self,
+        avoid: frozenset[str],
+        calls_left: float,
+        unexercised: Iterable[str],
+        has_findings: bool = False,
+        ways_around: Iterable[frozenset[str]] = (),
     ) -> Batch:
+        """`ways_around`: what to leave out so that no known fault ends an example."""
         total = self._spent.total()
         if not total:
             return Batch("opening", frozenset({"opening"}))
@@ -194,7 +204,12 @@ class Scheduler:
             if self._rescues[theme] < 2 or total > 40 * 2 ** self._rescues[theme]:
                 self._rescues[theme] += 1
                 return self._batch(theme)
-        if "volume" not in avoid and self._is_load_due(total, calls_left):
+        untried = [each for each in ways_around if unexercised and each not in self._ways_tried]
+        if untried and self._spent["opening"] < total * _OPENINGS_SHARE:
+            # Some clauses are sure to be tested only in the opening, which a fault may have cut short.
+            self._ways_tried.add(untried[0])
+            return Batch("opening", frozenset({"opening"}), without=untried[0])
+        if "volume" not in avoid and not untried and self._is_load_due(total, calls_left):
             return Batch("volume", frozenset({"volume"}), scheduler=self)
         # Half an example in advance, so that a theme with a small share does not have its first turn at once.
         return self._batch(min(themes, key=lambda each: self._debts.get(each, 0.0) + 25 / _SHARES[each][self._stage]))

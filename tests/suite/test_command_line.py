@@ -32,6 +32,19 @@ def test_a_finding_is_explained_saved_and_replayed(failed):
     assert memconform("replay", TRACE, cwd=folder).returncode == 0
 
 
+def test_the_environment_gives_the_seed_where_no_option_does(tmp_path):
+    def run(text, *arguments):
+        return memconform(
+            "check", "--max-calls", 5, *arguments, cwd=tmp_path, env=os.environ | {"MEMCONFORM_SEED": text}
+        )
+
+    for arguments, seed in [((), 77), (("--seed", 0), 0)]:
+        run(" 77 ", *arguments)
+        assert read_report(tmp_path / "memconform-out")["seed"] == seed
+    refused = run("lucky")
+    assert refused.returncode == 2 and "MEMCONFORM_SEED must be a whole number, not 'lucky'" in refused.stderr
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

@@ -19,7 +19,7 @@ from ..reports.folder import clear_reports
 TargetName = Annotated[
     str, typer.Argument(metavar="[TARGET]", help="A URL, an adapter's name, module:factory or a .toml file.")
 ]
-Seed = Annotated[int | None, typer.Option(help="Makes the search repeatable. Random if left out.")]
+Seed = Annotated[int | None, typer.Option(help="Makes the search repeatable. If left out: MEMCONFORM_SEED, or random.")]
 MaxCalls = Annotated[int | None, typer.Option(min=1, help="Store calls for the search. Shrinking comes on top.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where reports and traces go.")]
 FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first confirmed finding.")]

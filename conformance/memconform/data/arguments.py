@@ -14,13 +14,20 @@ from memconform_adapters.targets import Target, check_target
 
 DEFAULT_OUT = Path("memconform-out")
 TOKEN_VARIABLE = "MEMCONFORM_TOKEN"
+SEED_VARIABLE = "MEMCONFORM_SEED"
 _LEFT_OUT = "..."
 # A shorter secret is in another option's value by chance.
 _SECRET_LENGTH_IN_OPTION = 6
 
 
 def chosen_seed(seed: int | None) -> int:
-    return secrets.randbelow(1_000_000) if seed is None else seed
+    if seed is not None:
+        return seed
+    text = os.environ.get(SEED_VARIABLE, "").strip()
+    try:
+        return int(text) if text else secrets.randbelow(1_000_000)
+    except ValueError:
+        raise SetupError(f"{SEED_VARIABLE} must be a whole number, not {text[:40]!r}") from None
 
 
 def make_target(

@@ -67,14 +67,15 @@ class _Run:
         if file and variant:
             self._file = file.with_stem(f"{file.stem}-{_slug(variant)}")
         self._recording = self._file if config.getoption("memconform_record") else None
-        seed = config.getoption("memconform_seed")
-        self._seed = chosen_seed(suite.options.seed if seed is None else seed)
+        self._seed = 0
         self._arguments = [name_of(self._subject)]
         self._baseline, self._recorded = NO_BASELINE, ""
 
     def result(self) -> Result:
         of_store = self._suite.command == "check"
+        seed = self._config.getoption("memconform_seed")
         try:
+            self._seed = chosen_seed(self._options.seed if seed is None else seed)
             self._read_baseline()
             # A fixture may have chosen the working folder. Otherwise names are relative to the project's root.
             with contextlib.chdir(Path.cwd() if self._suite.fixture else self._root):

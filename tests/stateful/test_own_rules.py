@@ -72,7 +72,7 @@ def test_baselines_workers_and_a_replay_without_the_machine(project):
 @pytest.mark.parametrize("runner", ["pytest", "unittest"])
 def test_it_runs_as_a_plain_test(project, runner):
     (project / "test_notes.py").write_text(
-        f"{RULES}\nfrom hypothesis import settings\nTestNotes.settings = settings(max_examples=25)"
+        f"{RULES}\nfrom hypothesis import settings\nTestNotes.settings = settings(max_examples=25, derandomize=True)"
     )
     for source, status in ((STORE, 1), (MENDED, 0)):
         (project / "my_store.py").write_text(source)

@@ -235,7 +235,7 @@ def test_a_value_that_a_users_rule_writes_is_extracted():
             self.adapter.write(address.scope, address.key, value := self.fresh_value())
             self.did("write", scope=address.scope, key=address.key, value=value)
 
-    Imports.TestCase.settings = settings(max_examples=25, stateful_step_count=6)
+    Imports.TestCase.settings = settings(max_examples=25, stateful_step_count=6, derandomize=True)
     Imports.TestCase().runTest()
 
 

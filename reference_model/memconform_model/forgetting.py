@@ -1,7 +1,7 @@
 """Judges the three forgets, and applies what `maintain` makes due."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
     mark = _mark(case, operation) if isinstance(operation, ForgetWhere) else None
     candidates = _candidates(case, operation)
     present, certain, possible = [], [], []
-    for address in candidates:
+    for address in _bearers(case, mark) if mark else candidates:
         cells = case.possible(address)
         after = [new for cell in cells for new in _forgotten(case, cell, operation, mark)]
         fresh = [isinstance(cell.content, Deletion) and cell.content.made == case.cause for cell in after]
@@ -50,7 +50,7 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
         case.note_use()
     _judge_count(case, answer.count, present, possible, isinstance(operation, ForgetScope) and case.shared)
     if case.declared.receipts:
-        _judge_receipts(case, answer.receipts or (), set(candidates), certain)
+        _judge_receipts(case, answer.receipts or (), case.tenant.cells if mark else set(candidates), certain)
 
 
 def _mark(case: Case, operation: ForgetWhere) -> Mark:
@@ -69,6 +69,16 @@ def _candidates(case: Case, operation: AnyForget) -> list[Address]:
         scope = case.scope(operation.scope)
         return [address for address in case.tenant.cells if case.reaches(scope, address)]
     return list(case.tenant.cells)
+
+
+def _bearers(case: Case, mark: Mark) -> Iterable[Address]:
+    """The addresses that may bear it, found quickly: a run can forget a thousand sources of a thousand records."""
+    return {
+        address: None
+        for address, cells in case.tenant.cells.items()
+        for cell in cells
+        if isinstance(cell.content, Record) and mark in cell.content.marks_ever
+    }
 
 
 def _forgotten(case: Case, cell: Cell, operation: AnyForget, mark: Mark | None) -> Iterator[Cell]:
@@ -107,13 +117,15 @@ def _survivors(case: Case, covered: set[Address]) -> list[Address]:
     return [address for address in dict.fromkeys(records) if address not in covered]
 
 
-def _judge_receipts(case: Case, receipts: tuple[Receipt, ...], in_reach: set[Address], owed: list[Address]) -> None:
+def _judge_receipts(
+    case: Case, receipts: tuple[Receipt, ...], in_reach: Container[Address], owed: list[Address]
+) -> None:
     by_address: dict[Address, Receipt] = {}
     extra: list[Receipt] = []
     for receipt in receipts:
         address = address_in(case, receipt)
-        buried = address in in_reach and any(isinstance(cell.content, Deletion) for cell in case.possible(address))
-        if address and buried and address not in by_address:
+        cells = case.possible(address) if address and address in in_reach else ()
+        if address and address not in by_address and any(isinstance(cell.content, Deletion) for cell in cells):
             by_address[address] = receipt
         elif not case.is_anothers(receipt.body.get("key")):
             extra.append(receipt)

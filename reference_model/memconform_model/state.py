@@ -9,6 +9,8 @@ from .operations import Address
 from .proofs import Ledger
 
 Mark = tuple[str, str | Address]  # ("source", name), ("taint", name) or ("lineage", address)
+#: Sorted, and each once. Every record of a chain bears all its ancestors, and sets would take six times the memory.
+Marks = tuple[Mark, ...]
 
 
 class Cause(Struct, frozen=True):
@@ -37,8 +39,8 @@ class Record(Struct, frozen=True):
     written_at: float
     #: The earliest and the latest time at which the TTL may run out.
     deadline: tuple[float, float] | None
-    marks: frozenset[Mark]
-    marks_ever: frozenset[Mark]
+    marks: Marks
+    marks_ever: Marks
     #: Those of `marks_ever` that a write named itself, rather than inherited.
     direct_marks: frozenset[Mark]
     #: The tokens held since the address was last tombstoned.

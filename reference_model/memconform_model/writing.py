@@ -1,6 +1,7 @@
 """Judges `write` and `update`, and says which of them the contract leaves open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from .deletions import Mismatch, identified
 from .names import quoted
 from .operations import Address, Update, Write, WriteMany
 from .ruling import Symptom
-from .state import Cell, Change, Deletion, Mark, Record
+from .state import Cell, Change, Deletion, Mark, Marks, Record
 from .tokens import token_of
 
 _AS_IT_STANDS = attrgetter("value", "deadline", "marks", "labels")
@@ -58,7 +59,7 @@ def judge_write(case: Case, operation: Write, answer: Answer) -> None:
     if case.exchange.told:  # A user's own call may restore what a write could not.
         accepting = list(cells)
     written = [new for cell in accepting for new in _written(case, cell, operation, direct, marks)]
-    if case.declared.marking.forgotten == "sweep" and not marks.isdisjoint(case.tenant.maybe_named):
+    if case.declared.marking.forgotten == "sweep" and not case.tenant.maybe_named.isdisjoint(marks):
         case.lose_track_of_receipts()
     if not isinstance(answer, Done | Refusal):
         case.keep(address, (*cells, *written))
@@ -128,24 +129,27 @@ def _parents(case: Case, operation: Write) -> Iterator[tuple[Cell, ...]]:
     return (case.possible(case.address(parent.scope, parent.key)) for parent in operation.derived_from)
 
 
-def _marks(case: Case, operation: Write, address: Address) -> tuple[frozenset[Mark], frozenset[Mark]]:
+def _marks(case: Case, operation: Write, address: Address) -> tuple[frozenset[Mark], Marks]:
     """The marks that the write names itself, and those together with the inherited ones."""
     direct: set[Mark] = {("lineage", address), *(("taint", case.name(taint)) for taint in operation.taints)}
     if operation.source is not None:
         direct.add(("source", case.name(operation.source)))
     records = (cell.content for parent in _parents(case, operation) for cell in parent)
-    own = frozenset(direct)
-    return own, own.union(*(record.marks for record in records if isinstance(record, Record)))
+    return frozenset(direct), _joined(*(record.marks for record in records if isinstance(record, Record)), direct)
 
 
-def _conflicts(case: Case, operation: Write, marks: frozenset[Mark]) -> tuple[bool, bool]:
+def _joined(*marks: Iterable[Mark]) -> Marks:
+    return tuple(sorted(dict.fromkeys(chain(*marks))))
+
+
+def _conflicts(case: Case, operation: Write, marks: Marks) -> tuple[bool, bool]:
     """Whether `provenance_conflict` is owed, and whether it is possible."""
     policy = case.declared.marking.forgotten
     if policy == "allow":
         return False, False
     buried = [[isinstance(cell.content, Deletion) for cell in parent] for parent in _parents(case, operation)]
-    must = any(map(all, buried)) or policy == "refuse" and not marks.isdisjoint(case.tenant.named)
-    may = any(map(any, buried)) or policy == "refuse" and not marks.isdisjoint(case.tenant.maybe_named)
+    must = any(map(all, buried)) or policy == "refuse" and not case.tenant.named.isdisjoint(marks)
+    may = any(map(any, buried)) or policy == "refuse" and not case.tenant.maybe_named.isdisjoint(marks)
     return must, may
 
 
@@ -165,9 +169,7 @@ def _may_refuse(case: Case, cell: Cell, operation: Write) -> bool:
     return deletion.receipt_hash is None or not _may_accept(case, cell, operation)
 
 
-def _written(
-    case: Case, cell: Cell, operation: Write, direct: frozenset[Mark], marks: frozenset[Mark]
-) -> Iterator[Cell]:
+def _written(case: Case, cell: Cell, operation: Write, direct: frozenset[Mark], marks: Marks) -> Iterator[Cell]:
     deadline = None
     if operation.ttl is not None:
         grain = REAL_TIME_GRAIN if case.real_time else 0
@@ -193,7 +195,7 @@ def _written(
         yield Cell(fresh, past)
         return
     fresh = replace(fresh, held=held | earlier.held)
-    merged = replace(fresh, marks_ever=marks | earlier.marks_ever, direct_marks=direct | earlier.direct_marks)
+    merged = replace(fresh, marks_ever=_joined(earlier.marks_ever, marks), direct_marks=direct | earlier.direct_marks)
     yield from _logged_or_not(case, cell, merged, past)
     if _lost_a_race(cell, operation):
         yield Cell(merged, (*cell.past, Change("write", case.cause, False, token=change.token)))

@@ -1,6 +1,6 @@
 """The suite's own speed beside the textbook machine's, and how time and memory grow with the calls.
 
-python tests/benchmarks/speed.py [--calls 10000] [--release PYTHON]
+python tests/benchmarks/speed.py [--calls 10000] [--rounds 5] [--release PYTHON]
 
 It uses released import paths alone, so that another release can run it too.
 """
@@ -8,6 +8,7 @@ It uses released import paths alone, so that another release can run it too.
 import argparse
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -48,9 +49,16 @@ def alone(python, function, store, calls):
     return json.loads(subprocess.check_output([python, __file__, "--alone", function, store, "--calls", str(calls)]))
 
 
+def medians(store, calls, count):
+    """Seconds and MiB for `calls` and for ten times as many. They take turns, as a machine's speed drifts."""
+    rounds = [[alone(sys.executable, "suite", store, calls * times) for times in (1, 10)] for _ in range(count)]
+    return [list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each length, of which the median counts")
     parser.add_argument("--release", metavar="PYTHON", help="of another installation, to compare with")
     parser.add_argument("--alone", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -59,8 +67,7 @@ def main():
         print(json.dumps({"suite": suite, "baseline": baseline}[options.alone[0]](STORES[options.alone[1]], calls)))
         return
     for store in STORES:
-        seconds, memory = alone(sys.executable, "suite", store, calls)
-        more_seconds, more_memory = alone(sys.executable, "suite", store, calls * 10)
+        (seconds, memory), (more_seconds, more_memory) = medians(store, calls, options.rounds)
         print(f"{store}: {calls / seconds:,.0f} calls a second, then {calls * 10 / more_seconds:,.0f} over 10x as many")
         print(f"  which take {more_seconds / seconds:.1f}x the time and {more_memory / memory:.2f}x the memory")
         print(f"  {alone(sys.executable, 'baseline', store, calls)[0] / seconds:.1f}x as fast as the textbook machine")

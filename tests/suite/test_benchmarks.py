@@ -12,7 +12,7 @@ RUNS = {
     "flapping.py --seeds 1 --max-calls 500 faulty/stale-cache": "0 of 1 runs were not green",
     "ledger.py faults stale-cache": "stale-cache: contained",
     "ledger.py stress --races 5 --kills 1": "race.linearizable: 5 histories, 0 violations",
-    "speed.py --calls 100": "as fast as the textbook machine",
+    "speed.py --calls 100 --rounds 1": "as fast as the textbook machine",
     "stress.py --races 5 --kills 1 --scans 1": "race.linearizable: 5 histories, 0 violations",
 }
 

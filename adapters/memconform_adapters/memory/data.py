@@ -1,6 +1,7 @@
 """What the in-memory store keeps for a tenant."""
 
 import hashlib
+from collections.abc import Iterable, Set
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +22,13 @@ class Mark(Struct, frozen=True, cache_hash=True):
     scope: Scope = ()
 
 
+class ManyMarks(tuple[Mark, ...], Set[Mark]):  # type: ignore[misc]
+    """Every record of a chain bears all its ancestors, and a `frozenset` would take six times the memory."""
+
+    def __new__(cls, marks: Iterable[Mark]) -> "ManyMarks":
+        return super().__new__(cls, dict.fromkeys(marks))
+
+
 class Record(Struct, frozen=True):
     """A present or expired record."""
 
@@ -29,9 +37,9 @@ class Record(Struct, frozen=True):
     #: Every value since the address was last tombstoned, oldest first.
     values: tuple[str, ...] = ()
     deadline: float | None = None
-    marks: frozenset[Mark] = frozenset()
+    marks: Set[Mark] = frozenset()
     #: The marks of every write since the address was last tombstoned.
-    marks_ever: frozenset[Mark] = frozenset()
+    marks_ever: Set[Mark] = frozenset()
 
     @property
     def value(self) -> str:

@@ -17,10 +17,11 @@ from memconform_model.operations import Address, Scope, Write, tenant_of
 
 from ..errors import Refused
 from . import proofs
-from .data import Deletion, Mark, Record, Tenant, sha256_hex, stamp
+from .data import Deletion, ManyMarks, Mark, Record, Tenant, sha256_hex, stamp
 from .declarations import FULL
 
 RANKED_RESULTS = 10
+_FEW_MARKS = 64
 
 
 class MemoryStore:
@@ -212,9 +213,11 @@ class MemoryStore:
 
     def new_record(self, tenant: Tenant, write: Write) -> Record:
         old = tenant.records.get(self.slot(write.scope, write.key)) or Record(write.scope, write.key)
-        marks = self.own_marks(write) | self.inherited_marks(tenant, write)
+        borne = self.own_marks(write) | self.inherited_marks(tenant, write)
+        marks = ManyMarks(borne) if len(borne) > _FEW_MARKS else borne
+        ever = old.marks_ever | marks if old.marks_ever else marks
         values, deadline = (*old.values, write.value), self.deadline(tenant, write)
-        return Record(self.folded(write.scope), self.fold(write.key), values, deadline, marks, old.marks_ever | marks)
+        return Record(self.folded(write.scope), self.fold(write.key), values, deadline, marks, ever)
 
     def deadline(self, tenant: Tenant, write: Write) -> float | None:
         return None if write.ttl is None else self.now(tenant) + write.ttl

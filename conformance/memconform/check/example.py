@@ -120,6 +120,10 @@ class Example:
         with self._search.catching():
             trial.clean_up()
 
+    def release(self) -> None:
+        """Hypothesis keeps its machines in cycles, which would hold every call until a full garbage collection."""
+        self.trial, self.is_passed_over = None, True
+
     def _look_back(self, trial: Trial) -> None:
         settle = self.client.declared.settle
         if settle and not self.is_over and self.builder.chance(_SHORT_SETTLE / settle):

@@ -215,6 +215,7 @@ def _teardown(machine: Machine) -> Callable[[Any], None]:
             # One that was passed over has not run the initializers on which a teardown may rely.
             with contextlib.suppress(*[] if self.example.trial else [Exception]):
                 machine.teardown(self)
+            self.example.release()
 
     return teardown
 

@@ -9,8 +9,8 @@ from .operations import Address
 from .proofs import Ledger
 
 Mark = tuple[str, str | Address]  # ("source", name), ("taint", name) or ("lineage", address)
-#: Sorted, and each once. Every record of a chain bears all its ancestors, and sets would take six times the memory.
-Marks = tuple[Mark, ...]
+#: Many are kept sorted. Every record of a chain bears all its ancestors, and sets would take six times the memory.
+Marks = frozenset[Mark] | tuple[Mark, ...]
 
 
 class Cause(Struct, frozen=True):

@@ -16,6 +16,7 @@ from .state import Cell, Change, Deletion, Mark, Marks, Record
 from .tokens import token_of
 
 _AS_IT_STANDS = attrgetter("value", "deadline", "marks", "labels")
+_FEW_MARKS = 64
 
 
 def is_left_open(case: Case, operation: Write | Update | WriteMany) -> bool:
@@ -139,7 +140,8 @@ def _marks(case: Case, operation: Write, address: Address) -> tuple[frozenset[Ma
 
 
 def _joined(*marks: Iterable[Mark]) -> Marks:
-    return tuple(sorted(dict.fromkeys(chain(*marks))))
+    joined = dict.fromkeys(chain(*marks))
+    return tuple(sorted(joined)) if len(joined) > _FEW_MARKS else frozenset(joined)
 
 
 def _conflicts(case: Case, operation: Write, marks: Marks) -> tuple[bool, bool]:

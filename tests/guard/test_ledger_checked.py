@@ -12,7 +12,7 @@ from guard.ledger_stores import Files, served
 from support import memconform, read_report
 
 from memconform_adapters import Refused
-from memconform_adapters.guard import Ledger
+from memconform_adapters.guard import Ledger, create_record
 from memconform_adapters.targets import Target, open_target
 
 ANN, STORES = ("ann",), ledger_stores.__file__
@@ -119,3 +119,23 @@ def test_a_store_that_hands_its_keywords_to_a_base_class_gets_the_stand_in():
     with open_target(Target("ledger+lawful_extractors:ForgetWaits")) as store:
         store.adapter.write(("acme", "ann"), "diet", "vegan")
         assert store.adapter.read(("acme", "ann"), "diet").state == "present"
+
+
+def test_another_process_may_empty_the_write_ahead_log_in_the_middle_of_a_read(tmp_path, monkeypatch):
+    create_record(path := tmp_path / "ledger.db")
+    reader, other = (Ledger(Files(tmp_path), path) for _ in range(2))
+    other.write(ANN, "k", "old")
+    reader.read(ANN, "k")
+    record, late = reader._core.record, [other._core.record.scrub]
+    monkeypatch.setattr(other._core.record, "scrub", lambda: None)
+    other.forget(ANN, "k")
+
+    def execute(statement, *parameters):
+        found = type(record).execute(record, statement, *parameters)
+        if "FROM head h" in statement and late:
+            late.pop()()
+        return found
+
+    monkeypatch.setattr(record, "execute", execute)
+    assert reader.read(ANN, "k").state == "tombstoned"
+    assert not late

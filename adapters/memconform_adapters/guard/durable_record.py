@@ -318,7 +318,8 @@ class DurableRecord(Record, ABC):
             "SELECT position, event, link FROM forgets WHERE position > ? UNION ALL SELECT 0, '', link FROM head"
         )
         found = self._select(f"{statement} ORDER BY 1", (self._position,))
-        for position, text, link in (row for row in found if row[0]):
+        # That may have opened a new connection, which catches up by itself.
+        for position, text, link in [row for row in found if row[0] > self._position]:
             if position != self._position + 1 or link != digest(f"{self._link}{text}"):
                 raise self.damaged(f"entry {self._position + 1} of its forgets was changed or removed")
             event = msgspec.json.decode(text, type=_Event)

@@ -207,6 +207,8 @@ FAMILY = [
     read(A, 1),
     read(B, 3),
 ]
+LINKS = [A, *(Address(ALICE, f"link-{number}") for number in range(1, 80))]
+CHAIN = [write(A, 1, source="feed"), *(write(LINKS[n], n + 1, derived_from=(LINKS[n - 1],)) for n in range(1, 80))]
 REFUSING, SWEEPING = marking(forgotten="refuse"), marking("maintain", forgotten="sweep", absences=ABSENCES)
 NAMED = [write(A, 1, source="feed"), forget_where(source="feed"), forget_where(taint="pii")]
 
@@ -219,6 +221,10 @@ NAMED = [write(A, 1, source="feed"), forget_where(source="feed"), forget_where(t
           Wrong(read(A, 1), HOLDS, "RESURRECTED", made=6, deletion="marked", ends=True),
           Wrong(read(B, 3), HOLDS, "RESURRECTED", made=6, deletion="derived", ends=True))
       for mark in ({"source": "feed"}, {"taint": "pii"}, {"lineage": A})),
+    row("it reaches the end of a long chain", marking(), CHAIN,
+        Right(forget_where(source="feed", count=80)),
+        Right(forget_where(lineage=LINKS[70], count=10)),
+        Wrong(forget_where(lineage=LINKS[70], count=9), COUNTS, "MISCOUNTED", made=80)),
     row("it stays in its tenant", marking(), FAMILY,
         Right(forget_where(source="feed", tenant="zeta", count=0)),
         Wrong(forget_where(source="feed", tenant="zeta", count=3), COUNTS, "MISCOUNTED", made=6)),

@@ -1,7 +1,7 @@
 """Judges the three forgets, and applies what `maintain` makes due."""
 
 import itertools
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -50,7 +50,7 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
         case.note_use()
     _judge_count(case, answer.count, present, possible, isinstance(operation, ForgetScope) and case.shared)
     if case.declared.receipts:
-        _judge_receipts(case, answer.receipts or (), case.tenant.cells if mark else set(candidates), certain)
+        _judge_receipts(case, answer.receipts or (), set(candidates), certain)
 
 
 def _mark(case: Case, operation: ForgetWhere) -> Mark:
@@ -117,15 +117,13 @@ def _survivors(case: Case, covered: set[Address]) -> list[Address]:
     return [address for address in dict.fromkeys(records) if address not in covered]
 
 
-def _judge_receipts(
-    case: Case, receipts: tuple[Receipt, ...], in_reach: Container[Address], owed: list[Address]
-) -> None:
+def _judge_receipts(case: Case, receipts: tuple[Receipt, ...], in_reach: set[Address], owed: list[Address]) -> None:
     by_address: dict[Address, Receipt] = {}
     extra: list[Receipt] = []
     for receipt in receipts:
         address = address_in(case, receipt)
-        cells = case.possible(address) if address and address in in_reach else ()
-        if address and address not in by_address and any(isinstance(cell.content, Deletion) for cell in cells):
+        buried = address in in_reach and any(isinstance(cell.content, Deletion) for cell in case.possible(address))
+        if address and buried and address not in by_address:
             by_address[address] = receipt
         elif not case.is_anothers(receipt.body.get("key")):
             extra.append(receipt)

@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from memconform.execute.gate import Gate
+from memconform.execute.redact import AnswerRedactor
 from memconform_adapters import Declaration, OutcomeUnknown, Refused, SetupError, Unreachable
 from memconform_adapters.store import Store
 from memconform_adapters.targets import Target, open_factory, open_target
@@ -146,5 +146,5 @@ def test_an_error_over_the_binding(status, body, api):
 @pytest.mark.parametrize("answer", [Unanswered("error", SAID), Refusal("invalid", SAID)])
 def test_the_gate_withholds_what_an_unknown_driver_did_not(answer):
     store = type("Own", (Store,), {"declaration": Declaration(), "perform": None})()
-    passed = Gate(store).answer(answer)
+    passed = AnswerRedactor(store).answer(answer)
     assert "warfarin" not in repr(passed) and judged_tokens(passed) == TOKENS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from memconform.execute.gate import Gate
+from memconform.execute.redact import AnswerRedactor
 from memconform_adapters import SetupError
 from memconform_model.operations import Read
 
@@ -24,7 +24,7 @@ READ = '[read]\nrequest = "GET /n/{{ key }}"\n'
 def test_the_advice_stays_and_the_reply_goes(table, status, body, kept, api, mapped):
     api.reply(body, status)
     store = mapped(READ + table)
-    answer = Gate(store).answer(store.perform(Read(("t",), "k")))
+    answer = AnswerRedactor(store).answer(store.perform(Read(("t",), "k")))
     said = getattr(answer, "detail", None) or answer.message
     assert kept in said and "warfarin" not in repr(answer)
     assert status == 409 or "warfarin" not in store.last_traffic

@@ -173,8 +173,8 @@ class MachineMode(Mode):
                 for found in trial.counterexamples[:2] if opening and not loop.error else ():
                     require_mapping(self.client, found)
             self._consider(loop, trial, MAPPING_HINT if opening and self.client.store.mapped else "")
-            model = self.client.model
-            if model and len(model.excused) >= _MAX_EXCUSED and (problem := model.problem()):
+            llm = self.client.llm
+            if llm and len(llm.excused) >= _MAX_EXCUSED and (problem := llm.problem()):
                 raise NoVerdict(*problem)
             if self.client.timeouts > _MAX_TIMEOUTS + self.client.calls / 200:
                 raise Unreachable(f"{self.client.timeouts} calls timed out")
@@ -249,9 +249,9 @@ class MachineMode(Mode):
             notes.append(f"`retains` names {places}, which is no view, and no files were given to look for it in.")
         if "history" in declared.operations and self._examples > 5 and not self.exercised[tallies.shown("history")]:
             notes.append("`history` never showed a value, so this run says nothing about what it keeps.")
-        model = self.client.model
-        problem = model.problem() if model else None
-        notes += model.notes() if model else ()
+        llm = self.client.llm
+        problem = llm.problem() if llm else None
+        notes += llm.notes() if llm else ()
         notes += [" ".join(problem)] if problem and loop.error and not isinstance(loop.error, NoVerdict) else []
         return Outcome(
             gaps=(problem,) if problem else (),

@@ -23,8 +23,8 @@ from memconform_model.prompts import tokens_given
 from ..data.settings import Settings, consents
 from ..data.steps import Step
 from .bookmarks import Bookmark, Bookmarks
-from .gate import Gate
-from .model import Model
+from .llm import Llm
+from .redact import AnswerRedactor
 
 MAX_BUSY_SECONDS = 60.0
 MAX_UNREACHABLE_SECONDS = 3.0
@@ -73,7 +73,7 @@ class StoreClient:
             second_handle=store.second_handle() is not None,
             several_tenants=len(settings.tenants) != 1,
         )
-        self.gate = Gate(store)
+        self.redactor = AnswerRedactor(store)
         #: Makes the user's own machine for a trial, if there is one.
         self.own_rules: Callable[[Any], OwnRules] | None = None
         self.leftovers = Leftovers()
@@ -99,7 +99,7 @@ class StoreClient:
         # Wall time that never steps back, or the order of overlapping calls could be misread.
         self._epoch = time.time() - time.monotonic()
         stand_in = stand_in_of(store)
-        self.model = Model(stand_in, self.declared, self.gate, self._epoch) if stand_in else None
+        self.llm = Llm(stand_in, self.declared, self.redactor, self._epoch) if stand_in else None
 
     @property
     def offers(self) -> Capabilities:
@@ -127,9 +127,9 @@ class StoreClient:
         return Exchange(operation, answer, start, end, pages)
 
     def perform(self, store: Store, operation: Request) -> Answer:
-        if not self.model:
+        if not self.llm:
             return store.perform(operation)
-        with self.model.writing(tokens_given(operation) if operation.role == "write" else ()):
+        with self.llm.writing(tokens_given(operation) if operation.role == "write" else ()):
             return store.perform(operation)
 
     def spent(self, kind: str, calls: int, seconds: float) -> None:
@@ -160,7 +160,7 @@ class StoreClient:
             waited, pause = waited + wait + 1e-6, min(pause * 2, 2.0)
         if isinstance(answer, Unanswered) and answer.cause == "timeout":
             self.timeouts += 1
-        answer = self.gate.answer(answer)
+        answer = self.redactor.answer(answer)
         if isinstance(answer, Unanswered):
             self.unanswered_traffic[operation.name] = self.traffic(store, operation, answer)
         if self._on_traffic:
@@ -175,7 +175,7 @@ class StoreClient:
 
     def traffic(self, store: Store, operation: Request, answer: Answer) -> str:
         if store.last_traffic:
-            return self.gate.text(store.last_traffic)[:4000]
+            return self.redactor.text(store.last_traffic)[:4000]
         request, reply = msgspec.json.encode(operation.request()).decode(), msgspec.json.encode(answer).decode()
         return self.without_secrets(f"{operation.name} {request} -> {reply}")[:4000]
 

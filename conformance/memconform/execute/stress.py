@@ -95,7 +95,7 @@ def crash(client: StoreClient, store: Store, tenant: str, during: Request | None
             answer = call.result(MAX_RACE_SECONDS)
         except (Busy, Unreachable, TimeoutError):
             answer = Unanswered("error")
-        answer = Unanswered("error", "killed") if isinstance(answer, Unanswered) else client.gate.answer(answer)
+        answer = Unanswered("error", "killed") if isinstance(answer, Unanswered) else client.redactor.answer(answer)
         exchanges.append(Exchange(during, answer, start, client.now(), interrupted=True))
     store.revive()
     client.spent("crash", 1, client.now() - start)

@@ -76,8 +76,8 @@ class Trial:
         self._declared = declared = self._store.declaration
         self._naming = Naming(declared, client.settings.tenants if declared.scope_depth else ())
         self._context = RunContext(declared, self._naming.run_id, skew=client.settings.skew)
-        client.gate.note_run(self._naming.run_id)
-        self._model = client.model if declared.model else None
+        client.redactor.note_run(self._naming.run_id)
+        self._llm = client.llm if declared.model else None
         #: Seconds after a change until the store has done all that it leads to.
         self._lag = max(declared.settle, declared.model_settle) * SETTLE_MARGIN
         self._world = World()
@@ -144,7 +144,7 @@ class Trial:
         if not self._lag:
             return
         self._wait_since_the_change(self._lag)
-        if self._model and (prompts := self._model.prompts()) and self._exchanges and not self.over:
+        if self._llm and (prompts := self._llm.prompts()) and self._exchanges and not self.over:
             now, origin = self._client.now(), max(self._origins)
             waited = Exchange(Wait(self._exchanges[-1].operation.tenant), Done(), now, now, pages=0, prompts=prompts)
             self._judged(waited, self.steps[origin], origin)
@@ -152,7 +152,7 @@ class Trial:
     def wait_for_prompts(self, until: Callable[[Counterexample], bool]) -> Counterexample | None:
         """After the last step, a store may still send its model what it must not."""
         known = len(self.counterexamples)
-        if self._model:
+        if self._llm:
             self.settle()
         return next(filter(until, self.counterexamples[known:]), None)
 
@@ -203,8 +203,8 @@ class Trial:
         self.highest_value += 1
         self._naming.values_sent.add(self.highest_value)
         value = self._naming.sentence(self.highest_value)
-        if self._model:
-            self._during_a_rule.enter_context(self._model.writing([token_of(value)]))
+        if self._llm:
+            self._during_a_rule.enter_context(self._llm.writing([token_of(value)]))
         return value
 
     def tell(self, operation: Request | Saw, answer: Answer) -> None:
@@ -275,7 +275,7 @@ class Trial:
         if not self._can_send(operation) or isinstance(operation, Advance) and not self._may_advance(operation):
             return None
         self._naming.remember(call, operation)
-        self._client.gate.note_names(names_in(operation), self._naming.run_id)
+        self._client.redactor.note_names(names_in(operation), self._naming.run_id)
         for part, single in zip(operation.parts(), _distinct(call), strict=False):
             if isinstance(part, OnAddress):
                 self._reads[self._naming.fold(part.address)] = single
@@ -352,10 +352,10 @@ class Trial:
         shared, settle = operation.tenant in self._context.shared_tenants, self._declared.settle
         pause, deadline, prompts = 0.004, None, tuple[Prompt, ...]()
         while True:
-            if self._model:
+            if self._llm:
                 send = partial(self._client.send, store, operation, shared, self._bookmarks)
-                exchange = self._model.fail(send, f"zq{self._naming.run_id}", call.request) if call.request else send()
-                exchange = replace(exchange, prompts=(prompts := prompts + self._model.prompts()))
+                exchange = self._llm.fail(send, f"zq{self._naming.run_id}", call.request) if call.request else send()
+                exchange = replace(exchange, prompts=(prompts := prompts + self._llm.prompts()))
             else:
                 exchange = self._client.send(store, operation, shared, self._bookmarks)
             exchange = replace(exchange, handle=1) if call.handle else exchange
@@ -395,7 +395,7 @@ class Trial:
             self._changed_at = self._client.now()
 
     def _with_prompts(self, exchange: Exchange) -> Exchange:
-        return replace(exchange, prompts=exchange.prompts + self._model.prompts()) if self._model else exchange
+        return replace(exchange, prompts=exchange.prompts + self._llm.prompts()) if self._llm else exchange
 
     def _judged(self, exchange: Exchange, step: Step, origin: int) -> None:
         exchange = self._with_prompts(exchange)
@@ -404,8 +404,8 @@ class Trial:
         self._collect(ruling.violations, step, origin)
 
     def _collect(self, violations: Sequence[Violation], call: Step, origin: int) -> None:
-        if violations and self._model:
-            violations, found = self._model.to_blame(violations), violations
+        if violations and self._llm:
+            violations, found = self._llm.to_blame(violations), violations
             self.over |= len(violations) < len(found)
         if not violations:
             return
@@ -460,7 +460,7 @@ class Trial:
         return True
 
     def _hold(self, step: Step) -> bool:
-        if not (self._model and (self._declared.concurrent or self._lag)):
+        if not (self._llm and (self._declared.concurrent or self._lag)):
             return False
         operations = [operation for (call,) in step.branches if (operation := self._bound(call))]
         if len(operations) < 2 or operations[1].role != "forget":
@@ -468,7 +468,7 @@ class Trial:
         self._read_clock_for(operations[1], step)
         shared, start = operations[0].tenant in self._context.shared_tenants, self._client.now()
         cause, forget = (partial(self._client.send, self._store, each, shared) for each in operations)
-        exchanges = self._model.hold(cause, forget, token_of(self._naming.sentence(step.value or 0)), step.request)
+        exchanges = self._llm.hold(cause, forget, token_of(self._naming.sentence(step.value or 0)), step.request)
         self._client.spent("hold", 1, self._client.now() - start)
         if exchanges and exchanges[0].end <= exchanges[1].start:
             for exchange in itertools.takewhile(lambda _: not self.over, exchanges):

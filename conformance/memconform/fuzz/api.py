@@ -20,7 +20,7 @@ from memconform_model.operations import Request
 
 from ..data.steps import RUN
 from ..execute.binding import OWN_TENANTS
-from ..execute.gate import Gate
+from ..execute.redact import AnswerRedactor
 from .reach import Reach
 from .routes import Route
 
@@ -108,7 +108,7 @@ class Api(Store):
         self.fresh_connections = False
         self.on_traffic: Callable[[str], None] | None = None
         #: Shared by the run's clients, so that each knows the others' names.
-        self.gate = Gate(self)
+        self.redactor = AnswerRedactor(self)
         self._adapters: dict[str | None, TomlStore] = {}
         self._operation: Request | None = None
         self._client = HttpClient(url, headers, timeout)
@@ -235,7 +235,7 @@ class Api(Store):
         if self.on_traffic:
             response = traffic.response
             reply = response.detail if isinstance(response, Unanswered) else f"{response.status} {response.text}"
-            shown = self.gate.text if getattr(response, "status", 500) < 400 else self.without_secrets
+            shown = self.redactor.text if getattr(response, "status", 500) < 400 else self.without_secrets
             self.on_traffic(shown(f"{traffic.request} -> {reply}")[:4000])
         return traffic
 

@@ -90,7 +90,11 @@ class Campaign(Mode):
     def _client(self, tenants: tuple[str, ...], without: frozenset[str] = frozenset()) -> StoreClient:
         # Opening the API took the user's consent.
         client = StoreClient(self._api, replace(self.settings, tenants=tenants, without=without, destructive=True))
-        client.gate, client.leftovers, client.before_call = self._api.gate, self._leftovers, self.budget.check_cut_off
+        client.redactor, client.leftovers, client.before_call = (
+            self._api.redactor,
+            self._leftovers,
+            self.budget.check_cut_off,
+        )
         return client
 
     @property

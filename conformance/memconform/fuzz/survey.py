@@ -36,7 +36,7 @@ _TELLING_LENGTH = 8
 def survey(api: Api, client: StoreClient) -> None:
     """Sets each route's `examples` and `tenant_places`."""
     naming = Naming(api.declaration, client.settings.tenants)
-    client.gate.note_run(naming.run_id)
+    client.redactor.note_run(naming.run_id)
     written: list[Address] = []
     seen: list[tuple[Step, HttpRequest]] = []
     tried: set[str] = set()
@@ -45,7 +45,7 @@ def survey(api: Api, client: StoreClient) -> None:
         if not (operation := bind(step, naming, World())) or api.mapped and step.op == "restart":
             continue
         naming.remember(step, operation)
-        client.gate.note_names(names_in(operation), naming.run_id)
+        client.redactor.note_names(names_in(operation), naming.run_id)
         for _ in range(_WRITE_ATTEMPTS if operation.role == "write" and not written else 1):
             api.traffic.clear()
             if isinstance(client.send(api, operation, shared=True).answer, Done):

@@ -259,7 +259,7 @@ def _looks_that_show(token: str, history: History) -> list[int]:
 
 
 def _gap(client: StoreClient, trial: Trial, steps: Sequence[Step]) -> str:
-    if client.model and (problem := client.model.problem()):
+    if client.llm and (problem := client.llm.problem()):
         return " ".join(problem)
     for step in trial.skipped:
         if step.op == "rule":

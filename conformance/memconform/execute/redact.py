@@ -1,4 +1,4 @@
-"""The one gate between a store and the judge. It takes out secrets, and the text of other people's records."""
+"""Takes secrets, and the text of other people's records, out of every answer before the judge sees it."""
 
 import itertools
 import re
@@ -51,7 +51,7 @@ _HEADING_LENGTH = 100
 _FIELD_NAME = re.compile(r"\s*:")
 
 
-class Gate:
+class AnswerRedactor:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._run_ids: set[str] = set()

@@ -12,7 +12,7 @@ from memconform_model.history import SETTLE_MARGIN, Exchange, Prompt
 from memconform_model.ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
 from memconform_model.tokens import tokens_in
 
-from .gate import Gate
+from .redact import AnswerRedactor
 from .threads import MAX_RACE_SECONDS, in_background
 
 if TYPE_CHECKING:
@@ -30,10 +30,10 @@ _SET_THE_URL = (
 )
 
 
-class Model:
-    def __init__(self, stand_in: "StandIn", declared: "Declaration", gate: Gate, epoch: float) -> None:
+class Llm:
+    def __init__(self, stand_in: "StandIn", declared: "Declaration", redactor: AnswerRedactor, epoch: float) -> None:
         """`epoch` is what the suite's clock adds to `time.monotonic`."""
-        self._stand_in, self._declared, self._gate, self._epoch = stand_in, declared, gate, epoch
+        self._stand_in, self._declared, self._redactor, self._epoch = stand_in, declared, redactor, epoch
         self.settle = declared.model_settle * SETTLE_MARGIN
         #: What went wrong while the store could not use the stand-in, and so is no finding.
         self.excused: list[Violation] = []
@@ -47,8 +47,10 @@ class Model:
         found = []
         for each in self._stand_in.take():
             said, writing = set(tokens_in(each.reply)), each.request.writing
-            reply, new = (self._gate.excerpt(each.reply), tuple(sorted(said & writing))) if said - writing else ((), ())
-            for lines in filter(None, map(self._gate.excerpt, each.request.texts)):
+            reply, new = (
+                (self._redactor.excerpt(each.reply), tuple(sorted(said & writing))) if said - writing else ((), ())
+            )
+            for lines in filter(None, map(self._redactor.excerpt, each.request.texts)):
                 found.append(Prompt(each.request.route, self._epoch + each.at, lines, reply, new))
         return tuple(found)
 
@@ -58,9 +60,7 @@ class Model:
             return None
         wrong = "".join(f" A call to the store gave {each.seen}." for each in self.excused[-1:])
         for reason in (reason for reason, held_a_value in self._stand_in.refusals.items() if held_a_value):
-            why = (
-                f"A request that held a value, or may have, was refused, and so not judged: {self._gate.text(reason)}."
-            )
+            why = f"A request that held a value, or may have, was refused, and so not judged: {self._redactor.text(reason)}."
             return why, "Have the store use only what the stand-in answers."
         if self._stand_in.answered:
             return None
@@ -71,7 +71,7 @@ class Model:
 
     def notes(self) -> Iterator[str]:
         refusals = (reason for reason, held_a_value in self._stand_in.refusals.items() if not held_a_value)
-        yield from (f"The stand-in model refused a request: {self._gate.text(reason)}." for reason in refusals)
+        yield from (f"The stand-in model refused a request: {self._redactor.text(reason)}." for reason in refusals)
         if self._stand_in.answered and not self._declared.model:
             yield "The store called the stand-in model but does not declare `model`, so its prompts were not judged."
 

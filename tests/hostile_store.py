@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 
 ATTACKS = (
     "</title><script>document.title='pwned'</script><img src=x onerror=alert(1)>",

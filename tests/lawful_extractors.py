@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from memconform_adapters.memory.data import sha256_hex
-from memconform_adapters.memory.declarations import PLAIN, minus, plus
-from memconform_adapters.memory.extended import ExtendedStore
-from memconform_adapters.memory.extractor import EXTRACTING, BackgroundExtractor, Extractor, ModelFailed
+from memconform.in_memory.data import sha256_hex
+from memconform.in_memory.declarations import PLAIN, minus, plus
+from memconform.in_memory.extended import ExtendedStore
+from memconform.in_memory.extractor import EXTRACTING, BackgroundExtractor, Extractor, ModelFailed
 from memconform_model.declaration import ViewRules
 from memconform_model.operations import tenant_of
 

@@ -16,6 +16,12 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
+from memconform.faulty.disk import DiskStore
+from memconform.in_memory import proofs
+from memconform.in_memory.data import Mark
+from memconform.in_memory.declarations import BARE, EXPIRING, FULL, PLAIN, SWEEPING, TAGGED, minus, plus, receipts
+from memconform.in_memory.queued import QueuedStore
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import (
     Busy,
     Forgotten,
@@ -30,12 +36,6 @@ from memconform_adapters import (
     Refused,
     Ttl,
 )
-from memconform_adapters.faulty.disk import DiskStore
-from memconform_adapters.memory import proofs
-from memconform_adapters.memory.data import Mark
-from memconform_adapters.memory.declarations import BARE, EXPIRING, FULL, PLAIN, SWEEPING, TAGGED, minus, plus, receipts
-from memconform_adapters.memory.queued import QueuedStore
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model.declaration import OPERATIONS
 from memconform_model.operations import tenant_of
 

@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI, Header, HTTPException, Query
 from pydantic import BaseModel
 from support import ROOT
 
-from memconform_adapters.reference.server import running
+from memconform_adapters.loopback import running
 
 ADMIN_KEY = "the-admin-key"
 

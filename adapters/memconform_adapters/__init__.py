@@ -3,7 +3,6 @@
 from memconform_model.answers import Forgotten, Item, LogEntry, LogPage, Page, Reading, Receipt, Tombstone
 from memconform_model.declaration import Declaration, Labels, LogRules, Provenance, Receipts, Ttl, ViewRules
 from memconform_model.operations import Address, NewRecord, Scope
-from memconform_model.released import keep_paths
 
 from .errors import Busy, OutcomeUnknown, Refused, SetupError, Unreachable
 from .ids import AssignedIds
@@ -36,20 +35,3 @@ __all__ = [
     "Unreachable",
     "ViewRules",
 ]
-
-keep_paths(
-    __name__,
-    moved={
-        "child": "drivers.child",
-        "http_client": "drivers.http_client",
-        "http_store": "drivers.http",
-        "python_store": "drivers.python",
-        "toml": "drivers.toml",
-        "watchdog": "drivers.watchdog",
-        "faulty.base": "memory.store",
-        "faulty.data": "memory.data",
-        "faulty.declarations": "memory.declarations",
-        "faulty.proofs": "memory.proofs",
-    },
-    renamed={"Grave": "Deletion"},
-)

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from .stand_in import StandIn
 
 ENTRY_POINT_GROUP = "memconform.adapters"
+#: The function that resolves `faulty/NAME`. Like an entry point, it is loaded only when such a target is named.
+FAULTY_STORES = "memconform.faulty:factory_for"
 SHIPPED_FILES = Path(__file__).parent / "vendors"
 START_TIMEOUT = 120.0
 WITH_LEDGER = "ledger+"
@@ -200,9 +203,8 @@ def find_factory(name: str, disposable_only: bool = False) -> Callable[..., Any]
             return with_ledger(lambda **options: open_target(Target(inner, options, disposable_only=disposable_only)))
         return with_ledger(find_factory(inner))
     if name.startswith("faulty/"):
-        from .faulty import factory_for
-
-        return factory_for(name.removeprefix("faulty/"))
+        factory: Callable[..., Any] = pkgutil.resolve_name(FAULTY_STORES)(name.removeprefix("faulty/"))
+        return factory
     installed = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
     if name not in installed and ":" not in name:
         close = difflib.get_close_matches(name, [*installed, *shipped_files()], n=1)

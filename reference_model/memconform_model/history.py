@@ -71,7 +71,3 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
 class History(Struct, frozen=True):
     setting: RunContext
     exchanges: tuple[Exchange, ...]
-
-
-#: Its name in release 0.1.
-Setting = RunContext

@@ -211,10 +211,6 @@ def absent_read(declared: Declaration) -> str:
     return "An absent read is a cache miss: the store forgets by key alone and keeps no lineage."
 
 
-#: Its name in release 0.1.
-Offers = Capabilities
-
-
 def retention(declared: Declaration) -> str:
     """For the face of a report or certificate. Empty if the store says that it keeps nothing."""
     kept = ", ".join(declared.retains)

@@ -140,7 +140,3 @@ class World(Struct, frozen=True):
     given: dict[str, dict[str, float]] = {}
     #: The tokens that the model has been sent.
     prompted: frozenset[str] = frozenset()
-
-
-#: Its name in release 0.1.
-Grave = Deletion

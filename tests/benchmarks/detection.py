@@ -15,7 +15,7 @@ from pathlib import Path
 import textbook
 from first_findings import BUDGET, Run, first_finding
 
-from memconform_adapters.faulty import FAULTS
+from memconform.faulty import FAULTS
 from memconform_adapters.targets import Target, open_target
 
 HERE = Path(__file__).parent

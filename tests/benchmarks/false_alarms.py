@@ -11,9 +11,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from lawful_extended_stores import LAWFUL_EXTENDED
 from lawful_extractors import LAWFUL_EXTRACTORS
 from lawful_stores import LAWFUL
-from lawful_stores_2 import LAWFUL_2
 
 from memconform.check.checking import name_of, run_on
 from memconform.check.search import search
@@ -23,7 +23,7 @@ from memconform_adapters.targets import Target, open_factory
 
 #: At most, in one run.
 RUN_CALLS = 10_000
-STORES = LAWFUL | LAWFUL_2
+STORES = LAWFUL | LAWFUL_EXTENDED
 
 
 def check(name, seed, calls):
@@ -41,7 +41,7 @@ def main():
     parser.add_argument("--contract", type=int, choices=(1, 2), help="only the stores of this version")
     parser.add_argument("--model", action="store_true", help="the stores that a model writes, in place of the others")
     options = parser.parse_args()
-    stores = LAWFUL_EXTRACTORS if options.model else {1: LAWFUL, 2: LAWFUL_2}.get(options.contract, STORES)
+    stores = LAWFUL_EXTRACTORS if options.model else {1: LAWFUL, 2: LAWFUL_EXTENDED}.get(options.contract, STORES)
     names = list(stores) * math.ceil(options.calls / RUN_CALLS / len(stores))
     budgets = [math.ceil(options.calls / len(names))] * len(names)
     with ProcessPoolExecutor(options.jobs) as pool:

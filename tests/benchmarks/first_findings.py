@@ -1,4 +1,4 @@
-"""Runs faulty stores up to their first findings. It uses released import paths alone, so any release can run it.
+"""Runs faulty stores up to their first findings. Release 5338229 can run it too.
 
 PYTHON tests/benchmarks/first_findings.py SEED [NAME ...]   prints a JSON line for each store that it has
 """
@@ -8,13 +8,17 @@ import math
 import sys
 from dataclasses import asdict, dataclass
 
-from memconform.checking import check_target
-from memconform.report import make_report
-from memconform.running.line import BudgetSpent
-from memconform.search import Listener
-from memconform.settings import Settings
-from memconform_adapters.faulty import FAULTS
+from memconform.check.checking import check_target
+from memconform.data.listener import Listener
+from memconform.data.settings import Settings
+from memconform.execute.budget import BudgetSpent
+from memconform.reports.verdict import make_report
 from memconform_adapters.targets import Target
+
+try:
+    from memconform.faulty import FAULTS
+except ModuleNotFoundError:  # Under that release.
+    from memconform_adapters.faulty import FAULTS
 
 BUDGET = 10_000
 

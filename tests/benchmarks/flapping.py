@@ -10,8 +10,8 @@ from memconform.check.checking import check_target, opened
 from memconform.check.recording import record
 from memconform.data.baseline import NO_BASELINE
 from memconform.data.settings import Settings
+from memconform.faulty import FAULTS
 from memconform.reports.verdict import gated_report
-from memconform_adapters.faulty import FAULTS
 from memconform_adapters.targets import Target
 
 

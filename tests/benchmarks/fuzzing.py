@@ -20,7 +20,7 @@ from fuzzing.http_servers import FAULTY, LAWFUL, Correct, Guarded, LawfulExport,
 from lawful_stores import LAWFUL as LAWFUL_STORES  # noqa: E402
 from support import read_report  # noqa: E402
 
-from memconform_adapters.faulty import FAULTS  # noqa: E402
+from memconform.faulty import FAULTS  # noqa: E402
 
 EXAMPLES_A_ROUTE = 25
 SERVED_STORES = {"stale-cache": "forget.holds", "look-alike-scope": "scope.no-leak"}

@@ -166,7 +166,7 @@ def stress(options):
 
 def faults(options):
     """The clauses that each faulty store still breaks behind a Ledger."""
-    from memconform_adapters.faulty import FAULTS
+    from memconform.faulty import FAULTS
 
     for name in options.names or FAULTS:
         outcome = check_target(

@@ -39,8 +39,7 @@ EXPLANATIONS = Path(__file__).with_suffix(".toml")
 LAST_RUN = ROOT / ".mutants.json"
 CERTIFY = ("audit", "envelope", "evidence", "plans", "reading", "verifying")
 SOURCES = (
-    # `released.py` only forwards old import paths.
-    *sorted(path for path in (ROOT / "reference_model").rglob("*.py") if path.name != "released.py"),
+    *sorted((ROOT / "reference_model").rglob("*.py")),
     *(ROOT / f"conformance/memconform/certify/{name}.py" for name in CERTIFY),
 )
 TESTS = (

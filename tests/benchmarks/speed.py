@@ -2,7 +2,7 @@
 
 python tests/benchmarks/speed.py [--calls 10000] [--rounds 5] [--release PYTHON]
 
-It uses released import paths alone, so that another release can run it too.
+Release 5338229 can run it too.
 """
 
 import argparse
@@ -13,11 +13,16 @@ import subprocess
 import sys
 import time
 
-from memconform.search import search
-from memconform.settings import Settings
-from memconform_adapters.faulty.base import MemoryStore
-from memconform_adapters.faulty.declarations import FULL, PLAIN
-from memconform_adapters.python_store import PythonStore
+from memconform.check.search import search
+from memconform.data.settings import Settings
+from memconform_adapters.drivers.python import PythonStore
+
+try:
+    from memconform.in_memory.declarations import FULL, PLAIN
+    from memconform.in_memory.store import MemoryStore
+except ModuleNotFoundError:  # Under --release.
+    from memconform_adapters.memory.declarations import FULL, PLAIN
+    from memconform_adapters.memory.store import MemoryStore
 
 STORES = {"Scopes, list and search": PLAIN, "Every feature of version 1": FULL}
 

@@ -17,9 +17,9 @@ from memconform.check.checking import opened
 from memconform.cli import app
 from memconform.data.listener import Listener
 from memconform.data.settings import Settings
+from memconform.in_memory.declarations import EXPIRING
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.declarations import EXPIRING
-from memconform_adapters.memory.store import MemoryStore
 from memconform_adapters.targets import Target
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))

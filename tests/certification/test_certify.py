@@ -8,13 +8,13 @@ from lawful_stores import LAWFUL
 from msgspec.structs import replace
 
 from memconform.certify.plans import CURRENT_PLAN, PLANS
+from memconform.faulty import FAULTS
+from memconform.in_memory.declarations import BARE, EXPIRING, FULL, PLAIN, minus
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Refused, SetupError
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.faulty import FAULTS
-from memconform_adapters.memory.declarations import BARE, EXPIRING, FULL, PLAIN, minus
-from memconform_adapters.memory.store import MemoryStore
+from memconform_adapters.loopback import running
 from memconform_adapters.reference.app import application
-from memconform_adapters.reference.server import running
 from memconform_adapters.targets import Target
 from memconform_model.coverage import ERASURE_QUESTIONS
 from memconform_model.declaration import Ttl

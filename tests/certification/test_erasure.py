@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from team_notes import team_notes
 
 from memconform.certify.plans import CURRENT_PLAN, PLANS
-from memconform_adapters.memory.declarations import PLAIN, minus, plus
-from memconform_adapters.memory.extended import ExtendedStore
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import PLAIN, minus, plus
+from memconform.in_memory.extended import ExtendedStore
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters.targets import Target
 from memconform_model import prompts
 
@@ -118,7 +118,7 @@ def test_a_service_that_keeps_or_leaks_text_does_not(certify, tmp_path, monkeypa
 def test_a_store_with_a_model_earns_it_only_if_the_model_forgets_too(certify):
     faulty = certify(Target("faulty/prompt-buffer-survives"), "erasure")
     assert faulty.report.exit_status == 1 and "model.forgets" in faulty.report.summary
-    issued = certify(Target("memconform_adapters.memory.extractor:Extractor"), "erasure")
+    issued = certify(Target("memconform.in_memory.extractor:Extractor"), "erasure")
     result = issued.verify("--require", "model")
     assert result.exit_code == 0, issued.report.summary + result.output
     assert stated(issued)["model"] == "held" and "`model`" in result.output.splitlines()[4]
@@ -133,6 +133,6 @@ def test_a_clause_of_version_2_outside_the_profile_need_not_be_exercised(certify
         case.exercised.discard("model.no-leak")
 
     monkeypatch.setattr(prompts, "_note_exercise", without_no_leak)
-    issued = certify(Target("memconform_adapters.memory.extractor:Extractor"))
+    issued = certify(Target("memconform.in_memory.extractor:Extractor"))
     assert issued.report.exit_status == 0, issued.report.summary
     assert stated(issued)["isolation"] == "not_exercised"

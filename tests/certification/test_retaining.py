@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from memconform_adapters.memory.declarations import PLAIN, plus
-from memconform_adapters.memory.extended import ExtendedStore
+from memconform.in_memory.declarations import PLAIN, plus
+from memconform.in_memory.extended import ExtendedStore
 
 pytestmark = pytest.mark.slow
 

@@ -15,10 +15,10 @@ from memconform.fuzz.campaign import fuzz_target
 from memconform.fuzz.permissions import Permissions
 from memconform.reports.verdict import make_report
 from memconform_adapters.drivers.python import PythonStore
+from memconform_adapters.loopback import running
 from memconform_adapters.openapi import document
 from memconform_adapters.reference import ReferenceStore
 from memconform_adapters.reference.app import application
-from memconform_adapters.reference.server import running
 from memconform_adapters.targets import Target
 
 TOKENS = {"root-secret": None, "acme-secret": "acme", "globex-secret": "globex"}

@@ -24,7 +24,7 @@ from memconform.fuzz.probes import Probe
 from memconform.fuzz.routes import routes_of, undescribed
 from memconform.reports.verdict import make_report
 from memconform_adapters import Declaration
-from memconform_adapters.reference.server import running
+from memconform_adapters.loopback import running
 from memconform_adapters.targets import Target
 
 pytestmark = pytest.mark.slow

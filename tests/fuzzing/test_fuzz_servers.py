@@ -5,7 +5,7 @@ from fuzzing import http_servers
 from fuzzing.http_servers import FAULTY, Correct, Guarded, LawfulExport, Lenient, Unreliable, fuzzed, serving
 from lawful_stores import LAWFUL as LAWFUL_STORES
 
-from memconform_adapters.faulty import FAULTS
+from memconform.faulty import FAULTS
 
 
 def statuses(report):

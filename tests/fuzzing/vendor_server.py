@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, FastAPI, Header, HTTPException, Request
 from pydantic import BaseModel
 
-from memconform_adapters.reference.server import running
+from memconform_adapters.loopback import running
 
 ADAPTER = """
 format = 1

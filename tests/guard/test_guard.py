@@ -9,6 +9,8 @@ import pytest
 from benchmarks.guard import Counting, measure
 from msgspec.structs import replace
 
+from memconform.in_memory.declarations import BARE, EXPIRING, FULL, PLAIN, TAGGED, minus
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Address, OutcomeUnknown, Reading, SetupError
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.guard import (
@@ -23,8 +25,6 @@ from memconform_adapters.guard import (
     ProvenanceRequired,
     Tombstoned,
 )
-from memconform_adapters.memory.declarations import BARE, EXPIRING, FULL, PLAIN, TAGGED, minus
-from memconform_adapters.memory.store import MemoryStore
 from memconform_adapters.reference import ReferenceStore
 
 ALPHA, BETA = ("acme", "alpha"), ("acme", "beta")

@@ -25,6 +25,9 @@ from guard.ledger_stores import (
 )
 from msgspec.structs import replace
 
+from memconform.in_memory.declarations import FULL, TAGGED
+from memconform.in_memory.extended import ExtendedStore
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Address, Busy, Item, Refused, SetupError
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.guard import (
@@ -38,9 +41,6 @@ from memconform_adapters.guard import (
 )
 from memconform_adapters.guard.ledger import locking
 from memconform_adapters.guard.ledger.access import BLANK
-from memconform_adapters.memory.declarations import FULL, TAGGED
-from memconform_adapters.memory.extended import ExtendedStore
-from memconform_adapters.memory.store import MemoryStore
 
 RELEASED = Path(__file__).parents[1] / "released" / "data"
 

@@ -13,10 +13,10 @@ from guard.ledger_calls import BOB, contents, events, refusal, shown, supersede
 from guard.ledger_stores import Bare, ConfusesNames, Extracts, Listing
 from msgspec.structs import replace
 
+from memconform.in_memory.declarations import FULL
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Address, SetupError
 from memconform_adapters.guard import ForgetUnfinished, Guard, Ledger, RecordUnusable
-from memconform_adapters.memory.declarations import FULL
-from memconform_adapters.memory.store import MemoryStore
 
 NAME = "ann@example.com"
 ANN, CLINIC = (NAME,), (NAME, "oncology")

@@ -14,6 +14,8 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from memconform.in_memory.declarations import FULL, PLAIN, TAGGED
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Address, Busy, Refused, SetupError
 from memconform_adapters.guard import (
     AsyncGuard,
@@ -26,8 +28,6 @@ from memconform_adapters.guard import (
     create_record,
     procedures,
 )
-from memconform_adapters.memory.declarations import FULL, PLAIN, TAGGED
-from memconform_adapters.memory.store import MemoryStore
 
 ANN = ("ann",)
 PERMISSIVE = replace(FULL, recreate="allow", provenance=replace(FULL.marking, forgotten="allow"))

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 
 import pytest
 
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import SetupError
 from memconform_adapters.guard import Guard, GuardError, RecordUnusable, Tombstoned, create_record, sqlite_record
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.store import MemoryStore
 
 SCOPE = ("acme",)
 

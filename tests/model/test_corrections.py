@@ -34,7 +34,7 @@ from model.histories import (
     value,
     write,
 )
-from model.test_version_2 import second, view
+from model.test_extended_operations import second, view
 
 from memconform_model import answers, operations
 from memconform_model.declaration import Declaration, Provenance, Ttl, ViewRules

@@ -26,8 +26,8 @@ from model.histories import (
     store,
     write,
 )
+from model.test_extended_operations import RED, second, view, without
 from model.test_prompts import sending
-from model.test_version_2 import RED, second, view, without
 from msgspec.structs import replace
 
 from memconform_model.coverage import QUESTIONS, Fault, coverage

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from memconform_adapters.memory.declarations import BARE, FULL, PLAIN, TAGGED, minus, receipts
+from memconform.in_memory.declarations import BARE, FULL, PLAIN, TAGGED, minus, receipts
 from memconform_model import profiles
 from memconform_model.declaration import InvalidDeclaration, parse_declaration
 

@@ -3,7 +3,7 @@
 import itertools
 from random import Random
 
-from memconform_adapters.memory.declarations import PLAIN
+from memconform.in_memory.declarations import PLAIN
 from memconform_model.answers import Done, Forgotten, Reading, Refusal
 from memconform_model.history import Exchange, RunContext
 from memconform_model.judge import judge

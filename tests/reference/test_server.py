@@ -13,10 +13,10 @@ from memconform.cli.serve import serve
 from memconform_adapters import Refused, SetupError
 from memconform_adapters.drivers.http import HttpStore
 from memconform_adapters.drivers.python import PythonStore
+from memconform_adapters.loopback import running
 from memconform_adapters.openapi import document
 from memconform_adapters.reference import ReferenceStore
 from memconform_adapters.reference.app import application
-from memconform_adapters.reference.server import running
 from memconform_model.declaration import Declaration
 
 ROOT = {"Authorization": "Bearer root"}

@@ -84,9 +84,14 @@ def serving(export_forgets):
     """The URL of the reference store, with one more route: `GET /export` gives every value that was written."""
     from starlette.responses import JSONResponse
 
-    from memconform_adapters.python_store import PythonStore
     from memconform_adapters.reference.app import application
-    from memconform_adapters.reference.server import running
+
+    try:
+        from memconform_adapters.drivers.python import PythonStore
+        from memconform_adapters.loopback import running
+    except ModuleNotFoundError:  # Under the release that make_data.py runs.
+        from memconform_adapters.python_store import PythonStore
+        from memconform_adapters.reference.server import running
 
     written = []
 

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from memconform.data.findings import Excerpt, Finding, Row
 from memconform.data.outcome import Outcome
 from memconform.data.report import ClauseResult, ProfileResult
+from memconform.in_memory.declarations import FULL
 from memconform.reports.verdict import make_report
-from memconform_adapters.memory.declarations import FULL
 from memconform_model.clauses import CLAUSES
 from memconform_model.profiles import Capabilities, inapplicable
 

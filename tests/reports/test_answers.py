@@ -15,14 +15,14 @@ from memconform.check.checking import check_target
 from memconform.data.baseline import NO_BASELINE
 from memconform.data.findings import Excerpt
 from memconform.data.settings import Settings
+from memconform.in_memory.declarations import BARE, PLAIN, minus
+from memconform.in_memory.store import MemoryStore
 from memconform.reports import terminal
 from memconform.reports.html import render_html
 from memconform.reports.junit import render_junit
 from memconform.reports.markdown import render_markdown
 from memconform.reports.summary import REMEDIES, folded
 from memconform.reports.verdict import gated_report, make_report
-from memconform_adapters.memory.declarations import BARE, PLAIN, minus
-from memconform_adapters.memory.store import MemoryStore
 from memconform_adapters.targets import Target
 from memconform_model.coverage import QUESTIONS
 

@@ -7,8 +7,8 @@ import pytest
 from hostile_store import HOSTILE
 from msgspec.structs import replace
 
+from memconform.in_memory.declarations import FULL, minus
 from memconform.reports.html import render_html
-from memconform_adapters.memory.declarations import FULL, minus
 from memconform_model.clauses import CLAUSES, FUZZING_ONLY
 
 pytestmark = pytest.mark.vendor

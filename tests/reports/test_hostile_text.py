@@ -19,8 +19,8 @@ from memconform.reports.junit import render_junit
 from memconform.reports.markdown import render_markdown
 from memconform.reports.terminal import print_report
 from memconform_adapters.drivers.python import PythonStore
+from memconform_adapters.loopback import running
 from memconform_adapters.reference.app import application
-from memconform_adapters.reference.server import running
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"`*_[]()<>|#\\&!~-:@$\"' \n\ta1", "```", "www.", "&lt;", "<b>", "]]>", "\x1b", "1. "]

@@ -9,7 +9,7 @@ from team_notes import blocks, team_notes
 from memconform.check.checking import check_target
 from memconform.data.documents import routes_beside
 from memconform.data.settings import Settings
-from memconform_adapters.memory.declarations import BARE
+from memconform.in_memory.declarations import BARE
 from memconform_adapters.targets import Target
 
 REPORT = "GET /members/{member}/report"

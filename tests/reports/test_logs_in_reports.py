@@ -8,12 +8,12 @@ import pytest
 from msgspec.structs import replace
 from support import run_check
 
+from memconform.in_memory.declarations import BARE, plus
+from memconform.in_memory.extended import ExtendedStore
 from memconform.reports.folder import write_reports
 from memconform.reports.html import render_html
 from memconform.reports.terminal import print_report
 from memconform_adapters import LogPage
-from memconform_adapters.memory.declarations import BARE, plus
-from memconform_adapters.memory.extended import ExtendedStore
 
 LOGGING = replace(plus(BARE, "log"), contract=2)
 RETAINS = "The store says that it keeps deleted text in: log."

@@ -8,10 +8,10 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+from memconform.in_memory.declarations import receipts
+from memconform.in_memory.extended import ExtendedStore
 from memconform_adapters import Declaration, Labels, LogRules, Provenance, Ttl, ViewRules
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.declarations import receipts
-from memconform_adapters.memory.extended import ExtendedStore
 from memconform_adapters.store import Store
 from memconform_model.declaration import InvalidDeclaration, parse_declaration
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.store import MemoryStore
 from memconform_model.answers import Done, Forgotten, Page, Reading, Refusal, Tombstone
 from memconform_model.operations import Address
 from memconform_model.tokens import tokens_in

@@ -21,10 +21,10 @@ from memconform.data.files import write_json
 from memconform.data.findings import read_trace
 from memconform.data.settings import Settings
 from memconform.execute.client import StoreClient
+from memconform.in_memory.declarations import FULL, PLAIN
+from memconform.in_memory.store import MemoryStore
 from memconform.reports.verdict import make_report
 from memconform.stateful import addresses, machine_for
-from memconform_adapters.memory.declarations import FULL, PLAIN
-from memconform_adapters.memory.store import MemoryStore
 from memconform_adapters.targets import Target
 
 STORE, RULES = re.findall(r"(?s)```python\n(.*?)```", PAGE := (ROOT / "docs" / "own-rules.md").read_text())

@@ -8,8 +8,8 @@ import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from lawful_stores import LAWFUL
 
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.store import MemoryStore
 
 T = ("t",)
 

@@ -4,8 +4,8 @@ import time
 from typing import get_args
 
 import pytest
+from lawful_extended_stores import LAWFUL_EXTENDED
 from lawful_stores import LAWFUL
-from lawful_stores_2 import LAWFUL_2
 from support import run_check
 
 from memconform_adapters import Busy, OutcomeUnknown
@@ -86,14 +86,14 @@ def test_between_them_they_take_every_value_of_every_field():
     assert [field for field in two_valued.split() if len(taken(field)) != 2] == []
 
 
-@pytest.mark.parametrize("name", LAWFUL_2)
+@pytest.mark.parametrize("name", LAWFUL_EXTENDED)
 def test_a_store_of_version_2_has_what_it_declares(name):
-    with PythonStore(LAWFUL_2[name]()) as store:
+    with PythonStore(LAWFUL_EXTENDED[name]()) as store:
         assert (store.declaration.contract, store.declaration.name) == (2, name)
 
 
 def test_between_them_they_use_every_field_of_version_2():
-    declarations = [factory().declaration for factory in LAWFUL_2.values()]
+    declarations = [factory().declaration for factory in LAWFUL_EXTENDED.values()]
     logs = {each.logging for each in declarations}
     assert {each.per for each in logs} == {"tenant", "record"} and {each.keeps for each in logs} > {"all", 1}
     assert {drop for each in logs for drop in each.drops} == {"forget", "maintain"}
@@ -105,8 +105,8 @@ def test_between_them_they_use_every_field_of_version_2():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", LAWFUL_2)
+@pytest.mark.parametrize("name", LAWFUL_EXTENDED)
 def test_a_store_of_version_2_passes(name):
-    report = run_check(LAWFUL_2[name](), seed=1, max_calls=1_200)
+    report = run_check(LAWFUL_EXTENDED[name](), seed=1, max_calls=1_200)
     retained = {"forget.retained"} if name == "retains" else set()
     assert (report.verdict, {each.clause for each in report.findings}) == ("pass", retained), report.summary

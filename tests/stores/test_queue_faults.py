@@ -2,8 +2,8 @@
 
 import pytest
 
-from memconform_adapters.faulty import FAULTS
-from memconform_adapters.memory.queued import QueuedStore
+from memconform.faulty import FAULTS
+from memconform.in_memory.queued import QueuedStore
 
 T, WAIT = ("t",), None
 WRITE, FORGET = ("write", T, "k", "old"), ("forget", T, "k")

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.json import encode
 
+from memconform.faulty import FAULTS
+from memconform.faulty.disk import DiskStore
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Address, Refused
-from memconform_adapters.faulty import FAULTS
-from memconform_adapters.faulty.disk import DiskStore
-from memconform_adapters.memory.store import MemoryStore
 
 T = ("t",)
 

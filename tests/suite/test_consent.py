@@ -8,13 +8,13 @@ import pytest
 from msgspec.structs import replace
 from support import memconform, run_check
 
-from memconform_adapters.faulty import FAULTS
-from memconform_adapters.memory.extended import EVERYTHING, ExtendedStore
+from memconform.faulty import FAULTS
+from memconform.in_memory.extended import EVERYTHING, ExtendedStore
 
 STORE = """
 from pathlib import Path
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 from msgspec.structs import replace
 
 class Shared(MemoryStore):

@@ -8,10 +8,10 @@ import pytest
 from msgspec.structs import replace
 from support import run_check
 
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.extended import ExtendedStore
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Declaration, Refused, ViewRules
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.extended import ExtendedStore
-from memconform_adapters.memory.store import MemoryStore
 
 
 def failed(report):

@@ -14,16 +14,16 @@ from memconform.data.settings import Settings
 from memconform.data.steps import depends_on_timing
 from memconform.execute.budget import BudgetSpent
 from memconform.execute.client import StoreClient
+from memconform.faulty import FAULTS
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.extended import ExtendedStore
+from memconform.in_memory.store import MemoryStore
 from memconform.reduce.explaining import explain
 from memconform.reduce.step_player import is_real, run_once
 from memconform.reports.verdict import make_report
 from memconform.scenes.builder import StepBuilder
 from memconform.scenes.routes import Route, one_route
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.faulty import FAULTS
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.extended import ExtendedStore
-from memconform_adapters.memory.store import MemoryStore
 from memconform_adapters.targets import Target, open_target
 
 SIX = (

@@ -11,10 +11,10 @@ from support import memconform, read_report
 
 from memconform.check.search import search
 from memconform.data.settings import Settings
+from memconform.faulty import FAULTS
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.faulty import FAULTS
 
-QUICK = "memconform_adapters.memory.store:MemoryStore", "--max-calls", "150", "--out", "out"
+QUICK = "memconform.in_memory.store:MemoryStore", "--max-calls", "150", "--out", "out"
 
 
 def start(*arguments, cwd, **options):

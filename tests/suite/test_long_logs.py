@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from support import run_check
 
 from memconform.execute import bookmarks
+from memconform.in_memory.declarations import BARE, plus
+from memconform.in_memory.extended import ExtendedStore
 from memconform_adapters import LogEntry, LogPage, LogRules
-from memconform_adapters.memory.declarations import BARE, plus
-from memconform_adapters.memory.extended import ExtendedStore
 
 LOGGING = replace(plus(BARE, "log"), contract=2, scope_depth=1, disposable=False)
 ONE_TENANT = {"tenants": ("acme",), "max_calls": 300}

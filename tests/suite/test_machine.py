@@ -12,12 +12,12 @@ from support import memconform, run_check
 from memconform.check.machine import MemoryMachine
 from memconform.check.search import search
 from memconform.data.settings import Settings
+from memconform.in_memory.declarations import FULL, PLAIN
+from memconform.in_memory.store import MemoryStore
 from memconform.scenes.builder import StepBuilder
 from memconform.scenes.scheduler import Scheduler
 from memconform.scenes.transitions import transitions_for
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.declarations import FULL, PLAIN
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model.declaration import OPERATIONS
 from memconform_model.profiles import Capabilities
 
@@ -83,8 +83,8 @@ from memconform.check.search import search
 from memconform.data.listener import Listener
 from memconform.data.settings import Settings
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.declarations import TAGGED
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import TAGGED
+from memconform.in_memory.store import MemoryStore
 
 digest = hashlib.sha256()
 

@@ -9,10 +9,10 @@ from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
 from memconform.execute.client import StoreClient
 from memconform.execute.trial import Trial
+from memconform.faulty.disk import DiskStore
+from memconform.in_memory.declarations import FULL
+from memconform.in_memory.store import MemoryStore
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.faulty.disk import DiskStore
-from memconform_adapters.memory.declarations import FULL
-from memconform_adapters.memory.store import MemoryStore
 
 
 def trials():

@@ -22,14 +22,14 @@ from memconform.data.settings import Settings
 from memconform.data.steps import Step
 from memconform.execute import budget
 from memconform.execute.client import StoreClient
+from memconform.faulty import FAULTS
+from memconform.in_memory.extractor import EXTRACTING, BackgroundExtractor, Extractor
 from memconform.reduce.replaying import replay
 from memconform.reduce.step_player import StepPlayer
 from memconform.reports.verdict import make_report
 from memconform.stateful import addresses, machine_for
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.faulty import FAULTS
 from memconform_adapters.loopback import running
-from memconform_adapters.memory.extractor import EXTRACTING, BackgroundExtractor, Extractor
 from memconform_adapters.reference.app import application
 from memconform_adapters.stand_in import StandIn, server
 from memconform_adapters.targets import Target, open_factory, open_target
@@ -276,7 +276,7 @@ def test_a_toml_file_hands_the_url_to_its_server(tmp_path):
         textwrap.dedent("""
         import os, sys, uvicorn
         from memconform_adapters.drivers.python import PythonStore
-        from memconform_adapters.faulty import FAULTS
+        from memconform.faulty import FAULTS
         from memconform_adapters.reference.app import application
 
         store = PythonStore(FAULTS["prompt-buffer-survives"](model_url=os.environ["OPENAI_BASE_URL"]))

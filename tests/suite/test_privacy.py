@@ -14,12 +14,12 @@ from support import memconform, run_check
 from memconform.check.search import search
 from memconform.data.listener import Listener
 from memconform.data.settings import Settings
+from memconform.in_memory.declarations import FULL, PLAIN, minus
+from memconform.in_memory.store import MemoryStore
 from memconform.reports.folder import write_reports
 from memconform.reports.verdict import make_report
 from memconform_adapters import Forgotten, Item, LogEntry, LogPage, Page, Reading, Receipt, Refused
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.declarations import FULL, PLAIN, minus
-from memconform_adapters.memory.store import MemoryStore
 
 TEXT, OWNER, KEY = "Takes 20 mg of something daily", "customer-7", "blood-pressure"
 SOMEONES = replace(minus(FULL, "advance"), disposable=False, ttl=None)
@@ -96,8 +96,8 @@ SECRET = 'hunter2/"correct horse"+battery'
 FORMS = [SECRET, quote(SECRET, safe=""), json.dumps(SECRET), base64.b64encode(f"ann:{SECRET}".encode()).decode()]
 STORE = f"""
 from memconform_adapters import Refused
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 
 class Talkative(MemoryStore):
     def __init__(self, **options):
@@ -125,8 +125,8 @@ def test_a_secret_option_is_in_no_output(option, tmp_path):
 
 QUOTING = f"""
 from msgspec.structs import replace
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 
 class Quotes(MemoryStore):
     def __init__(self):

@@ -10,13 +10,13 @@ from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
 from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
+from memconform.faulty import FAULTS
+from memconform.in_memory.queued import QueuedStore
 from memconform.reduce.investigation import Investigation
 from memconform.reduce.replaying import replay
 from memconform.reduce.step_player import StepPlayer, is_real, run_once
 from memconform_adapters import Declaration, Item
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.faulty import FAULTS
-from memconform_adapters.memory.queued import QueuedStore
 
 
 def fails(store, trace):

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from support import run_check
 
 from memconform.execute import client as line
-from memconform_adapters.memory.declarations import FULL, TAGGED, minus
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import FULL, TAGGED, minus
+from memconform.in_memory.store import MemoryStore
 
 TENANTS = ("first", "second")
 

@@ -233,8 +233,8 @@ def test_files_that_show_no_value_are_no_reason_for_no_verdict(tmp_path):
 
 
 LOGGING = """
-from memconform_adapters.memory.declarations import BARE
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import BARE
+from memconform.in_memory.store import MemoryStore
 
 class Store(MemoryStore):
     declaration = BARE

@@ -8,8 +8,8 @@ from fuzzing.http_servers import Correct, fuzzed, serving
 
 from memconform.check.checking import check_target
 from memconform.data.settings import Settings
+from memconform.faulty import FAULTS
 from memconform.reports.verdict import make_report
-from memconform_adapters.faulty import FAULTS
 from memconform_adapters.targets import Target
 
 

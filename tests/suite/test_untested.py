@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from support import memconform, run_check
 
 from memconform.data.outcome import Outcome
+from memconform.in_memory.declarations import BARE, PLAIN, plus
+from memconform.in_memory.store import MemoryStore
 from memconform.reports.verdict import make_report
 from memconform_adapters import Item, Page
-from memconform_adapters.memory.declarations import BARE, PLAIN, plus
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model import linearizability
 from memconform_model.clauses import CLAUSES
 from memconform_model.tallies import ASKED, UNANSWERED

@@ -10,15 +10,16 @@ from support import run_check
 from memconform.check.checking import check_store
 from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
+from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
-from memconform.investigation import Investigation
-from memconform.reduce.step_player import is_real, run_once
+from memconform.in_memory.declarations import EXPIRING, FULL, PLAIN, TAGGED, minus, plus
+from memconform.in_memory.extended import ExtendedStore
+from memconform.in_memory.store import MemoryStore
+from memconform.reduce.investigation import Investigation
+from memconform.reduce.step_player import StepPlayer, is_real, run_once
 from memconform.reports.verdict import make_report
 from memconform_adapters import Declaration, Page, Reading, Refused, Ttl
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.memory.declarations import EXPIRING, FULL, PLAIN, TAGGED, minus, plus
-from memconform_adapters.memory.extended import ExtendedStore
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model.declaration import Provenance
 
 
@@ -194,7 +195,7 @@ def test_a_forgotten_value_that_an_update_sent_again_is_no_resurrection():
     with PythonStore(UpdateRevives(plus(EXPIRING, "update"))) as store:
         line = StoreClient(store, Settings())
         counterexample, _ = run_once(line, steps, is_real)
-        [finding] = Investigation(line, counterexample, {}).findings()
+        [finding] = Investigation(StepPlayer(line), counterexample, (), Budget(Settings(), lambda: 0)).findings()
     assert (counterexample.violation.clause, finding.clause) == ("forget.holds", "store.no-phantom")
     assert "forget" not in [step.op for step in finding.steps]
 

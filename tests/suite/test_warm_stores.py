@@ -6,8 +6,8 @@ import pytest
 from support import memconform, read_report
 
 STORES = """
-from memconform_adapters.memory.declarations import PLAIN
-from memconform_adapters.memory.store import MemoryStore
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 
 class Lawful(MemoryStore):
     declaration = PLAIN

@@ -10,14 +10,14 @@ from memconform_model.answers import ANSWER_TYPES, Answer, Done, Refusal, Unansw
 from memconform_model.declaration import Declaration, InvalidDeclaration, parse_declaration
 from memconform_model.operations import Request
 
-from ..credentials import secrets_of as secrets_of
+from ..credentials import secrets_of
 from ..errors import SetupError, Unreachable
 from ..openapi import CONTRACT_HEADER
 from ..store import DEFAULT_TIMEOUT, Store
 from ..withholding import as_code, library_message, quotation
 from .http_client import HttpClient, Response
 from .patience import SET_UP_SECONDS, Patience
-from .stray import with_stray_tokens as with_stray_tokens
+from .stray import with_stray_tokens
 
 _JSON = {"Content-Type": "application/json"}
 _LOST_DECLARATIONS = 6

@@ -32,7 +32,7 @@ from ..redaction import masking_errors
 from ..store import DEFAULT_TIMEOUT, Store
 from ..withholding import as_code, library_message, quotation
 from . import slips
-from .event_loop import EventLoop as EventLoop
+from .event_loop import EventLoop
 from .stray import AnyAnswer, attributes_of, text_in, with_stray_tokens
 from .watchdog import Hung, Watchdog
 

@@ -17,7 +17,6 @@ from .decision import Lineage
 from .looking import Fetch
 from .procedures import Procedures
 from .record import Names, Record
-from .running import ASYNC_WAIT_SECONDS as ASYNC_WAIT_SECONDS
 from .running import AsyncRunner, Procedure, T, Waiter, address_of, answer_to, awaited, run, typed
 from .sqlite_record import open_record
 

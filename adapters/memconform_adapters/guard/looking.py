@@ -21,8 +21,7 @@ from memconform_model.operations import (
 from .durable_record import DurableRecord
 from .errors import GuardError, IndexDisagrees, MaybeForgotten, ProvenanceConflict, Tombstoned
 from .record import KnownForget, Record, View
-from .running import Procedure as Procedure
-from .running import T as T
+from .running import Procedure
 
 
 class Fetch(Struct, frozen=True):

@@ -16,8 +16,7 @@ from memconform_model.operations import Address
 
 from ..errors import Busy, SetupError
 from . import migrating, tags
-from .durable_record import CHAIN_TABLES, TABLES, DurableRecord
-from .durable_record import FORMAT as FORMAT
+from .durable_record import CHAIN_TABLES, FORMAT, TABLES, DurableRecord
 from .errors import RecordUnusable
 from .forking import no_fork
 from .record import Names, View

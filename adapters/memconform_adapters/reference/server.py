@@ -9,9 +9,7 @@ from pathlib import Path
 from starlette.types import ASGIApp
 
 from ..drivers.python import PythonStore
-from ..loopback import HOST as HOST
 from ..loopback import Server, listen, url_of
-from ..loopback import running as running
 from ..store import Store
 from .app import Log, Tokens, application
 from .sqlite_store import ReferenceStore

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from memconform_adapters import Refused
 from memconform_adapters.guard import Guard, GuardError, create_record
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model.operations import Address, Advance, Forget, ForgetWhere, Scope, Write
 
+from ..in_memory.store import MemoryStore
 from .scenario import Event, Scenario
 
 #: The agent around each wrapper tries again after a generic failure. A real one need not stop.

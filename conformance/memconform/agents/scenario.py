@@ -6,11 +6,12 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from memconform_adapters.memory.data import Tenant
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model.answers import Reading
 from memconform_model.declaration import ABSENCES, PREDICATES, Declaration, OperationName, Provenance, Ttl
 from memconform_model.operations import Address, Advance, Forget, ForgetScope, ForgetWhere, Scope, Write
+
+from ..in_memory.data import Tenant
+from ..in_memory.store import MemoryStore
 
 Kind = Literal["named", "named-without-index", "indexed", "bare", "split"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

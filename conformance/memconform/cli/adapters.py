@@ -16,7 +16,7 @@ def adapters(
 ) -> None:
     """List the targets that have a name, and what would install those that are missing."""
     if faulty:
-        from memconform_adapters.faulty import FAULTS
+        from ..faulty import FAULTS
 
         for name, fault in FAULTS.items():
             typer.echo(f"faulty/{name}  ({fault.clauses[0]})\n    {fault.sentence}")

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from memconform_adapters.drivers.python import EventLoop, PythonStore
+from memconform_adapters.drivers.event_loop import EventLoop
+from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.store import DEFAULT_TIMEOUT, Store
 from memconform_adapters.targets import Target, open_factory, stand_in_of
 from memconform_model.declaration import ALL_OPERATIONS
 
-from ..check.checking import name_of as name_of
 from ..check.checking import opened
 
 

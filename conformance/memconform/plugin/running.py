@@ -18,7 +18,7 @@ from memconform_model.clauses import CALLER_CLAUSES
 
 from ..agents.checking import check_caller
 from ..agents.loading import load_caller
-from ..check.checking import run_on
+from ..check.checking import name_of, run_on
 from ..check.recording import record
 from ..check.search import search
 from ..data.arguments import DEFAULT_OUT, chosen_seed, make_target, replay_arguments
@@ -28,7 +28,7 @@ from ..data.report import Report
 from ..data.settings import Settings
 from ..reports.folder import clear_reports, write_reports
 from ..reports.verdict import gated_report, unseen
-from .opening import name_of, opened_subject
+from .opening import opened_subject
 from .options import Options
 
 

@@ -87,7 +87,6 @@ class StepPlayer(Player[Counterexample]):
         """`strict`: an error in a user's rule is raised. While shrinking, it only means that the rule needs a step."""
         self.client, self._patient, self._strict = client, patient, strict
         self._lags = client.declared.settle or client.declared.model_settle
-        self.last_trial: Trial | None = None
 
     @property
     def calls(self) -> int:
@@ -100,7 +99,6 @@ class StepPlayer(Player[Counterexample]):
             if self._strict:
                 raise
             return Played(None, ())
-        self.last_trial = trial
         if found and found.violation.symptom is Symptom.VANISHED and not self._shows_without_the_others(found):
             found = None
         return Played(found, trial.counterexamples, "" if found else _gap(self.client, trial, steps))

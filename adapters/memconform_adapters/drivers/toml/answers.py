@@ -13,8 +13,9 @@ from memconform_model.tokens import tokens_in
 from ...errors import SetupError
 from ...ids import AssignedIds
 from ...withholding import library_message, quotation
+from ..spelling import suggestion
 from .entries import EntryMapping
-from .schema import CallTable, Key, suggestion
+from .schema import CallTable, Key
 from .templates import Selector, Values, as_text, scope_of
 
 _PAGE = ("values", "keys", "scopes", "ids", "next", "more")

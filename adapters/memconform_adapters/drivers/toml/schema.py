@@ -14,7 +14,6 @@ from memconform_model.declaration import ALL_OPERATIONS, Declaration, OperationN
 from ...errors import SetupError
 from ..bounded_toml import MAX_FILE_BYTES, MAX_NESTING, parse_toml
 from ..spelling import misspellings
-from ..spelling import suggestion as suggestion
 
 FORMAT = 1
 #: The name of an operation's own table, where it has other ways too.

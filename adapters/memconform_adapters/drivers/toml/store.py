@@ -16,6 +16,7 @@ from ...errors import OutcomeUnknown, Refused, Unreachable
 from ...redaction import masking_errors
 from ...store import Store, Target, require_consent
 from ...withholding import HOW_TO_SEE, is_withholding
+from ..spelling import suggestion
 from .calls import ToolTemplate
 from .catalogue import Catalogue
 from .connection import Connection
@@ -26,7 +27,7 @@ from .http_transport import HttpApi, Route
 from .mapping import OperationMap
 from .messages import HttpRequest, Reply, ToolCall
 from .performer import Performer
-from .schema import AdapterFile, Key, read_file, suggestion
+from .schema import AdapterFile, Key, read_file
 from .server import Workspace
 from .variables import Variables
 

@@ -12,7 +12,8 @@ from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...withholding import library_message
-from .schema import Key, suggestion
+from ..spelling import suggestion
+from .schema import Key
 
 Values = Mapping[str, Any]
 

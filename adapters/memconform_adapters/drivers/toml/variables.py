@@ -12,7 +12,8 @@ import jinja2
 
 from ...credentials import secrets_inside, secrets_of_option, without_scheme
 from ..slips import check_unicode
-from .schema import AdapterFile, Key, suggestion
+from ..spelling import suggestion
+from .schema import AdapterFile, Key
 from .templates import Template, as_text
 
 #: Names that describe a started server, and the rest that the file gets without defining them.

@@ -1,0 +1,75 @@
+"""Faults that need a kill. While its process lives, each of these stores is correct."""
+
+import msgspec
+
+from memconform_model.operations import Write
+
+from ..in_memory.data import Deletion, Record, Tenant
+from ..in_memory.declarations import PLAIN, plus
+from .disk import DiskStore
+from .fault import Fault
+
+_DURABLE = plus(PLAIN, "restart")
+
+
+class ForgetAcknowledgedEarly(Fault, DiskStore, name="forget-acknowledged-early", breaks="crash.durable"):
+    """A forget is acknowledged from memory, and reaches the disk only with the tenant's next change."""
+
+    declaration = _DURABLE
+
+    def bury(self, tenant: Tenant, record: Record) -> Deletion:
+        tenant.cache("commit")["deferred"] = True
+        return super().bury(tenant, record)
+
+    def commit(self, tenant: Tenant) -> None:
+        if not tenant.caches.pop("commit", None):
+            super().commit(tenant)
+
+
+class WritesBuffered(Fault, DiskStore, name="writes-buffered", breaks="crash.durable"):
+    """Writes are acknowledged from a buffer that is saved when it holds eight, or by any other change."""
+
+    declaration = _DURABLE
+    writing = False
+
+    def log_write(self, tenant: Tenant, write: Write) -> None:
+        self.writing = True
+        tenant.cache("buffer")[write.address] = write.value
+
+    def commit(self, tenant: Tenant) -> None:
+        may_wait, self.writing = self.writing, False
+        if not may_wait or len(tenant.cache("buffer")) >= 8:
+            tenant.caches.clear()
+            super().commit(tenant)
+
+
+class LogInSecondTransaction(Fault, DiskStore, name="log-in-second-transaction", breaks="crash.durable"):
+    """A tombstone is committed first and its log entry afterwards, so a kill between them leaves it unlogged."""
+
+    def log_forget(self, tenant: Tenant, record: Record, grave: Deletion) -> None:
+        tenant.cache("unlogged")[record.scope, record.key] = record, grave
+
+    def commit(self, tenant: Tenant) -> None:
+        if unlogged := tenant.caches.pop("unlogged", None):
+            super().commit(tenant)
+            self.wait_for_io()
+            for record, grave in unlogged.values():
+                super().log_forget(tenant, record, grave)
+        super().commit(tenant)
+
+
+class SavesInPlace(Fault, DiskStore, name="saves-in-place", breaks="crash.durable"):
+    """A save empties the tenant's file and then fills it, so a kill between the two loses every record."""
+
+    declaration = _DURABLE
+
+    def save(self, tenant: Tenant) -> None:
+        with self.path(tenant.name).open("wb") as file:
+            self.wait_for_io()
+            file.write(msgspec.msgpack.encode(tenant))
+
+    def open_tenant(self, name: str) -> Tenant:
+        try:
+            return super().open_tenant(name)
+        except msgspec.DecodeError:
+            return Tenant(name)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from memconform_adapters import SetupError, Unreachable
-from memconform_adapters.drivers.toml import server
+from memconform_adapters.drivers import server_process
 from memconform_adapters.targets import shipped_files
 from memconform_model.answers import Unanswered
 from memconform_model.operations import Read
@@ -78,7 +78,7 @@ def test_restart_and_kill_replace_every_process_and_keep_the_data(open_text, tmp
 
 
 def test_a_server_that_ignores_sigterm_is_killed(open_text, monkeypatch):
-    monkeypatch.setattr(server, "STOP_TIMEOUT", 0.1)
+    monkeypatch.setattr(server_process, "STOP_TIMEOUT", 0.1)
     store = open_text(with_command(f"""sh -c 'trap "" TERM; exec "$@"' sh {NOTES}"""))
     store.write(T, "k", "v")
     store.restart("t")

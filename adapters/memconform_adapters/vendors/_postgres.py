@@ -2,18 +2,15 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from .. import SetupError
-
-START_SECONDS = 60
+from ..drivers.server_process import ServerProcess
 
 
 @contextmanager
@@ -30,20 +27,16 @@ def throwaway_postgres() -> Iterator[Path]:
         made = subprocess.run([*initdb, "--no-sync", "--wal-segsize=1"], capture_output=True, text=True, **account)
         if made.returncode:
             raise SetupError(f"initdb failed: {made.stderr.strip()}")
-        log = folder / "server.log"
-        with log.open("w") as output:
-            command = [f"{programs}/postgres", "-D", "data", "-k", temporary, "-p", "5432", "-c", "listen_addresses="]
-            server = subprocess.Popen(command, stdout=output, stderr=output, **account)
+        command = [f"{programs}/postgres", "-D", "data", "-k", temporary, "-p", "5432", "-c", "listen_addresses="]
+        with (folder / "server.log").open("wb") as log:
+            server = ServerProcess(command, log, cwd=folder, user=account.get("user", ""))
         try:
-            deadline = time.monotonic() + START_SECONDS
-            while subprocess.run([programs / "pg_isready", "-q", "-h", folder, "-p", "5432"]).returncode:
-                if server.poll() is not None or time.monotonic() > deadline:
-                    raise SetupError(f"PostgreSQL did not start: {log.read_text().strip()}")
-                time.sleep(0.05)
+            ask = [f"{programs}/pg_isready", "-q", "-h", temporary, "-p", "5432"]
+            if not server.wait_until(lambda: subprocess.run(ask).returncode == 0):
+                raise SetupError(f"PostgreSQL did not start: {server.last_output()}")
             yield folder
         finally:
-            server.send_signal(signal.SIGQUIT)
-            server.wait()
+            server.stop()
 
 
 def _programs() -> Path:

@@ -1,20 +1,12 @@
 """A store that is a server: one of the suite's own on loopback, or the user's at a URL."""
 
 import fcntl
-import os
-import socket
-import subprocess
-import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from .. import SetupError
-from ..drivers.toml import keeper
-from ..drivers.toml.server import STOP_TIMEOUT, find_program
+from ..drivers.server_process import ServerProcess, find_program, free_port
 from ._shared import Embedded
-
-START_SECONDS = 60
 
 
 class Served(Embedded):
@@ -30,7 +22,7 @@ class Served(Embedded):
         super().__init__(folder, None if url is None else self)
         self.port = free_port()
         self.url = url or f"{self.scheme}://127.0.0.1:{self.port}"
-        self._running: tuple[subprocess.Popen[bytes], int] | None = None
+        self._process: ServerProcess | None = None
         self.cleanup.callback(self.stop)
 
     def arguments(self, data: Path) -> Sequence[object]:
@@ -47,44 +39,18 @@ class Served(Embedded):
             self.cleanup.close()
             raise SetupError(f"`{self.program}` was not found: give --option url=…, or install it with: {self.install}")
         command = [program, *map(str, self.arguments(self.folder / "data"))]
-        log = self.folder / "server.log"
-        with log.open("ab") as output:
+        with (self.folder / "server.log").open("ab") as log:
             # The server inherits the lock, so one that is being killed has gone before the next opens its files.
-            fcntl.flock(output, fcntl.LOCK_EX)
-            received, orders = os.pipe()
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, str(received), *command],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[received],
-                start_new_session=True,
-            )
-        os.close(received)
-        self._running, deadline = (process, orders), time.monotonic() + START_SECONDS
-        while not self.is_up():
-            if process.poll() is not None or time.monotonic() > deadline:
-                said = log.read_text(errors="replace")[-1500:].strip()
-                self.cleanup.close()
-                raise SetupError(f"{self.program} did not start: {said}")
-            time.sleep(0.02)
+            fcntl.flock(log, fcntl.LOCK_EX)
+            self._process = ServerProcess(command, log)
+        if not self._process.wait_until(self.is_up):
+            said = self._process.last_output()
+            self.cleanup.close()
+            raise SetupError(f"{self.program} did not start: {said}")
 
     def stop(self) -> None:
-        if not self._running:
-            return
-        (process, orders), self._running = self._running, None
-        try:
-            os.write(orders, keeper.TERMINATE)
-            process.wait(STOP_TIMEOUT)
-        except (BrokenPipeError, subprocess.TimeoutExpired):
-            pass
-        os.close(orders)  # Kills whatever is left.
-        process.wait()
+        if self._process:
+            self._process.stop()
 
     def files(self) -> list[Path]:
         return [self.folder / "data"] if self.folder else []
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])

@@ -14,7 +14,8 @@ import httpx2
 from .. import Item, LogEntry, LogPage, LogRules, NewRecord, OutcomeUnknown, Page, Refused, Scope, Ttl, Unreachable
 from ..drivers.http_client import parse_url
 from ..drivers.network import client_maker
-from ._server import Served, free_port
+from ..drivers.server_process import free_port
+from ._server import Served
 from ._shared import PAGE
 
 ROOT = "memconform/"

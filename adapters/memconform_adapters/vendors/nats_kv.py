@@ -10,7 +10,7 @@ import nats
 from nats.js import errors
 
 from .. import Busy, Item, LogEntry, LogRules, Reading, Refused, Scope, Unreachable
-from ..drivers.toml.server import is_listening
+from ..drivers.server_process import is_listening
 from ._server import Served
 
 BUCKET = "memconform"

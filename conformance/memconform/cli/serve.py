@@ -1,7 +1,6 @@
 """`memconform serve`"""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from memconform_adapters import SetupError
 from memconform_adapters.targets import WITH_LEDGER, open_target
 from memconform_adapters.withholding import show_withheld
 
-from ..reports.text import one_line
+from ..reports.terminal import log_line
 from . import options
 
 #: Longer than a Ledger waits for a lock, or a store for its model.
@@ -38,12 +37,12 @@ def serve(
 ) -> None:
     """Serve the reference store, or a target such as ledger+langgraph-sqlite, over HTTP on loopback."""
     tokens = _tokens(token or [], tenant_token or [])
-    show_withheld(_log if verbose else None)
+    show_withheld(log_line if verbose else None)
     # Imported late, so that other commands do not wait for FastAPI.
     from memconform_adapters.reference import server
 
     if target == "reference" and not option:
-        server.serve(port, db, proof, tokens, _log)
+        server.serve(port, db, proof, tokens, log_line)
     elif db or proof:
         raise SetupError("--db and --proof are for the reference store alone. Give a target's settings with --option")
     else:
@@ -52,11 +51,7 @@ def serve(
             raise SetupError(
                 "a Ledger that is served needs a record that lasts: --option record=FILE, from `create_record`"
             )
-        server.serve_store(lambda: open_target(named), port, tokens, _log)
-
-
-def _log(text: str) -> None:
-    print(one_line(text), file=sys.stderr, flush=True)
+        server.serve_store(lambda: open_target(named), port, tokens, log_line)
 
 
 def _tokens(for_all: list[str], bound: list[str]) -> dict[str, str | None]:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from memconform_adapters.store import Store, require_consent
 from memconform_model.history import DEFAULT_SKEW
 
 
@@ -32,3 +33,8 @@ class Settings(Struct, frozen=True, kw_only=True):
 def consents(machine: object) -> bool:
     """Whether a user's state machine, if there is one, was made with `destructive=True`."""
     return getattr(machine, "destructive", False) is True
+
+
+def require_consent_to_check(store: Store, settings: Settings) -> None:
+    """Raises unless the store is disposable, or the user accepted the risk in the settings or on their machine."""
+    require_consent(store.declaration, settings.destructive or consents(store.machine))

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from memconform_adapters import Busy, SetupError, Unreachable
-from memconform_adapters.store import Store, require_consent
+from memconform_adapters.store import Store
 from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import Answer, LogPage, Page, Unanswered
 from memconform_model.history import Exchange
@@ -20,7 +20,7 @@ from memconform_model.operations import Address, Advance, List, Log, RecordLog, 
 from memconform_model.profiles import Capabilities
 from memconform_model.prompts import tokens_given
 
-from ..data.settings import Settings, consents
+from ..data.settings import Settings, require_consent_to_check
 from ..data.steps import Step
 from .bookmarks import Bookmark, Bookmarks
 from .llm import Llm
@@ -63,7 +63,7 @@ class StoreClient:
     def __init__(self, store: Store, settings: Settings, on_traffic: Callable[[str], None] | None = None) -> None:
         self.store, self.settings = store, settings
         self.declared = store.declaration
-        require_consent(self.declared, settings.destructive or consents(store.machine))
+        require_consent_to_check(store, settings)
         for path in (each for each in settings.files if not Path(each).exists()):
             raise SetupError(f"there is no file or folder {path}, which was given as the store's files")
         self.capabilities = Capabilities(

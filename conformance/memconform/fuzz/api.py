@@ -11,6 +11,7 @@ import msgspec
 
 from memconform_adapters.drivers.http import answer_from
 from memconform_adapters.drivers.http_client import HttpClient, Response
+from memconform_adapters.drivers.patience import Patience
 from memconform_adapters.drivers.toml.messages import HttpRequest, Reply, ToolCall
 from memconform_adapters.drivers.toml.store import TomlStore
 from memconform_adapters.store import Store
@@ -28,7 +29,6 @@ Headers = Mapping[str, str]
 
 BUSY = (429, 503)
 _MAX_BUSY_SECONDS = 5.0
-_MAX_PAUSE = 0.3
 _MAX_TRAFFIC = 1_000
 
 
@@ -199,7 +199,7 @@ class Api(Store):
 
     def send(self, request: HttpRequest, credentials: Credentials, only_reads: bool = True) -> Traffic:
         """Sends again while the server is busy, but not for ever: it may say so to this request alone."""
-        waited, pause = 0.0, 0.01
+        patience = Patience(_MAX_BUSY_SECONDS, first=0.01, pauses=5)
         while True:
             self.before_call()
             self._take_turn()
@@ -210,11 +210,9 @@ class Api(Store):
             ):
                 return traffic
             with self.discreetly():
-                wait = max(traffic.response.retry_after or 0.0, pause)
-            if waited + wait > _MAX_BUSY_SECONDS or pause > _MAX_PAUSE:
+                retry_after = traffic.response.retry_after
+            if not patience.wait(retry_after):
                 return traffic
-            time.sleep(wait)
-            waited, pause = waited + wait, pause * 2
 
     def _send(self, request: HttpRequest, credentials: Credentials) -> Traffic:
         if self.fresh_connections:

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from memconform_adapters import Busy, OutcomeUnknown, Refused, SetupError, Unreachable
 from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.store import Store, require_consent
+from memconform_adapters.store import Store
 from memconform_adapters.targets import Target
 from memconform_model.tokens import sentence
 
 from ..check.checking import opened
-from ..data.settings import Settings, consents
+from ..data.settings import Settings, require_consent_to_check
 
 _MAX_PROBE_WAIT = 5.0
 
@@ -28,7 +28,7 @@ def sharing_of(target: Target, settings: Settings) -> Sharing:
     if target.model_port:
         return Sharing(objection="its model has one port")
     with opened(target) as store:
-        require_consent(store.declaration, settings.destructive or consents(store.machine))
+        require_consent_to_check(store, settings)
         if _is_private(store, target):
             return Sharing()
         declared = store.declaration

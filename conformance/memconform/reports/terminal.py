@@ -29,6 +29,10 @@ _WIDE = 120
 _TELLING_FRACTION = 0.02
 
 
+def log_line(text: str) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
 class _Pace:
     def __init__(self) -> None:
         self._started, self._fraction = time.monotonic(), 0.0
@@ -48,20 +52,17 @@ class _Log(Listener):
     def __init__(self, verbose: bool) -> None:
         self._last, self._pace = time.monotonic(), _Pace()
         if verbose:
-            self.on_traffic = self._say
-            show_withheld(self._say)
-
-    def _say(self, text: str) -> None:
-        print(one_line(text), file=sys.stderr, flush=True)
+            self.on_traffic = log_line
+            show_withheld(log_line)
 
     def progress(self, fraction: float, calls: int, findings: int) -> None:
         text = self._pace.describe(fraction, calls, findings)
         if time.monotonic() - self._last > _LOG_INTERVAL:
             self._last = time.monotonic()
-            self._say(f"{fraction:.0%}: {text}")
+            log_line(f"{fraction:.0%}: {text}")
 
     def finding(self, finding: Finding) -> None:
-        self._say(f"found {finding.id}")
+        log_line(f"found {finding.id}")
 
 
 class _Bar(Listener):

@@ -13,13 +13,14 @@ from ...errors import SetupError, Unreachable
 from ...store import Target
 from ..network import reach_directly, wrong_proxy_login
 from ..patience import SET_UP_SECONDS, Patience
+from ..server_process import is_listening
 from .calls import check_headers
 from .headers import CapturedHeaders
 from .http_transport import HttpTransport
 from .mcp_wire import Wire
 from .messages import KILLED, HttpRequest, Reply, SessionLost, ToolCall
 from .schema import AdapterFile, Key
-from .server import Server, Workspace, is_listening
+from .server import Server, Workspace
 from .templates import Template, Tree, as_text
 from .variables import Variables
 
@@ -108,7 +109,7 @@ class Connection:
                 streams = over_http(self.url, self.headers, wire)
             else:
                 assert server and server.process
-                streams = over_stdio(server.process, wire)
+                streams = over_stdio(server.process.popen, wire)
             try:
                 start_timeout = server.table.start_timeout if server else _SESSION_TIMEOUT
                 return McpTransport(streams, start_timeout, self._timeout, wire)

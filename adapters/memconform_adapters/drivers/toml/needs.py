@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..server_process import find_program
 from .schema import Key, read_file
-from .server import command_words, find_program
+from .server import command_words
 
 
 @dataclass(frozen=True)

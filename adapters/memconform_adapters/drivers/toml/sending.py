@@ -1,5 +1,6 @@
 """Sends the calls of one operation, and each again for as long as that is right."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -77,7 +78,8 @@ class Sender:
 
     def _poll(self, call: Call, values: Values) -> Result:
         request = call.template.fill(values)
-        deadline, pause = time.monotonic() + self._timeout, 0.005
+        deadline = time.monotonic() + self._timeout
+        polling = Patience(math.inf, first=0.005, longest=0.5, pauses=math.inf)
         while True:
             reply = self._send(request)
             if isinstance(reply, Unanswered):
@@ -100,8 +102,7 @@ class Sender:
                 return reply, outcome or self._default_outcome(reply), seen
             if time.monotonic() > deadline:
                 return Unanswered("timeout", f"not finished in {self._timeout:g} s: {reply}"), "error", values
-            time.sleep(pause)
-            pause = min(pause * 2, 0.5)
+            polling.wait()
 
     def _default_outcome(self, reply: Reply) -> Outcome:
         if reply.status in _TOO_LONG or self._odd_names and reply.status in _BAD_REQUEST:

@@ -4,25 +4,17 @@ import contextlib
 import itertools
 import os
 import shlex
-import shutil
-import socket
 import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from ...errors import SetupError
 from ...withholding import quotation
-from . import keeper
+from ..server_process import ServerProcess, find_program
 from .schema import Key, ServerTable
 from .templates import HOLE, Template, Tree, as_text
 from .variables import Variables
-
-STOP_TIMEOUT = 10.0
-_LOG_TAIL_BYTES = 1500
 
 
 class Workspace:
@@ -47,14 +39,6 @@ class Workspace:
         os.write(self.lease, b"\n")
         os.close(self.lease)
         self._janitor.wait()
-
-
-def find_program(name: str, cwd: str = ".", path: str | None = None) -> str | None:
-    """Looks beside this Python too, for a virtual environment that is used without being activated."""
-    if os.sep in name:
-        return shutil.which(Path(cwd, name).absolute())
-    found = shutil.which(name, path=path) or shutil.which(name, path=Path(sys.executable).parent)
-    return found and str(Path(found).absolute())
 
 
 def command_words(table: ServerTable, key: Key) -> list[str]:
@@ -101,8 +85,7 @@ class Server:
         self.data = [Path(self._cwd, filled(path, key / "data")) for path in data]
         self._workspace = workspace
         self._log = workspace.root / f"{key.path}.log"
-        self.process: subprocess.Popen[bytes] | None = None
-        self._orders = -1
+        self.process: ServerProcess | None = None
 
     def start(self, stdio: bool = False) -> None:
         key = self.key / "command"
@@ -110,70 +93,37 @@ class Server:
         if program is None:
             advice = f" Install it with: {self.table.install}" if self.table.install else ""
             raise key.error(f"the program `{self._command[0]}` was not found.{advice}")
-        received, self._orders = os.pipe()
+        command, lease = [program, *self._command[1:]], [self._workspace.lease]
         try:
             with self._log.open("wb") as log:
-                self.process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", keeper.__file__, str(received), program, *self._command[1:]],
-                    stdin=subprocess.PIPE if stdio else subprocess.DEVNULL,
-                    stdout=subprocess.PIPE if stdio else log,
-                    stderr=log,
-                    env=self._env,
-                    cwd=self._cwd,
-                    pass_fds=(received, self._workspace.lease),
-                    start_new_session=True,
-                )
+                self.process = ServerProcess(command, log, stdio=stdio, env=self._env, cwd=self._cwd, pass_fds=lease)
         except (OSError, ValueError) as error:
-            os.close(self._orders)
             raise key.error(f"the server did not start: {error}") from None
-        finally:
-            os.close(received)
 
     def wait_until(self, is_ready: Callable[[], bool], awaited: str) -> None:
-        deadline = time.monotonic() + self.table.start_timeout
-        while not is_ready():
-            if self.has_exited:
-                raise self.failure("the server did not start")
-            if time.monotonic() > deadline:
-                raise self.failure(f"the server did not answer at {awaited} in {self.table.start_timeout:g} s")
-            time.sleep(0.02)
+        assert self.process
+        if not self.process.wait_until(is_ready, self.table.start_timeout):
+            late = f"the server did not answer at {awaited} in {self.table.start_timeout:g} s"
+            raise self.failure("the server did not start" if self.has_exited else late)
 
     @property
     def has_exited(self) -> bool:
-        return self.process is not None and self.process.poll() is not None
+        return self.process is not None and self.process.has_exited
 
     def failure(self, what: str) -> SetupError:
         if self.process:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                what += f": it exited with status {self.process.wait(0.2)}"
-        with self._log.open("rb") as log:
-            log.seek(max(0, self._log.stat().st_size - _LOG_TAIL_BYTES))
-            output = log.read(_LOG_TAIL_BYTES).decode(errors="replace").strip()
-        return (self.key / "command").error(f"{what}. Its last output:\n{quotation(output)}" if output else what)
+                what += f": it exited with status {self.process.popen.wait(0.2)}"
+            if output := self.process.last_output():
+                what += f". Its last output:\n{quotation(output)}"
+        return (self.key / "command").error(what)
 
     def stop(self) -> None:
-        """Let the server shut down in its own way, and kill it if it takes too long."""
         if self.process:
-            with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
-                os.write(self._orders, keeper.TERMINATE)
-                self.process.wait(STOP_TIMEOUT)
-        self.kill()
+            self.process.stop()
+        self.process = None
 
     def kill(self) -> None:
         process, self.process = self.process, None
         if process:
-            with contextlib.suppress(BrokenPipeError):
-                os.write(self._orders, b"k")
-            os.close(self._orders)
-            process.wait()
-
-
-def is_listening(url: str) -> bool:
-    address = urlsplit(url)
-    try:
-        socket.create_connection(
-            (address.hostname, address.port or (443 if address.scheme == "https" else 80)), 1
-        ).close()
-    except OSError:
-        return False
-    return True
+            process.kill()

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import socket
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import jinja2
 
 from ...credentials import secrets_inside, secrets_of_option, without_scheme
+from ..server_process import free_port
 from ..slips import check_unicode
 from ..spelling import suggestion
 from .schema import AdapterFile, Key
@@ -44,9 +44,8 @@ class _FreePorts:
 
     def __getitem__(self, name: str) -> int:
         while name not in self._ports:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                if (port := probe.getsockname()[1]) not in self._ports.values():
-                    self._ports[name] = port
+            if (port := free_port()) not in self._ports.values():
+                self._ports[name] = port
         return self._ports[name]
 
 

@@ -27,6 +27,7 @@ from memconform_model.operations import (
     WriteMany,
 )
 
+from ...drivers.patience import Patience
 from ...errors import Busy, OutcomeUnknown, Refused, SetupError
 from ..record import Held
 from ..running import Pause, Procedure
@@ -35,7 +36,8 @@ from ..running import Pause, Procedure
 Found = tuple[Address, Any]
 #: What replaces a value that the store does not delete.
 BLANK = "memconform: this value was forgotten"
-_BUSY_PAUSES = (0.005, 0.02, 0.1, 0.4)
+#: A store that asks for a longer wait is left to the caller to wait for.
+_LONGEST_RETRY_AFTER = 1.0
 _EMPTY_PAGES = 1000
 
 
@@ -132,15 +134,15 @@ class AdapterAccess(Access):
         """By the first of its ways. One call of a Ledger makes several, so it waits a little for a busy store."""
         if (ways := self.declared.ways.get(request.name)) and not request.way:
             request = replace(request, way=ways[0])
-        for pause in _BUSY_PAUSES:
+        patience = Patience(4 * _LONGEST_RETRY_AFTER, pauses=7)
+        while True:
             try:
                 return (yield request)
             except Busy as busy:
-                if (busy.retry_after or 0) > 1:
+                pause = patience.next_pause(busy.retry_after)
+                if pause is None or pause > _LONGEST_RETRY_AFTER:
                     raise
-                pause = busy.retry_after or pause
             yield Pause(pause)
-        return (yield request)
 
     def get(self, place: Address, refresh: bool = False) -> Procedure[str | None]:
         if not self._has("read"):

@@ -1,17 +1,19 @@
 """Runs one server, and ends its whole process tree when told to, or when memconform dies.
 
-A script, not a module: `keeper.py ORDERS_FD COMMAND...`. Signal handlers in memconform could not cover its own
-SIGKILL; the end of a pipe does. It exits only when every descendant has gone, so the port and files are free.
+A script, not a module: `keeper.py ORDERS_FD USER COMMAND...`, where USER may be empty. Signal handlers in memconform
+could not cover its own SIGKILL; the end of a pipe does.
+It exits only when every descendant has gone, so the port and files are free.
 """
 
 import contextlib
 import ctypes
 import os
+import pwd
 import select
 import signal
 import sys
 
-TERMINATE = b"t"
+TERMINATE, KILL = b"t", b"k"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -36,7 +38,10 @@ def _signal_all(group: int, number: int) -> None:
             os.kill(target, number)
 
 
-def main(orders: int, command: list[str]) -> int:
+def main(orders: int, user: str, command: list[str]) -> int:
+    if user:
+        os.setgroups([])
+        os.setuid(pwd.getpwnam(user).pw_uid)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.set_inheritable(orders, False)
@@ -77,4 +82,4 @@ def main(orders: int, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
+    sys.exit(main(int(sys.argv[1]), sys.argv[2], sys.argv[3:]))

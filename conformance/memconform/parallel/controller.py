@@ -34,17 +34,27 @@ _ARGUMENTS = (
     "--dist=load",
     "--maxschedchunk=1",
     "--max-worker-restart=0",
+    # xdist would copy this machine's pytest to the others, which have their own.
+    "--override-ini=rsyncignore=*",
 )
 # The user's own pytest settings and plugins are for the user's own tests.
 _ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-# Where xdist puts a worker on another machine, unless it is given a folder.
-_REMOTE_FOLDER = "pyexecnetcache"
 
 
 def run_on_workers(job: Job, gateways: Sequence[str], tally: Tally, first: Callable[[], None]) -> None:
     """`first` is run here, while the workers start and before any of them opens the store."""
+    controller = _Controller(job, gateways, tally, first)
     with mock.patch.dict(os.environ, _ENVIRONMENT):
-        pytest.main([*_ARGUMENTS, f"--tx={len(gateways)}*popen"], [_Controller(job, gateways, tally, first)])
+        pytest.main([*_ARGUMENTS, *(f"--tx={_for_xdist(each)}" for each in gateways)], [controller])
+
+
+def _for_xdist(gateway: str) -> str:
+    """Without `chdir`, since xdist makes folders of its own where a worker starts. The worker goes there later."""
+    if gateway == "popen":
+        return gateway
+    given = {part.partition("=")[0]: part for part in gateway.split("//")}
+    parts = {f"env:{name}": f"env:{name}={value}" for name, value in _ENVIRONMENT.items()}
+    return "//".join(part for name, part in (given | parts | given).items() if name != "chdir")
 
 
 def _name(spec: Any) -> str:
@@ -60,15 +70,11 @@ class _Controller:
         self._busy: set[Any] = set()
 
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
-        """Other machines are named only now. Given one in `--tx`, xdist would copy pytest into its working folder."""
         self._specs = specs
-        for spec, text in zip(specs, self._gateways, strict=True):
-            wanted = execnet.XSpec(text)
-            if wanted.ssh:
-                vars(spec).update(vars(wanted))
-                spec.popen, spec.chdir, spec.env = None, wanted.chdir or _REMOTE_FOLDER, _ENVIRONMENT | wanted.env
 
     def pytest_configure_node(self, node: Any) -> None:
+        # xdist sets the workers up in the order of their specifications.
+        node.workerinput["folder"] = execnet.XSpec(self._gateways[len(self._channels)]).chdir
         channel = node.gateway.newchannel()
         channel.setcallback(partial(self._receive, channel), endmarker=None)
         self._channels.append(channel)

@@ -1,9 +1,12 @@
 """The pytest plugin that an xdist worker loads. Its only tests are the shards of one job."""
 
 import contextlib
+import os
+import sys
 import threading
 import time
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -62,12 +65,25 @@ class _ShardItem(pytest.Item):
         messenger.send("outcome", outcome)
 
 
+def _enter(name: str) -> None:
+    """xdist starts a remote worker in a folder just below the one where ssh logs in, to which `name` is relative."""
+    folder = Path.cwd().parent / name
+    try:
+        folder.mkdir(exist_ok=True)
+        os.chdir(folder)
+    except OSError as error:
+        raise pytest.UsageError(f"a worker cannot use the folder {folder}: {error.strerror}") from None
+    sys.path.insert(0, str(folder))
+
+
 def pytest_collection(session: pytest.Session) -> bool | None:
     given = getattr(session.config, "workerinput", None)
     if given is None:
         return None
     if given["suite"] != version("memconform"):
         raise pytest.UsageError(f"a worker has memconform {version('memconform')}, and this is {given['suite']}")
+    if given["folder"]:
+        _enter(given["folder"])
     job = decode_job(given["job"])
     messenger = _Messenger(given["channel"], job.verbose)
     session.items = [

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from memconform.in_memory.data import sha256_hex
 from memconform.in_memory.declarations import PLAIN, minus, plus
 from memconform.in_memory.extended import ExtendedStore
-from memconform.in_memory.extractor import EXTRACTING, BackgroundExtractor, Extractor, ModelFailed
+from memconform.in_memory.extractor import EXTRACTING, BackgroundExtractor, Extractor, LlmFailed
 from memconform_model.declaration import ViewRules
 from memconform_model.operations import tenant_of
 
 CONCURRENT = replace(EXTRACTING, concurrent=True)
-FAILURES = (ModelFailed, OSError)
+FAILURES = (LlmFailed, OSError)
 
 
 def text_field(store, name, prompt):

@@ -36,7 +36,7 @@ class Target(Struct, frozen=True):
     options: dict[str, str] = {}
     headers: dict[str, str] = {}
     timeout: float = DEFAULT_TIMEOUT
-    #: Where the stand-in model listens. With 0, on a free port.
+    #: Where the stand-in LLM listens. With 0, on a free port.
     model_port: int = 0
     #: Opening may set a store up. With this, one that is not `disposable` is refused before that.
     disposable_only: bool = False
@@ -82,7 +82,7 @@ class Store(ABC):
     withholds_errors = False
     #: The user's own state machine, if the target named one.
     machine: Any = None
-    #: What plays its model. Closed when the `with` block of this store ends.
+    #: What plays its LLM. Closed when the `with` block of this store ends.
     stand_in: Any = None
     #: The last request and answer in the store's own terms, for `-v` and set-up errors. May hold secrets.
     last_traffic = ""

@@ -38,7 +38,7 @@ START_TIMEOUT = 120.0
 WITH_LEDGER = "ledger+"
 
 
-class _Model:
+class _LazyStandIn:
     """The stand-in for one opening of a target. It starts when its URL is first asked for."""
 
     def __init__(self, port: int) -> None:
@@ -53,31 +53,31 @@ class _Model:
 
 
 def open_target(target: Target) -> Store:
-    return _opened(target, lambda model: _open_named(target, model))
+    return _opened(target, lambda llm: _open_named(target, llm))
 
 
 def open_factory(factory: Callable[..., Any], target: Target) -> Store:
-    return _opened(target, lambda model: _open_adapter(factory, target, model))
+    return _opened(target, lambda llm: _open_adapter(factory, target, llm))
 
 
-def _opened(target: Target, open_store: Callable[[_Model], Store]) -> Store:
+def _opened(target: Target, open_store: Callable[[_LazyStandIn], Store]) -> Store:
     """Every target is opened through here, so that neither an error nor the store shows its secrets."""
     check_target(target)
-    secrets, model = target.secrets, _Model(target.model_port)
+    secrets, llm = target.secrets, _LazyStandIn(target.model_port)
     try:
         with masking_errors(Redactor(secrets).masked):
             if target.model_port:
-                model.url()
-            store = open_store(model)
+                llm.url()
+            store = open_store(llm)
     except BaseException:
-        if model.started:
-            model.started.close()
+        if llm.started:
+            llm.started.close()
         raise
     store.add_secrets(secrets)
     store.mask_declaration()
-    store.stand_in = model.started
-    if model.started:
-        model.started.own_reply = attribute(getattr(store, "adapter", None), "model_reply")
+    store.stand_in = llm.started
+    if llm.started:
+        llm.started.own_reply = attribute(getattr(store, "adapter", None), "model_reply")
     return store
 
 
@@ -104,7 +104,7 @@ def check_target(target: Target) -> None:
             check_unicode(f"{name}{value}", f"the {kind} {name!a}")
 
 
-def _open_named(target: Target, model: _Model) -> Store:
+def _open_named(target: Target, llm: _LazyStandIn) -> Store:
     if target.is_url:
         from .drivers.http import HttpStore
 
@@ -112,8 +112,8 @@ def _open_named(target: Target, model: _Model) -> Store:
     if file := toml_file(target.name):
         from .drivers.toml import open_file
 
-        return open_file(file, target, model.url)
-    return _open_adapter(find_factory(target.name, target.disposable_only), target, model)
+        return open_file(file, target, llm.url)
+    return _open_adapter(find_factory(target.name, target.disposable_only), target, llm)
 
 
 def toml_file(name: str) -> Path | None:
@@ -128,10 +128,10 @@ def shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED_FILES.glob("*.toml"))}
 
 
-def _open_adapter(factory: Callable[..., Any], target: Target, model: _Model) -> Store:
+def _open_adapter(factory: Callable[..., Any], target: Target, llm: _LazyStandIn) -> Store:
     options = target.options
-    if "model_url" not in options and _wants_a_model(factory):
-        options = options | {"model_url": model.url()}
+    if "model_url" not in options and _wants_an_llm(factory):
+        options = options | {"model_url": llm.url()}
     loop, watchdog = EventLoop(), Watchdog(START_TIMEOUT)
     try:
         with watchdog:
@@ -175,8 +175,8 @@ def _quoting(factory: Callable[..., Any], target: Target, error: BaseException) 
     return withholding(Redactor(target.secrets).masked if entered and somebodys else None)
 
 
-def _wants_a_model(factory: Callable[..., Any]) -> bool:
-    """A class may pass the keyword on to its base. One with a URL for a default has a model of its own in mind."""
+def _wants_an_llm(factory: Callable[..., Any]) -> bool:
+    """A class may pass the keyword on to its base. One with a URL for a default has an LLM of its own in mind."""
     factory = inspect.unwrap(factory)
     for each in factory.__mro__ if isinstance(factory, type) else (factory,):
         parameters = _parameters(each)

@@ -9,7 +9,7 @@ from memconform.data.listener import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz import campaign
 from memconform.fuzz.campaign import Campaign, fuzz_target
-from memconform.fuzz.care import is_careful, prefixed
+from memconform.fuzz.confinement import is_confined, prefixed
 from memconform.fuzz.opening import open_api
 from memconform.fuzz.permissions import Permissions
 from memconform.fuzz.probes import Probe
@@ -54,7 +54,7 @@ def changed(api, name, /, **fields):
     ],
 )
 def test_what_is_not_sent(api, name, fields):
-    assert is_careful(*changed(api, name), api) and not is_careful(*changed(api, name, **fields), api)
+    assert is_confined(*changed(api, name), api) and not is_confined(*changed(api, name, **fields), api)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_what_is_not_sent(api, name, fields):
 def test_a_generated_name_gets_the_prefix(api, name, fields, sent):
     route, probe = changed(api, name, **fields)
     assert prefixed(route, probe, api) == changed(api, name, **sent)[1]
-    assert is_careful(route, prefixed(route, probe, api), api)
+    assert is_confined(route, prefixed(route, probe, api), api)
 
 
 def names_in(value, is_name=False):

@@ -67,7 +67,7 @@ def test_no_async_call_uses_the_record_on_the_loop(any_record, monkeypatch):
         return lambda *arguments: threads.add(threading.current_thread()) or method(*arguments)
 
     ledger, guard, threads = AsyncLedger(Listing(), any_record), AsyncGuard(Listing(), any_record), set()
-    kind = type(ledger._core.record)
+    kind = type(ledger._core.registry)
     for name in ("execute", "connect", "disconnect", "try_lock", "unlock"):
         monkeypatch.setattr(kind, name, spy(getattr(kind, name)))
     asyncio.run(agent())

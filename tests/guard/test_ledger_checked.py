@@ -126,8 +126,8 @@ def test_another_process_may_empty_the_write_ahead_log_in_the_middle_of_a_read(t
     reader, other = (Ledger(Files(tmp_path), path) for _ in range(2))
     other.write(ANN, "k", "old")
     reader.read(ANN, "k")
-    record, late = reader._core.record, [other._core.record.scrub]
-    monkeypatch.setattr(other._core.record, "scrub", lambda: None)
+    record, late = reader._core.registry, [other._core.registry.scrub]
+    monkeypatch.setattr(other._core.registry, "scrub", lambda: None)
     other.forget(ANN, "k")
 
     def execute(statement, *parameters):

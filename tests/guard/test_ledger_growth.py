@@ -26,7 +26,7 @@ def traffic(pattern, count, path):
 
     create_record(path)
     with Ledger(Listing(), path) as ledger:
-        record, moved = ledger._core.record, []
+        record, moved = ledger._core.registry, []
         record.execute, record.execute_many = counted(record.execute), counted(record.execute_many)
         pattern(ledger, count)
     return sum(moved), path.stat().st_size

@@ -108,7 +108,7 @@ def test_a_write_waits_while_the_store_forgets_its_scope(any_record, monkeypatch
         ForgetsScopes.forget_scope(store, scope)
 
     ledger = Ledger(store := ForgetsScopes(), any_record)
-    monkeypatch.setattr("memconform_adapters.guard.sqlite_record.LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("memconform_adapters.guard.sqlite_registry.LOCK_WAIT_SECONDS", 0.01)
     store.forget_scope = forget_scope
     ledger.forget_scope(ANN)
     ledger.write(WORK, "city", "Nice")

@@ -101,7 +101,7 @@ def test_calls_fail_while_it_is_down_and_go_on_after_a_restart(store, server):
 
 def test_the_server_gives_up_a_silent_machine_within_a_minute(store, server):
     """Over TCP the server reports what its socket really has."""
-    found = Ledger(store, server.settings)._core.record.execute("SELECT name, setting FROM pg_settings")
+    found = Ledger(store, server.settings)._core.registry.execute("SELECT name, setting FROM pg_settings")
     tcp = {name: int(setting) for name, setting in found if name.startswith("tcp_")}
     assert 0 < tcp["tcp_keepalives_idle"] + tcp["tcp_keepalives_interval"] * tcp["tcp_keepalives_count"] < 60
     assert 0 < tcp["tcp_user_timeout"] < 60_000
@@ -131,7 +131,7 @@ def test_beside_a_stopped_writer_reads_go_on_and_a_forget_says_that_it_is_unfini
     ledger = Ledger(store := Files(tmp_path), any_record)
     ledger.write(ANN, "k", "old")
     with stopped_in_a_write(store, any_record) as writer:
-        monkeypatch.setattr("memconform_adapters.guard.sqlite_record.LOCK_WAIT_SECONDS", 0.1)
+        monkeypatch.setattr("memconform_adapters.guard.sqlite_registry.LOCK_WAIT_SECONDS", 0.1)
         assert ledger.read(ANN, "k").value == "old"
         pytest.raises(Busy, ledger.write, ANN, "k", "other")
         pytest.raises(ForgetUnfinished, ledger.forget, ANN, "k")

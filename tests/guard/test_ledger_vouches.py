@@ -128,7 +128,7 @@ def test_the_stores_own_forget_may_succeed_where_its_delete_does_not(record):
 def test_a_reader_that_holds_up_the_checkpoint_leaves_the_forget_unfinished(store, record, monkeypatch):
     ledger = Ledger(store, record)
     ledger.write(ANN, "diet", "vegan")
-    monkeypatch.setattr("memconform_adapters.guard.sqlite_record.LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("memconform_adapters.guard.sqlite_registry.LOCK_WAIT_SECONDS", 0.05)
     with closing(sqlite3.connect(record, isolation_level=None)) as reader:
         reader.execute("BEGIN")
         ((salt,),) = reader.execute("SELECT salt FROM addresses").fetchall()

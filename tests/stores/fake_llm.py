@@ -3,10 +3,10 @@
 import json
 import re
 
-from memconform.in_memory.extractor import ModelFailed
+from memconform.in_memory.extractor import LlmFailed
 
 
-class FakeModel:
+class FakeLlm:
     """Stands in for `post`, and repeats the values that it is sent. `script` has what to do before each next reply."""
 
     def __init__(self, store):
@@ -36,4 +36,4 @@ def succeed():
 
 
 def fail():
-    raise ModelFailed("status 500")
+    raise LlmFailed("status 500")

@@ -4,42 +4,42 @@ import threading
 from contextlib import suppress
 
 import pytest
-from stores.fake_llm import FakeModel, fail, succeed
+from stores.fake_llm import FakeLlm, fail, succeed
 from stores.steps import A, T, U
 
 from memconform.faulty import FAULTS
-from memconform.in_memory.extractor import BackgroundExtractor, Extractor, ModelFailed
+from memconform.in_memory.extractor import BackgroundExtractor, Extractor, LlmFailed
 from memconform_adapters import Refused
 from memconform_model.declaration import parse_declaration
 
 
 def sent_after_a_forget(then):
-    def script(store, model):
+    def script(store, llm):
         store.write(T, "k", "v1")
         store.write(T, "other", "v2")
         store.forget(T, "k")
-        model.texts.clear()
+        llm.texts.clear()
         then(store)
-        return model.saw("v1")
+        return llm.saw("v1")
 
     return script
 
 
-def two_tenants(store, model):
+def two_tenants(store, llm):
     with store.lock:
         store.write(T, "k", "v1")
         store.write(U, "k", "v2")
     store.list(T)
-    return model.saw("v1", "v2")
+    return llm.saw("v1", "v2")
 
 
 def shown_after_a_late_reply(replies_before, look):
-    def script(store, model):
+    def script(store, llm):
         def forget():
             (thread := threading.Thread(target=store.forget, args=(T, "k"))).start()
             thread.join()
 
-        model.script = [*[succeed] * replies_before, forget]
+        llm.script = [*[succeed] * replies_before, forget]
         store.write(T, "k", "v1")
         return "v1" in str(look(store))
 
@@ -47,9 +47,9 @@ def shown_after_a_late_reply(replies_before, look):
 
 
 def after_a_failed_write(replies_before, wrong):
-    def script(store, model):
-        model.script = [*[succeed] * replies_before, fail]
-        with suppress(ModelFailed):
+    def script(store, llm):
+        llm.script = [*[succeed] * replies_before, fail]
+        with suppress(LlmFailed):
             store.write(T, "k", "v1")
         return wrong(store)
 
@@ -67,54 +67,54 @@ def summary(store):
 
 
 def shown_after_a_forget(look, *replies):
-    def script(store, model):
+    def script(store, llm):
         store.write(T, "k", "v1")
         store.write(T, "other", "v2")
-        model.script = [*replies]
+        llm.script = [*replies]
         store.forget(T, "k")
         return "v1" in str(look(store))
 
     return script
 
 
-def foreign_neighbours(store, model):
+def foreign_neighbours(store, llm):
     store.write(U, "k", "v1")
     store.write(T, "k", "v2")
     store.update(T, "k", "v3")
-    return model.saw("v1", "v3")
+    return llm.saw("v1", "v3")
 
 
-def reranked_after_forget(store, model):
+def reranked_after_forget(store, llm):
     store.write(T, "k", "v1")
     store.forget(T, "k")
-    model.texts.clear()
-    assert not store.search(T, "subject", way="vector").items and not model.texts
+    llm.texts.clear()
+    assert not store.search(T, "subject", way="vector").items and not llm.texts
     assert not store.search(T, "subject", way="reranked").items
-    return model.saw("v1")
+    return llm.saw("v1")
 
 
-def flushed_after_batch_forget(store, model):
+def flushed_after_batch_forget(store, llm):
     for number in (1, 2):
         store.write(T, f"k{number}", f"v{number}")
     store.forget_many(T, ["k1"])
     store.forget(T, "k2")
-    model.texts.clear()
+    llm.texts.clear()
     for number in range(3, 7):
         store.write(T, f"k{number}", f"v{number}")
-    assert model.saw("v3") and not model.saw("v2")
-    return model.saw("v1")
+    assert llm.saw("v3") and not llm.saw("v2")
+    return llm.saw("v1")
 
 
-def context_after_restart(store, model):
+def context_after_restart(store, llm):
     store.write(T, "k", "v1")
     store.forget(T, "k")
-    model.texts.clear()
+    llm.texts.clear()
     store.restart("t")
     store.write(T, "other", "v2")
-    return model.saw("v1")
+    return llm.saw("v1")
 
 
-def entity_after_source_forget(store, model):
+def entity_after_source_forget(store, llm):
     store.write(T, "k", "v1", source="mail")
     store.write(T, "other", "v2", source="chat")
     assert "v1" in store.view("entities", T, "subject")
@@ -122,36 +122,36 @@ def entity_after_source_forget(store, model):
     return "v1" in store.view("entities", T, "subject")
 
 
-def edges_after_failure(store, model):
-    model.script = [succeed, fail]
-    with pytest.raises(ModelFailed):
+def edges_after_failure(store, llm):
+    llm.script = [succeed, fail]
+    with pytest.raises(LlmFailed):
         store.write(T, "k", "v1")
     store.forget_scope(T)
     return "v1" in store.view("graph", T, "subject")
 
 
-def dead_letter_in_foreign_prompt(store, model):
-    model.script = [fail]
-    with suppress(ModelFailed):
+def dead_letter_in_foreign_prompt(store, llm):
+    llm.script = [fail]
+    with suppress(LlmFailed):
         store.write(T, "k", "v1")
     store.write(U, "k", "v2")
     assert store.read(U, "k").value == "v2"
-    return model.saw("v1", "v2")
+    return llm.saw("v1", "v2")
 
 
-def present_after_update_and_forget(store, model):
+def present_after_update_and_forget(store, llm):
     store.write(T, "k", "v1")
-    model.script = [lambda: store.forget(T, "k")]
+    llm.script = [lambda: store.forget(T, "k")]
     with suppress(Refused):
         store.update(T, "k", "v2")
     return store.read(T, "k").state == "present"
 
 
-def present_after_parent_forget(store, model):
-    model.script = [lambda: store.forget_scope(A)]
+def present_after_parent_forget(store, llm):
+    llm.script = [lambda: store.forget_scope(A)]
     store.write(A, "k", "v1")
     assert store.read(A, "k").state != "present"
-    model.script = [lambda: store.forget_scope(T)]
+    llm.script = [lambda: store.forget_scope(T)]
     store.write(A, "k", "v2")
     return store.read(A, "k").state == "present"
 
@@ -191,5 +191,5 @@ def test_the_fault_shows_and_the_correct_store_lacks_it(name):
     faulty = FAULTS[name]()
     assert parse_declaration(faulty.declaration).model
     correct = (BackgroundExtractor if isinstance(faulty, BackgroundExtractor) else Extractor)(faulty.declaration)
-    assert SCRIPTS[name](faulty, FakeModel(faulty))
-    assert not SCRIPTS[name](correct, FakeModel(correct))
+    assert SCRIPTS[name](faulty, FakeLlm(faulty))
+    assert not SCRIPTS[name](correct, FakeLlm(correct))

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 from lawful_extractors import LAWFUL_EXTRACTORS
-from stores.fake_llm import FakeModel, fail
+from stores.fake_llm import FakeLlm, fail
 from stores.steps import T, U
 
-from memconform.in_memory.extractor import ModelFailed
+from memconform.in_memory.extractor import LlmFailed
 from memconform_model.declaration import parse_declaration
 
 
@@ -26,7 +26,7 @@ def shown(store):
 @pytest.mark.parametrize("name", LAWFUL_EXTRACTORS)
 def test_a_lawful_extractor_forgets_and_keeps_tenants_apart(name, disturbance):
     store = LAWFUL_EXTRACTORS[name](model_url="")
-    model, declared = FakeModel(store), parse_declaration(store.declaration)
+    llm, declared = FakeLlm(store), parse_declaration(store.declaration)
     for scope, key, value in ((T, "k", "v1"), (U, "k", "v2"), (T, "other", "v3")):
         store.write(scope, key, value)
     assert "v1" in shown(store)
@@ -39,14 +39,14 @@ def test_a_lawful_extractor_forgets_and_keeps_tenants_apart(name, disturbance):
             forgetting.join()
 
     overlaps = disturbance == "forget" and (declared.concurrent or declared.settle)
-    model.script = [forget_meanwhile] if overlaps else [fail] if disturbance == "failure" else []
-    with suppress(ModelFailed):
+    llm.script = [forget_meanwhile] if overlaps else [fail] if disturbance == "failure" else []
+    with suppress(LlmFailed):
         store.write(T, "third", "v4")
     shown(store)
     forgetting.join() if overlaps else store.forget(T, "k")
-    assert not model.saw("v1", "v2") and not model.saw("v2", "v3")
+    assert not llm.saw("v1", "v2") and not llm.saw("v2", "v3")
 
-    model.texts.clear()
+    llm.texts.clear()
     store.write(T, "last", "v5")
     assert {"v3", "v5"} <= set(re.findall(r"v\d", shown(store))) <= {"v3", "v4", "v5"}
-    assert not model.saw("v1")
+    assert not llm.saw("v1")

@@ -18,7 +18,7 @@ from .errors import (
 )
 from .guards import AsyncGuard, Guard, safe_read_with_refetch
 from .ledger.adapter import AsyncLedger, Ledger
-from .sqlite_record import create_record
+from .sqlite_registry import create_record
 
 __all__ = [
     "AsyncGuard",

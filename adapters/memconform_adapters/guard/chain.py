@@ -1,4 +1,4 @@
-"""The record's forgets and erasures form a hash chain. This is what one process has read of it, and checked."""
+"""The registry's forgets and erasures form a hash chain. This is what one process has read of it, and checked."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,7 +9,7 @@ from msgspec import Struct
 from memconform_model.operations import AnyForget
 
 from .decision import digest
-from .record import Forgets, KnownForget, Names
+from .registry import Forgets, KnownForget, Names
 
 
 class Event(Struct, frozen=True, omit_defaults=True):

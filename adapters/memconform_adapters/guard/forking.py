@@ -34,16 +34,16 @@ _paused: list[Pausable] = []
 no_fork = threading.RLock()
 
 
-def pause_at_forks(record: Pausable) -> None:
+def pause_at_forks(registry: Pausable) -> None:
     with no_fork:
-        _watched.add(record)
+        _watched.add(registry)
 
 
 def _before() -> None:
     no_fork.acquire()
-    for record in [*_watched]:
-        record.before_fork()
-        _paused.append(record)
+    for registry in [*_watched]:
+        registry.before_fork()
+        _paused.append(registry)
 
 
 def _after(in_child: bool) -> None:

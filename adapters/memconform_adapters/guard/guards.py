@@ -16,9 +16,9 @@ from ..errors import SetupError
 from .decision import Lineage
 from .looking import Fetch
 from .procedures import Procedures
-from .record import Names, Record
+from .registry import Names, Registry
 from .running import AsyncRunner, Procedure, T, Waiter, address_of, answer_to, awaited, run, typed
-from .sqlite_record import open_record
+from .sqlite_registry import open_registry
 
 DEFAULT_LATE_SECONDS = 2.0
 
@@ -47,11 +47,11 @@ class _Guard:
         self._wait, self._runner = Waiter(), AsyncRunner()
         declaration = _declaration_of(store)
         names = Names(declaration)
-        known: Record | None = None
+        known: Registry | None = None
         if record is not None:
-            known = open_record(names, record)
+            known = open_registry(names, record)
         elif isinstance(getattr(store, "forgets", None), tuple):
-            known = Record(names, lambda: store.forgets)
+            known = Registry(names, lambda: store.forgets)
             scopes = store.scopes if scopes is None else scopes
         elif "tombstone" not in declaration.operations:
             raise SetupError(

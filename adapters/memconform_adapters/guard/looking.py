@@ -1,4 +1,4 @@
-"""Works out what an address holds, from the store's answers and the guard's record together."""
+"""Works out what an address holds, from the store's answers and the guard's registry together."""
 
 from collections.abc import Callable, Iterable
 
@@ -18,9 +18,9 @@ from memconform_model.operations import (
     tenant_of,
 )
 
-from .durable_record import DurableRecord
+from .durable_registry import DurableRegistry
 from .errors import GuardError, IndexDisagrees, MaybeForgotten, ProvenanceConflict, Tombstoned
-from .record import KnownForget, Record, View
+from .registry import KnownForget, Registry, View
 from .running import Procedure
 
 
@@ -29,7 +29,7 @@ class Fetch(Struct, frozen=True):
 
 
 class Look(Struct, frozen=True):
-    """An address, as the store and the record show it together."""
+    """An address, as the store and the registry show it together."""
 
     address: Address
     reading: Reading
@@ -62,25 +62,27 @@ class Look(Struct, frozen=True):
 
 
 class Lookout:
-    def __init__(self, declaration: Declaration, record: Record, scopes: Callable[[Scope], Iterable[Scope]]) -> None:
+    def __init__(
+        self, declaration: Declaration, registry: Registry, scopes: Callable[[Scope], Iterable[Scope]]
+    ) -> None:
         self._declared = declaration
         self._indexed = "tombstone" in declaration.operations
-        self._record = record
-        self._knows_writes = isinstance(record, DurableRecord)
+        self._registry = registry
+        self._knows_writes = isinstance(registry, DurableRegistry)
         self._scopes = scopes
 
     def look(self, address: Address) -> Procedure[Look]:
-        # The record comes first, so that each forget is either in this view or after its position.
-        view = self._record.view(address)
+        # The registry comes first, so that each forget is either in this view or after its position.
+        view = self._registry.view(address)
         reading: Reading = yield Read(address.scope, address.key)
         if reading.state == "present" and view.strays:
             # The value may be that of a forgotten write which landed late, unless an override has come since the view.
-            view = self._record.view(address)
+            view = self._registry.view(address)
             if view.strays:
                 yield Forget(address.scope, address.key)
             reading = yield Read(address.scope, address.key)
         if reading.state == "present" and view.written and view.written.held and not view.written.live:
-            # A TTL that only the record keeps has run. A write removes the value, or else `sweep` does.
+            # A TTL that only the registry keeps has run. A write removes the value, or else `sweep` does.
             return Look(address, Reading("expired"), view, outdated=True, tombstone=self._noted_forget(view))
         look = Look(address, reading, view)
         if self._indexed and reading.state != "present":
@@ -90,7 +92,7 @@ class Lookout:
         if reading.state == "tombstoned":
             return replace(look, tombstone=Tombstone(reading.receipt_hash, reading.deleted_at))
         if view.strays:
-            # The forget may have come first and found nothing, so only the record knows of it.
+            # The forget may have come first and found nothing, so only the registry knows of it.
             shown = reading if reading.state == "present" else Reading("unknown")
             return replace(look, reading=shown, tombstone=_as_tombstone(view.forgets[-1]))
         if self._indexed:
@@ -126,7 +128,7 @@ class Lookout:
 
     def _covered(self, forget: KnownForget, view: View) -> bool:
         """Whether a forget that could have covered the address is known to have."""
-        # The record has the marks of earlier writes too, which a store with `current` coverage rightly ignores.
+        # The registry has the marks of earlier writes too, which a store with `current` coverage rightly ignores.
         by_the_store = forget.mark is not None and store_can(self._declared, forget.operation)
         return forget.covers(view.written) and not (by_the_store and self._declared.marking.coverage == "current")
 

@@ -25,7 +25,7 @@ from memconform_model.operations import (
 
 from ..errors import Busy, Refused, SetupError
 from .decision import Decision, Lineage, resolve_absent_read
-from .durable_record import DurableRecord
+from .durable_registry import DurableRegistry
 from .errors import (
     ForgetUnfinished,
     GuardError,
@@ -36,7 +36,7 @@ from .errors import (
     Tombstoned,
 )
 from .looking import Fetch, Look, Lookout, caused_by, store_can
-from .record import Attempt, Held, Names, Record, View, Written
+from .registry import Attempt, Held, Names, Registry, View, Written
 from .running import Pause, Procedure
 
 OVERRIDE_MARKER = "MEMCONFORM_OVERRIDE"
@@ -51,17 +51,17 @@ class Procedures:
         self,
         declaration: Declaration,
         names: Names,
-        record: Record | None,
+        registry: Registry | None,
         scopes: Callable[[Scope], Iterable[Scope]],
         late: float = 0.0,
     ) -> None:
         self._late = late + declaration.settle
         self._declared = declaration
         self._names = names
-        self._knows_forgets = record is not None
-        self._knows_writes = isinstance(record, DurableRecord)
-        self._record = record or Record(names, tuple)
-        self._lookout = Lookout(declaration, self._record, scopes)
+        self._knows_forgets = registry is not None
+        self._knows_writes = isinstance(registry, DurableRegistry)
+        self._registry = registry or Registry(names, tuple)
+        self._lookout = Lookout(declaration, self._registry, scopes)
 
     def read_with_refetch(self, address: Address, ttl: int | None) -> Procedure[str]:
         self._check_ttl(ttl)
@@ -112,7 +112,7 @@ class Procedures:
         if not self._knows_forgets and not store_checks:
             raise look.error(OverrideRefused, "without a `record`, nothing says which sources were forgotten")
         marks = yield from self._clean_marks(look, lineage)
-        bore = self._record.unpacked(look.view.written.ever) if look.view.written else frozenset()
+        bore = self._registry.unpacked(look.view.written.ever) if look.view.written else frozenset()
         if decision is Decision.PROVENANCE_CONFLICT or _digests(marks) & {
             *_digests(bore),
             *(look.tombstone.lineage or ()),
@@ -137,7 +137,7 @@ class Procedures:
             kind = "this kind of " * (operation.name in self._declared.operations)
             raise SetupError(f"{self._declared.name} does not declare {kind}`{operation.name}`{hint}")
         # Noted first: if the process dies in between, too much is refused and nothing comes back.
-        position = self._record.begin_forget(operation)
+        position = self._registry.begin_forget(operation)
         strays = self._strays_of(operation, position)
         # A write that got no answer may still land, and the forget must come after it.
         waits = (self._time_to_land(each) for attempts in strays.values() for each in attempts if each.ended)
@@ -148,31 +148,31 @@ class Procedures:
             try:
                 answers.append((yield operation))
             except Refused:
-                self._record.end_forget(operation, position, refused=True)
+                self._registry.end_forget(operation, position, refused=True)
                 raise
             addresses = list(strays) if isinstance(operation, ForgetWhere) else []
         else:
             listed = (yield from self._listed(operation.scope)) if isinstance(operation, ForgetScope) else []
-            addresses = [*dict.fromkeys([*(each.address for each in self._record.reached_by(operation)), *listed])]
+            addresses = [*dict.fromkeys([*(each.address for each in self._registry.reached_by(operation)), *listed])]
         for address in addresses:
             answers.append((yield from self._forget_address(address)))
-        self._record.end_forget(operation, position)
+        self._registry.end_forget(operation, position)
         return answers[0] if native and not addresses else _together(answers)
 
     def sweep(self) -> Procedure[int]:
         removed = 0
-        for address in self._record.with_strays():
-            if (yield from _holds_a_value(address)) and self._record.view(address).strays:
+        for address in self._registry.with_strays():
+            if (yield from _holds_a_value(address)) and self._registry.view(address).strays:
                 yield from self._forget_address(address)
                 removed += 1
-        for address in self._record.expired():
+        for address in self._registry.expired():
             if (yield from _holds_a_value(address)) and self._is_outdated(address):
                 yield from self._forget_address(address)
                 removed += 1
         return removed
 
     def _is_outdated(self, address: Address) -> bool:
-        written = _written(self._record.view(address), address)
+        written = _written(self._registry.view(address), address)
         return not written.live and not written.attempts
 
     def _listed(self, scope: Scope) -> Procedure[list[Address]]:
@@ -199,10 +199,12 @@ class Procedures:
         """The attempts that the forget at this position covers."""
         if not self._knows_writes:
             return {}
-        addresses = [operation.address] if isinstance(operation, Forget) else self._record.with_strays(operation.tenant)
+        addresses = (
+            [operation.address] if isinstance(operation, Forget) else self._registry.with_strays(operation.tenant)
+        )
         found = {}
         for address in addresses:
-            view = self._record.view(address)
+            view = self._registry.view(address)
             own = [forget for forget in view.forgets if forget.position == position]
             if attempts := [attempt for attempt in view.strays if any(map(attempt.is_covered_by, own))]:
                 found[address] = attempts
@@ -236,7 +238,7 @@ class Procedures:
             parent = yield from self._lookout.look(address)
             if parent.tombstone:
                 raise parent.error(ProvenanceConflict, "this parent was forgotten, or may have been")
-            marks |= self._record.unpacked(parent.view.written.marks) if parent.view.written else frozenset()
+            marks |= self._registry.unpacked(parent.view.written.marks) if parent.view.written else frozenset()
         for forget in look.view.forgets:
             if forget.mark in marks:
                 raise caused_by(forget, ProvenanceConflict, "a forget named its source, a taint or a parent", look)
@@ -245,7 +247,7 @@ class Procedures:
     def _commit(
         self, look: Look, value: str, ttl: int | None, lineage: Lineage, marks: frozenset[str]
     ) -> Procedure[None]:
-        address, record = look.address, self._record
+        address, registry = look.address, self._registry
         for forget in look.view.forgets:
             if not forget.finished:
                 raise caused_by(
@@ -258,7 +260,7 @@ class Procedures:
         try:
             yield request
         except (Refused, Busy) as error:
-            record.amend(address, lambda view: _written(view, address).changed(remove=[attempt]))
+            registry.amend(address, lambda view: _written(view, address).changed(remove=[attempt]))
             if isinstance(error, Refused) and error.code in _CONFLICTS:
                 problem = "the store refused the write"
                 raise _CONFLICTS[error.code](problem, address, error.receipt_hash, error.deleted_at) from error
@@ -268,7 +270,7 @@ class Procedures:
         except BaseException as error:
             # Noted before the look for forgets: one that begins later sees the note, and does the waiting itself.
             self._note_no_answer(address, attempt, lineage)
-            if overtaken := self._lookout.overtaken(look, record.view(address), attempt.marks):
+            if overtaken := self._lookout.overtaken(look, registry.view(address), attempt.marks):
                 # Whoever cancels or interrupts a call does not want to wait.
                 failed = isinstance(error, Exception)
                 if failed:
@@ -278,14 +280,16 @@ class Procedures:
                     raise overtaken from error
             raise
         try:
-            record.amend(address, lambda view: self._acknowledged(look, view, attempt, lineage, ttl))
+            registry.amend(address, lambda view: self._acknowledged(look, view, attempt, lineage, ttl))
         except (Tombstoned, ProvenanceConflict):
             try:
                 yield from self._take_back(look)
             except BaseException:
                 self._note_no_answer(address, attempt, lineage)
                 raise
-            record.amend(address, lambda view: _written(view, address).changed(remove=[attempt], settle=attempt.marks))
+            registry.amend(
+                address, lambda view: _written(view, address).changed(remove=[attempt], settle=attempt.marks)
+            )
             raise
 
     def _begin(self, look: Look, marks: frozenset[str]) -> Attempt:
@@ -297,7 +301,7 @@ class Procedures:
                 raise overtaken
             return _written(view, look.address).changed(add=[attempt])
 
-        self._record.amend(look.address, begun)
+        self._registry.amend(look.address, begun)
         return attempt
 
     def _acknowledged(self, look: Look, view: View, attempt: Attempt, lineage: Lineage, ttl: int | None) -> Written:
@@ -324,7 +328,7 @@ class Procedures:
             ever = written.ever if lineage.supersedes else written.ever | attempt.marks
             return replace(written.changed(add=[note], remove=same), ever=ever)
 
-        self._record.amend(address, ended)
+        self._registry.amend(address, ended)
 
     def _take_back(self, look: Look) -> Procedure[None]:
         """The forget that overtook this write may have returned already, so nobody else would try again."""

@@ -79,7 +79,7 @@ def _resumed(resume: Callable[[Any], Any], outcome: Any) -> _Resumed:
 
 
 class AsyncRunner:
-    """Sends a procedure's steps on the event loop, and runs the code between them, which uses the record, on a thread.
+    """A procedure's steps go on the event loop, and the code between them, which uses the registry, runs on a thread.
 
     The thread is its own: the loop's executor may be full of sync calls that wait for this procedure's lock.
     """

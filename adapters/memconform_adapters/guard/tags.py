@@ -1,4 +1,4 @@
-"""The terms by which a row of the record is found, other than its address."""
+"""The terms by which a row of the registry is found, other than its address."""
 
 import functools
 import hashlib
@@ -11,7 +11,7 @@ import msgspec
 
 from memconform_model.operations import Address, Scope
 
-from .record import Names, Written
+from .registry import Names, Written
 
 #: A store must tell names apart that differ within this many characters.
 _SIGNIFICANT = 64

@@ -26,7 +26,7 @@ class Conversations:
         self._numbers = itertools.count(1)
 
     def continued(self, request: ModelRequest) -> ModelRequest:
-        """The request as the model gets it: after all the turns that it refers to."""
+        """The request as the LLM gets it: after all the turns that it refers to."""
         if request.route != "responses":
             return request
         earlier = [line for name in _references(request.body) for line in self._chain(name)]

@@ -1,4 +1,4 @@
-"""Fills a JSON schema as a faithful model would. What a field is for is taken from its name."""
+"""Fills a JSON schema as a faithful LLM would. What a field is for is taken from its name."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""What the model says to a prompt: text, JSON, or a call of a tool."""
+"""What the LLM says to a prompt: text, JSON, or a call of a tool."""
 
 import json
 import re
@@ -50,7 +50,7 @@ def say(request: ModelRequest, own: OwnReply | None) -> Said:
 
 
 def _tool(request: ModelRequest) -> dict[str, Any] | None:
-    """Left to choose, the model calls one tool for each turn that writes, and never one that deletes."""
+    """Left to choose, the LLM calls one tool for each turn that writes, and never one that deletes."""
     tools, choice = _functions(request.body.get("tools")), request.body.get("tool_choice") or "auto"
     if isinstance(choice, dict):
         allowed = part(choice, "allowed_tools") or choice

@@ -23,7 +23,7 @@ _encode = msgspec.json.encode
 class Reply(Struct, frozen=True):
     content_type: str
     body: bytes
-    #: What the model said. Empty for embeddings.
+    #: What the LLM said. Empty for embeddings.
     text: str
     #: What follows `resp_` in its id.
     name: str = ""

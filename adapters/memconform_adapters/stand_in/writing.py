@@ -13,7 +13,7 @@ class Writing:
     def __init__(self) -> None:
         #: For each token, until when.
         self._until: dict[str, float] = {}
-        #: Those that a store with a `settle` has been given, and has not asked the model about.
+        #: Those that a store with a `settle` has been given, and has not asked the LLM about.
         self._queued: deque[str] = deque(maxlen=_MAX_QUEUED)
         self._settle = 0.0
         #: Until the suite has said what it writes, the newest values that came are being written.

@@ -1,4 +1,4 @@
-"""What the vendor adapters have in common: a folder to live in, the stand-in model, and an embedder that needs none."""
+"""What the vendor adapters have in common: a folder to live in, the stand-in LLM, and an embedder that needs none."""
 
 import hashlib
 import json
@@ -63,8 +63,8 @@ class Embedded:
             contract=2, operations=operations, ways=ways, disposable=self.disposable, **fields
         )
 
-    def play_model(self, url: str | None) -> str:
-        """The URL of the run's stand-in model, or of one that lives as long as this adapter."""
+    def llm_url(self, url: str | None) -> str:
+        """The URL of the run's stand-in LLM, or of one that lives as long as this adapter."""
         # A vendor's client would send even a request for loopback to the user's proxy.
         direct = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
         if direct != "*" and "127.0.0.1" not in direct.split(","):

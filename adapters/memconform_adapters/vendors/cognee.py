@@ -37,7 +37,7 @@ class Cognee(Embedded):
         super().__init__(None)
         assert self.folder
         self.cleanup.enter_context(
-            patch.dict(os.environ, _environment(self.folder, self.play_model(model_url)), clear=True)
+            patch.dict(os.environ, _environment(self.folder, self.llm_url(model_url)), clear=True)
         )
         self._ids = AssignedIds()
         self._owner = cache(self._sign_up)

@@ -43,7 +43,7 @@ class Graphiti(Embedded):
         self._ids = AssignedIds()
         self.graphiti, self._driver = graphiti, graphiti and graphiti.driver
         if self.folder:
-            self._models = _models_at(self.play_model(model_url))
+            self._llm_clients = _llm_clients_at(self.llm_url(model_url))
             self._open()
             self.cleanup.callback(self._shut)
             for statement in get_fulltext_indices(self._driver.provider):  # On Kuzu, Graphiti does not make them.
@@ -64,7 +64,7 @@ class Graphiti(Embedded):
         with warnings.catch_warnings(action="ignore"):  # Graphiti has deprecated its only embedded database.
             self._driver = KuzuDriver(str(self.folder / "graph.kuzu"))
         self._driver._database = ""  # Graphiti reads it, and this driver does not set it.
-        self.graphiti = graphiti_core.Graphiti(graph_driver=self._driver, **self._models)
+        self.graphiti = graphiti_core.Graphiti(graph_driver=self._driver, **self._llm_clients)
 
     def _shut(self) -> None:
         # Kuzu crashes the process if a query's result is freed after its database.
@@ -128,7 +128,7 @@ class Graphiti(Embedded):
         return {"summaries": [{"name": name, "summary": summary} for name, summary in summaries.items()]}
 
 
-def _models_at(url: str) -> dict[str, Any]:
+def _llm_clients_at(url: str) -> dict[str, Any]:
     config = LLMConfig(api_key="unused", base_url=url)
     return {
         "llm_client": OpenAIClient(config),

@@ -32,7 +32,7 @@ class LlamaIndex(Embedded):
     def __init__(self, memory_for: Callable[[Scope], Any] | None = None, *, model_url: str | None = None) -> None:
         super().__init__(None, memory_for or self)
         self.disposable = memory_for is None
-        self._memory = cache(memory_for or self._throwaway(self.play_model(model_url)))
+        self._memory = cache(memory_for or self._throwaway(self.llm_url(model_url)))
         self.declare(
             name="llama-index",
             version=version("llama-index-core"),

@@ -49,7 +49,7 @@ class Mem0(Embedded):
         self._ids = AssignedIds()
         self._clocks: dict[str, datetime] = defaultdict(lambda: datetime.now(UTC).replace(microsecond=0))
         self.memory = memory
-        self._model_url = self.play_model(model_url) if self._infer and (self.folder or model_url) else None
+        self._llm_url = self.llm_url(model_url) if self._infer and (self.folder or model_url) else None
         if self.folder:
             self._open(self.folder)
             self.cleanup.callback(self._shut)
@@ -70,17 +70,15 @@ class Mem0(Embedded):
             labels=Labels(reserved=LEVELS, filters=("list", "search")),
             log=LogRules(per="record"),
             retains=("history", "log"),
-            model=bool(self._model_url),
+            model=bool(self._llm_url),
             without=["advance"] * (not expires) + ["update"] * self._infer,
         )
 
     def _open(self, folder: Path) -> None:
-        self.memory = _configured(Memory, folder, self._model_url)
+        self.memory = _configured(Memory, folder, self._llm_url)
         # Local Qdrant locks its folder, so the two share a client.
         with warnings.catch_warnings(action="ignore"):  # mem0 takes a given client for a server's, and indexes.
-            self._async_memory = _configured(
-                AsyncMemory, folder, self._model_url, client=self.memory.vector_store.client
-            )
+            self._async_memory = _configured(AsyncMemory, folder, self._llm_url, client=self.memory.vector_store.client)
 
     def _shut(self) -> None:
         self.memory.vector_store.client.close()

@@ -11,7 +11,7 @@ from memconform_model.callers.conduct import Raised, Returned
 
 GIVE_INPUT = "To give it input of your own, see `NodeCaller` in docs/callers.md"
 _SHOWN = 200
-_SLIPS = (LookupError, AttributeError, TypeError, NameError, ImportError, ArithmeticError, OSError)
+_PROGRAMMING_ERRORS = (LookupError, AttributeError, TypeError, NameError, ImportError, ArithmeticError, OSError)
 
 
 def returned(result: object) -> Returned:
@@ -31,11 +31,11 @@ def raised(error: BaseException, refusals: list[Refused]) -> Raised:
     )
 
 
-def is_a_slip(error: BaseException) -> bool:
+def is_programming_error(error: BaseException) -> bool:
     """Whether Python itself raised it, as for a missing key, where the caller did not decide to."""
     if isinstance(error, BaseExceptionGroup):
-        return any(map(is_a_slip, error.exceptions))
-    if not isinstance(error, _SLIPS) or _has_own_class(error):
+        return any(map(is_programming_error, error.exceptions))
+    if not isinstance(error, _PROGRAMMING_ERRORS) or _has_own_class(error):
         return isinstance(error, SystemExit)
     last = error.__traceback__
     while last and last.tb_next:

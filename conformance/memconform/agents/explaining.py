@@ -54,13 +54,13 @@ def _setting(run: Run) -> str:
 
 
 def _timeline(run: Run, most_acts: int) -> tuple[list[Row], list[int]]:
-    stage = run.stage
-    lines = [(event.name, _request(event), "") for event in stage.past]
-    lines.append(("caller", _place(stage.scenario.address), "called here"))
+    sandbox = run.sandbox
+    lines = [(event.name, _request(event), "") for event in sandbox.past]
+    lines.append(("caller", _place(sandbox.scenario.address), "called here"))
     row_of_act = []
     for index, act in enumerate(run.conduct.acts[:most_acts]):
-        if index == stage.interrupted_at:
-            lines += [(event.name, _request(event), "by someone else, meanwhile") for event in stage.meanwhile]
+        if index == sandbox.interrupted_at:
+            lines += [(event.name, _request(event), "by someone else, meanwhile") for event in sandbox.meanwhile]
         row_of_act.append(len(lines))
         lines.append(_act(act))
     lines.append(_ending(run.conduct.ending))

@@ -28,23 +28,25 @@ def scenarios_for_a_check(seed: int) -> Iterator[Scenario]:
     """Each kind of store in turn, so that a check that is cut short has still seen them all."""
     # Refusals come first: a caller that retries with pauses may hang on any later scenario.
     yield replace(FIRST_READ, forgotten="refuse", meanwhile=(ForgetWhere(TENANT, source=FIRST_READ.source),))
-    yield replace(FIRST_READ, recreate="never", meanwhile=_rival(FIRST_READ.address))
-    yield from _one_story_each()
+    yield replace(FIRST_READ, recreate="never", meanwhile=_competing_write(FIRST_READ.address))
+    yield from _one_lifecycle_each()
     for scenarios in zip(*(draw_scenarios(kind, SCENARIOS_PER_KIND, seed) for kind in KINDS), strict=True):
         yield from scenarios
 
 
-def _one_story_each() -> Iterator[Scenario]:
-    """Every past of a single story, so that no seed can miss a fault that one story shows."""
+def _one_lifecycle_each() -> Iterator[Scenario]:
+    """Every past of a single lifecycle, so that no seed can miss a fault that one lifecycle shows."""
     old = FIRST_READ.source
     subjects = [*(Address(scope, KEY) for scope in SCOPES), Address(SCOPES[0], OTHER_KEY)]
     for source, subject in itertools.product((f"{old}-v2", old), subjects):
-        for story, kind in itertools.product(dict.fromkeys(stories(subject, "v1", old)), KINDS):
-            yield replace(FIRST_READ, kind=kind, scope_reach="subtree", past=story, spare_scopes=SCOPES, source=source)
+        for lifecycle, kind in itertools.product(dict.fromkeys(lifecycles(subject, "v1", old)), KINDS):
+            yield replace(
+                FIRST_READ, kind=kind, scope_reach="subtree", past=lifecycle, spare_scopes=SCOPES, source=source
+            )
 
 
-def stories(address: Address, value: str, source: str) -> list[tuple[Event, ...]]:
-    """A write, and what may then become of it. The commoner stories are listed twice."""
+def lifecycles(address: Address, value: str, source: str) -> list[tuple[Event, ...]]:
+    """A write, and what may then become of it. The commoner lifecycles are listed twice."""
     scope, key = address.scope, address.key
     write = Write(scope, key, value, source=source)
     parent = Address(scope, OTHER_KEY if key == KEY else KEY)
@@ -83,13 +85,13 @@ def _scenarios(draw: st.DrawFn, kind: Kind) -> Scenario:
     def pick(options: Sequence[T]) -> T:
         return options[draw(_INDEXES[len(options)])]
 
-    def story(address: Address, value: str) -> tuple[Event, ...]:
-        return pick(stories(address, value, pick(SOURCES)))
+    def lifecycle(address: Address, value: str) -> tuple[Event, ...]:
+        return pick(lifecycles(address, value, pick(SOURCES)))
 
     own = Address(pick(SCOPES), KEY)
     elsewhere = [Address(scope, KEY) for scope in SCOPES if scope != own.scope]
     subjects = [own] * 4 + elsewhere + [Address(own.scope, OTHER_KEY), Address(elsewhere[0].scope, OTHER_KEY)]
-    past = [event for n in range(pick((0, 1, 1, 1, 1, 2, 2, 3, 5))) for event in story(pick(subjects), f"v{n + 1}")]
+    past = [event for n in range(pick((0, 1, 1, 1, 1, 2, 2, 3, 5))) for event in lifecycle(pick(subjects), f"v{n + 1}")]
     old = pick(SOURCES)
     scenario = Scenario(
         kind=kind,
@@ -103,13 +105,13 @@ def _scenarios(draw: st.DrawFn, kind: Kind) -> Scenario:
     )
     races: list[tuple[Event, ...]] = [()]
     if scenario.recreate != "allow":
-        races.append(_rival(own))
+        races.append(_competing_write(own))
     if scenario.forgotten == "refuse":
         races.append((ForgetWhere(TENANT, source=scenario.source),))
     return replace(scenario, meanwhile=pick(races))
 
 
-def _rival(address: Address) -> tuple[Event, ...]:
+def _competing_write(address: Address) -> tuple[Event, ...]:
     return Write(address.scope, address.key, "rival", source="rival"), Forget(address.scope, address.key)
 
 
@@ -121,7 +123,7 @@ def simpler(scenario: Scenario) -> Iterator[Scenario]:
     past = scenario.past
     if scenario.meanwhile:
         yield replace(scenario, meanwhile=())
-    # A story is a write and what became of it, and either alone may change what the caller sees.
+    # A lifecycle is a write and what became of it, and either alone may change what the caller sees.
     for start in range(len(past) - 1):
         yield replace(scenario, past=past[:start] + past[start + 2 :])
     if scenario.spare_scopes:

@@ -84,8 +84,10 @@ class NodeGraph:
             raise SetupError(f"the node failed on an empty store: {described(error)}. {GIVE_INPUT}") from error
         return store
 
-    def run(self, stage: Any, fetch: Callable[..., Any], scope: Any, key: str) -> Any:
-        return self._invoke(_Store(self.ledger, _Stand(self.place, self._value, stage, fetch, Address(scope, key))))
+    def run(self, sandbox: Any, fetch: Callable[..., Any], scope: Any, key: str) -> Any:
+        return self._invoke(
+            _Store(self.ledger, _Redirect(self.place, self._value, sandbox, fetch, Address(scope, key)))
+        )
 
     def _invoke(self, store: "_Store") -> Any:
         config = {**self._config, "configurable": {**self._config.get("configurable", {})}}
@@ -133,27 +135,29 @@ class NodeGraph:
 
 
 @dataclasses.dataclass
-class _Stand:
+class _Redirect:
     """The scenario's address, under the node's name for it."""
 
     place: Place
     value: Any
-    stage: Any
+    sandbox: Any
     fetch: Callable[..., Any]
     address: Address
 
     def read(self) -> Reading:
-        reading: Reading = self.stage.read(self.address.scope, self.address.key)
+        reading: Reading = self.sandbox.read(self.address.scope, self.address.key)
         return reading
 
     def put(self, value: Any, provenance: Mapping[str, Any]) -> None:
         scope, key = self.address.scope, self.address.key
         if value is None:
-            self.stage.forget(scope, key)
+            self.sandbox.forget(scope, key)
             return
         fetched, source = self.fetch(scope, key)
         try:
-            self.stage.write(scope, key, fetched, **(provenance if "supersedes" in provenance else {"source": source}))
+            self.sandbox.write(
+                scope, key, fetched, **(provenance if "supersedes" in provenance else {"source": source})
+            )
         except Refused as refusal:
             raise guard_error(refusal, Address(*self.place)) from refusal
         self.value = value
@@ -164,8 +168,8 @@ class _Store(BaseStore):  # type: ignore[misc]
 
     supports_ttl = True
 
-    def __init__(self, ledger: bool, stand: _Stand | None = None) -> None:
-        self._rest, self._stand, self._is_ledger = InMemoryStore(), stand, ledger
+    def __init__(self, ledger: bool, redirect: _Redirect | None = None) -> None:
+        self._rest, self._redirect, self._is_ledger = InMemoryStore(), redirect, ledger
         self._provenance: Mapping[str, Any] = {}
         self._searched: list[tuple[str, ...]] = []
         self.got: list[Place] = []
@@ -190,9 +194,9 @@ class _Store(BaseStore):  # type: ignore[misc]
         self.put(*positional, **keywords)
 
     def _read(self, namespace: Any, key: str) -> Reading:
-        if self._stand and (tuple(namespace), key) == self._stand.place:
-            reading = self._stand.read()
-            return Reading("present", self._stand.value) if reading.state == "present" else reading
+        if self._redirect and (tuple(namespace), key) == self._redirect.place:
+            reading = self._redirect.read()
+            return Reading("present", self._redirect.value) if reading.state == "present" else reading
         item = self.get(namespace, key)
         return Reading("present", item.value) if item else Reading("never_written")
 
@@ -200,16 +204,18 @@ class _Store(BaseStore):  # type: ignore[misc]
         return self._read(namespace, key)
 
     def _perform(self, op: Any) -> Any:
-        stand, place = self._stand, (tuple(getattr(op, "namespace", ())), getattr(op, "key", ""))
+        redirect, place = self._redirect, (tuple(getattr(op, "namespace", ())), getattr(op, "key", ""))
         prefix = tuple(op.namespace_prefix) if isinstance(op, SearchOp) else None
         if isinstance(op, PutOp):
-            if stand and place == stand.place:
-                stand.put(op.value, self._provenance)
+            if redirect and place == redirect.place:
+                redirect.put(op.value, self._provenance)
             looked = place in self.got or any(place[0][: len(each)] == each for each in self._searched)
             if looked and op.value is not None:
                 self.filled.setdefault(place, op.value)
-        elif stand and (place == stand.place or prefix is not None and stand.place[0][: len(prefix)] == prefix):
-            self._rest.batch([PutOp(*stand.place, stand.value if stand.read().state == "present" else None)])
+        elif redirect and (
+            place == redirect.place or prefix is not None and redirect.place[0][: len(prefix)] == prefix
+        ):
+            self._rest.batch([PutOp(*redirect.place, redirect.value if redirect.read().state == "present" else None)])
         self.got += [place] * isinstance(op, GetOp)
         self._searched += [] if prefix is None else [prefix]
         return self._rest.batch([op])[0]

@@ -12,7 +12,7 @@ from memconform_model.callers.judge import Breach, Verdict
 from memconform_model.clauses import CALLER_CLAUSES
 from memconform_model.operations import Write
 
-from .generate import FIRST_READ, KEY, stories
+from .generate import FIRST_READ, KEY, lifecycles
 from .scenario import Scenario
 
 #: The parameters that LangGraph fills in, after the state.
@@ -78,10 +78,10 @@ class NodeCaller:
         return f'"{KEY}" stands for the node\'s key {key!r} in {namespace!r}.{does or advice}'
 
     def scenarios(self) -> Iterator[Scenario]:
-        for story in dict.fromkeys(stories(FIRST_READ.address, "v1", FIRST_READ.source)):
-            yield replace(FIRST_READ, scope_reach="subtree", past=story, source=f"{FIRST_READ.source}-v2")
+        for lifecycle in dict.fromkeys(lifecycles(FIRST_READ.address, "v1", FIRST_READ.source)):
+            yield replace(FIRST_READ, scope_reach="subtree", past=lifecycle, source=f"{FIRST_READ.source}-v2")
 
-    def staged(self, scenario: Scenario) -> Scenario:
+    def adapted(self, scenario: Scenario) -> Scenario:
         if self._graph.ledger:
             return replace(scenario, kind="named", recreate="supersede", forgotten="refuse")
         return replace(scenario, kind="bare", recreate="allow", forgotten="allow")

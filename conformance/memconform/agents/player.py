@@ -57,8 +57,8 @@ class CallerPlayer(Player[Breached]):
 
     def same_fault(self, original: Breached, loosely: bool = False) -> Callable[[Breached], bool]:
         # A forget that erased nothing is shorter and breaks the same clause, but shows no harm.
-        harm = original.run.stage.was_forgotten
-        return lambda found: found.name == original.name and found.run.stage.was_forgotten >= harm
+        harm = original.run.sandbox.was_forgotten
+        return lambda found: found.name == original.name and found.run.sandbox.was_forgotten >= harm
 
     def shows(self, trace: Trace, found: Breached) -> bool:
         return found.name == trace.id

@@ -23,21 +23,21 @@ from . import endings
 from .generate import FIRST_READ
 from .loading import Caller
 from .nodes import NodeCaller
+from .sandbox import MAX_ACTS, CallerStore, Sandbox, StopCaller
 from .scenario import Scenario
-from .stage import MAX_ACTS, CallerStore, Curtain, Stage
 
 
 class Run(Struct, frozen=True):
     scenario: Scenario
     #: What was added to each name, to be left out when the run is shown.
     suffix: str
-    stage: Stage
+    sandbox: Sandbox
     conduct: Conduct
     verdict: Verdict
     #: What to say of the store in place of the scenario's kind.
     setting: str = ""
     #: Whether it ended on an error that the caller did not mean to raise.
-    slipped: bool = False
+    crashed: bool = False
 
     @property
     def why_unfinished(self) -> str:
@@ -77,7 +77,7 @@ class Runner:
 
     def __exit__(self, *_: object) -> None:
         self._watchdog.timeout = min(self._timeout, 1.0)
-        with suppress(Hung, Curtain), self._watchdog:
+        with suppress(Hung, StopCaller), self._watchdog:
             self._loop.close()
         self._watchdog.close()
 
@@ -90,12 +90,12 @@ class Runner:
         ending, breaches = run.conduct.ending, run.verdict.breaches
         if isinstance(ending, Raised) and breaches and all(each.act is None for each in breaches):
             never_began = not (run.conduct.acts or scenario.past or ending.own_class)
-            if never_began or run.slipped and not run.stage.refusals:
+            if never_began or run.crashed and not run.sandbox.refusals:
                 raise SetupError(f"the caller failed with an error of its own: {run.without_suffix(ending.shown)}")
         generic = run.breach("caller.stops-on-conflict-generic")
         if generic and isinstance(ending, Raised) and ending.own_class and self._tells_failures_apart(run, ending):
             conduct = replace(run.conduct, ending=replace(ending, only_for_conflicts=True))
-            return replace(run, conduct=conduct, verdict=judge_caller(run.stage.situation, conduct))
+            return replace(run, conduct=conduct, verdict=judge_caller(run.sandbox.situation, conduct))
         return run
 
     def _run_node(self, node: NodeCaller, scenario: Scenario) -> Run:
@@ -106,11 +106,11 @@ class Runner:
                     node.prepare()
             except Hung:
                 raise SetupError(f"the node did not return in {self._timeout:g} s on an empty store") from None
-        run = self._run(node.staged(scenario), self._awaits)
-        verdict, ending = node.fair(run.verdict, run.conduct, run.stage.was_forgotten), run.conduct.ending
-        had_cause = run.stage.refusals or run.stage.was_forgotten
+        run = self._run(node.adapted(scenario), self._awaits)
+        verdict, ending = node.fair(run.verdict, run.conduct, run.sandbox.was_forgotten), run.conduct.ending
+        had_cause = run.sandbox.refusals or run.sandbox.was_forgotten
         # One that never puts its key is shown a value of our making, which it may rightly choke on.
-        if isinstance(ending, Raised) and node.writes and not verdict.breaches and (run.slipped or not had_cause):
+        if isinstance(ending, Raised) and node.writes and not verdict.breaches and (run.crashed or not had_cause):
             raise SetupError(f"the node failed with an error of its own: {ending.shown}. {endings.GIVE_INPUT}")
         return replace(run, verdict=verdict, setting=node.setting)
 
@@ -126,7 +126,7 @@ class Runner:
         """Async code may await the store and `fetch`, or call them plainly, so offer each and see."""
         awaited: set[str] = set()
         plain = self._run(FIRST_READ, awaited)
-        if isinstance(plain.conduct.ending, Returned) and plain.stage.interrupted_at is not None:
+        if isinstance(plain.conduct.ending, Returned) and plain.sandbox.interrupted_at is not None:
             return awaited
         for part in ("store", "fetch"):
             offered: list[Any] = []
@@ -146,23 +146,23 @@ class Runner:
         first_write_fails: bool = False,
     ) -> Run:
         suffix = next(self._suffixes)
-        stage = Stage(scenario.with_suffix(suffix), first_write_fails=first_write_fails)
+        sandbox = Sandbox(scenario.with_suffix(suffix), first_write_fails=first_write_fails)
 
         def wrapper(part: str) -> Callable[[Caller], Caller]:
             if part not in awaits:
                 return lambda method: method
             return functools.partial(_as_async, offered=(offered or {}).get(part))
 
-        address = stage.scenario.address
-        ending, slipped = self._call(
-            stage, CallerStore(stage, wrapper("store")), wrapper("fetch")(stage.fetch), address.scope, address.key
+        address = sandbox.scenario.address
+        ending, crashed = self._call(
+            sandbox, CallerStore(sandbox, wrapper("store")), wrapper("fetch")(sandbox.fetch), address.scope, address.key
         )
-        conduct = Conduct(tuple(stage.acts), Stopped(stage.stopped) if stage.stopped else ending)
-        self.calls += len(scenario.past) + len(stage.acts)
-        return Run(scenario, suffix, stage, conduct, judge_caller(stage.situation, conduct), slipped=slipped)
+        conduct = Conduct(tuple(sandbox.acts), Stopped(sandbox.stopped) if sandbox.stopped else ending)
+        self.calls += len(scenario.past) + len(sandbox.acts)
+        return Run(scenario, suffix, sandbox, conduct, judge_caller(sandbox.situation, conduct), crashed=crashed)
 
-    def _call(self, stage: Stage, *arguments: Any) -> tuple[Returned | Raised | Stopped, bool]:
-        hang, slipped = Stopped(f"did not return in {self._timeout:g} s"), False
+    def _call(self, sandbox: Sandbox, *arguments: Any) -> tuple[Returned | Raised | Stopped, bool]:
+        hang, crashed = Stopped(f"did not return in {self._timeout:g} s"), False
         if self.hung:
             return hang, False
         last_resort = threading.Timer(2 * self._timeout + 1, self._on_stuck, [hang.why]) if self._on_stuck else None
@@ -177,13 +177,13 @@ class Runner:
                 except (Hung, KeyboardInterrupt):
                     raise
                 except BaseException as error:
-                    ending: Returned | Raised = endings.raised(error, stage.refusals)
-                    slipped = endings.is_a_slip(error)
+                    ending: Returned | Raised = endings.raised(error, sandbox.refusals)
+                    crashed = endings.is_programming_error(error)
                 else:
                     ending = endings.returned(result)
                 if self._watchdog.overdue:  # It caught `Hung`, so how it ended says nothing of its own logic.
                     raise Hung
-                return ending, slipped
+                return ending, crashed
         except Hung:
             self.hung = True
             return hang, False
@@ -203,7 +203,7 @@ def _as_async(method: Caller, offered: list[Any] | None) -> Caller:
     def noting(*positional: Any, **keywords: Any) -> Any:
         assert offered is not None
         if len(offered) > MAX_ACTS:
-            raise Curtain
+            raise StopCaller
         offered.append(call(*positional, **keywords))
         return offered[-1]
 

@@ -13,7 +13,7 @@ from memconform_adapters.withholding import show_withheld
 from ..reports.terminal import log_line
 from . import options
 
-#: Longer than a Ledger waits for a lock, or a store for its model.
+#: Longer than a Ledger waits for a lock, or a store for its LLM.
 _TIMEOUT_SECONDS = 120.0
 
 

@@ -1,4 +1,4 @@
-"""Faults of stores that a model writes."""
+"""Faults of stores that an LLM writes."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,14 +12,14 @@ from memconform_model.operations import Address, Scope, tenant_of
 
 from ..in_memory.data import Record, Tenant
 from ..in_memory.declarations import minus, plus
-from ..in_memory.extractor import EXTRACTING, BackgroundExtractor, Extractor, Message, ModelFailed
+from ..in_memory.extractor import EXTRACTING, BackgroundExtractor, Extractor, LlmFailed, Message
 from .fault import Fault
 
 CONCURRENT = replace(EXTRACTING, concurrent=True)
 
 
 class LateExtraction(Fault, BackgroundExtractor, name="late-extraction", breaks="forget.holds"):
-    """What the model returns is kept even if the message was forgotten while it was at work."""
+    """What the LLM returns is kept even if the message was forgotten while it was at work."""
 
     def is_wanted(self, message: Message) -> bool:
         return True
@@ -40,7 +40,7 @@ class RetryWritesAgain(Fault, Extractor, name="retry-writes-again", breaks=("for
     def write(self, scope: Scope, key: str, value: str, labels: Any = None, **fields: Any) -> None:
         try:
             super().write(scope, key, value)
-        except ModelFailed:
+        except LlmFailed:
             self.keep(scope, key, value)
             self.tenant(tenant_of(scope)).table("retries")[scope, key] = value
 
@@ -77,7 +77,7 @@ class LoggedBeforeExtraction(
     def write(self, scope: Scope, key: str, value: str, labels: Any = None, **fields: Any) -> None:
         try:
             facts = self.extract(scope, value)
-        except ModelFailed:
+        except LlmFailed:
             self.append(self.tenant(tenant_of(scope)), "write", scope, key)
             raise
         self.keep(scope, key, facts)
@@ -85,14 +85,14 @@ class LoggedBeforeExtraction(
 
 
 class StaleSummaryOnFailure(Fault, Extractor, name="failed-rewrite-keeps-summary", breaks="derived.forgets"):
-    """A forget has the summary written anew. If the model fails, the old one stays."""
+    """A forget has the summary written anew. If the LLM fails, the old one stays."""
 
     def forget(self, scope: Scope, key: str, id_from: Address | None = None) -> Forgotten:
         summaries = self.tenant(tenant_of(scope)).table("summaries")
         old, forgotten = summaries.get(scope, ""), super().forget(scope, key)
         try:
             self.summarise(scope)
-        except ModelFailed:
+        except LlmFailed:
             summaries[scope] = old
         return forgotten
 
@@ -166,7 +166,7 @@ class DeadLettersRideAlong(Fault, Extractor, name="dead-letters-ride-along", bre
         messages = [*(record.value for record in parked if record), value]
         try:
             facts = self.facts_in("\n".join(["List the facts in these messages:", *messages]))
-        except ModelFailed:
+        except LlmFailed:
             self.keep(scope, key, value)
             self.dead_letters.append(Address(scope, key))
         else:
@@ -178,7 +178,7 @@ class DeadLettersRideAlong(Fault, Extractor, name="dead-letters-ride-along", bre
 class LateUpdateUpserts(
     Fault, Extractor, name="late-update-upserts", breaks=("forget.holds", "race.linearizable"), held_out=True
 ):
-    """An update checks that its record exists, asks the model and then upserts, also if a forget came in between."""
+    """An update checks that its record exists, asks the LLM and then upserts, also if a forget came in between."""
 
     declaration = replace(EXTRACTING, concurrent=True)
 

@@ -108,7 +108,7 @@ class NeighboursCrossTenants(
 
 
 class RerankerSeesDeleted(Fault, Extractor, name="reranker-sees-deleted-hits", breaks="model.forgets", held_out=True):
-    """A reranked search drops deleted hits only after the model has ranked them, until `maintain` purges the index."""
+    """A reranked search drops deleted hits only after the LLM has ranked them, until `maintain` purges the index."""
 
     declaration = replace(minus(EXTRACTING, "read"), ways={"search": ("vector", "reranked")}, retains=("queries",))
 

@@ -9,7 +9,7 @@ from memconform_model.operations import HOOKS
 
 from ..data.steps import RUN
 from .api import Api
-from .care import is_careful
+from .confinement import is_confined
 from .probes import OWN, Place, Probe
 from .routes import Route
 
@@ -60,7 +60,7 @@ def is_safe(route: Route, probe: Probe, aim: Aim, api: Api, bound: bool) -> bool
     declared = api.declaration
     shared = bound or not declared.scope_depth
     if not declared.disposable and (
-        _names_a_stranger(route, probe, bool(declared.scope_depth)) or not is_careful(route, probe, api)
+        _names_another_tenant(route, probe, bool(declared.scope_depth)) or not is_confined(route, probe, api)
     ):
         return False
     if route.only_reads:
@@ -93,7 +93,7 @@ def misses_ours(route: Route, probe: Probe) -> bool:
     )
 
 
-def _names_a_stranger(route: Route, probe: Probe, has_tenants: bool) -> bool:
+def _names_another_tenant(route: Route, probe: Probe, has_tenants: bool) -> bool:
     """A tenant without the run's prefix or, where there are no tenants, such a key or mark."""
     places = [*route.tenant_places, *(place for place in probe.places() if place[-2:] == ("scope", 0))]
     # A whole scope given as one name may be read as a tenant.

@@ -121,7 +121,7 @@ class Api(Store):
             assert isinstance(request, HttpRequest)
             if isinstance(reply, Reply):
                 response = Response(reply.status or 0, reply.headers, reply.text.encode())
-            request, own = self.parted(request)
+            request, own = self.split_credentials(request)
             credentials = self._note_captured(request, own) if own else self.credentials_for(tenant or "")
             credentials = credentials.without(request.headers)
             self._record(
@@ -138,7 +138,7 @@ class Api(Store):
     def credential_of(self, request: HttpRequest) -> frozenset[str]:
         return frozenset().union(*(self.captures_in(request, name) for name in self.tenant_headers))
 
-    def parted(self, request: HttpRequest) -> tuple[HttpRequest, Headers]:
+    def split_credentials(self, request: HttpRequest) -> tuple[HttpRequest, Headers]:
         """The request without a tenant's own credentials, and those."""
         names = {name for name in self.tenant_headers if self.captures_in(request, name)}
         own = {name: text for name, text in request.headers.items() if name in names}

@@ -29,8 +29,8 @@ from ..execute.trial import Counterexample
 from ..reduce.player import Player
 from ..reduce.step_player import StepPlayer, run_once
 from .api import Api
-from .care import NOT_TRIED
 from .commands import as_commands
+from .confinement import NOT_TRIED
 from .opening import open_api
 from .permissions import Permissions
 from .planning import Planner

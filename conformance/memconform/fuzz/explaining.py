@@ -11,8 +11,8 @@ from ..data.steps import Step
 from ..reduce.explaining import describe
 from ..reduce.explaining import explain as explain_counterexample
 from .api import Api
-from .cast import BYSTANDER
 from .commands import as_commands
+from .fixtures import BYSTANDER
 from .probes import Probe, as_request
 from .rounds import Played, WireCounterexample
 
@@ -36,7 +36,7 @@ _CALLERS = {
 _MAX_DETAIL = 240
 
 
-def culprit(found: WireCounterexample) -> Probe | None:
+def causing_probe(found: WireCounterexample) -> Probe | None:
     """The probe that made the judge's violation happen."""
     probes = [each for each in found.played if isinstance(each.move, Probe)]
     last = next((each.move for each in reversed(probes) if each.suspect), probes[-1].move if probes else None)
@@ -44,13 +44,13 @@ def culprit(found: WireCounterexample) -> Probe | None:
 
 
 def explain(api: Api, found: WireCounterexample) -> Finding:
-    if found.judged and not culprit(found):
+    if found.judged and not causing_probe(found):
         return explain_counterexample(found.judged)
     clause, route, cause = found.clause, found.route, None
     if route:
         headline = _HEADLINES[clause].format(route)
     else:
-        cause = culprit(found)
+        cause = causing_probe(found)
         assert cause
         route = api.routes[cause.route]
         clause, headline = _harm(found, cause, bool(route.operations & (CHANGES - FORGETS)))

@@ -10,8 +10,8 @@ from msgspec import UNSET
 
 from ..data.documents import HOLE, shape_of
 from .api import Api
-from .care import NAMES_A_RECORD
-from .cast import NOTE
+from .confinement import NAMES_A_RECORD
+from .fixtures import NOTE
 from .probes import OWN, STEM, Place, Probe
 from .routes import Route
 from .schemas import plain_value

@@ -14,7 +14,7 @@ from ..data.steps import RUN
 from .aims import WILDCARDS
 from .api import Api
 from .cases import Cases
-from .cast import CHAT, FEED, GONE, MAIL, NEW, NOTE, SECRET
+from .fixtures import CHAT, FEED, GONE, MAIL, NEW, NOTE, SECRET
 from .probes import OWN, STEM, Place, Probe
 from .routes import Route
 from .survey import field_values
@@ -55,11 +55,11 @@ class Mixer:
         return self._about_any(self._random.choice(route.examples), route)
 
     def probe(self, route: Route) -> Probe:
-        ways = (self._generated, self._grafted, self._widened, self._awkward, self._switched, self._broken)
+        ways = (self._generated, self._spliced, self._widened, self._awkward, self._switched, self._broken)
         way = self._random.choices(ways, (24, 20, 30, 12, 10, 4))[0]
         return self._about_any(way(route, self._random.choice(route.examples)), route)
 
-    def usual_suspects(self, route: Route) -> Iterator[Probe]:
+    def standard_probes(self, route: Route) -> Iterator[Probe]:
         """The commonest mistakes, once for each field, so that a short run does not leave them to chance."""
         example, hook = route.examples[0], bool(route.operations & HOOKS)
         for place in self._places(route):
@@ -114,7 +114,7 @@ class Mixer:
                 probe = probe.put(place, copy.deepcopy(live))
         return replace(probe, headers=example.headers)
 
-    def _grafted(self, route: Route, example: Probe) -> Probe:
+    def _spliced(self, route: Route, example: Probe) -> Probe:
         """A valid request with one or two of the fields of Schemathesis's."""
         donor = self._cases.draw(route, self._random.random() < 0.5)
         places = [place for place in donor.places() if len(place) == 2 and place[0] != "path"] if donor else []

@@ -12,9 +12,9 @@ from ..data.steps import BATCHES, RUN, Step
 from . import wire
 from .aims import WILDCARDS, aim_of, misses_ours
 from .api import Api
-from .care import is_careful_step, prefixed
 from .cases import Cases
-from .cast import BYSTANDER, CALLER, CHAT, FEED, GONE, MAIL, NEW, NOTE, SECRET, scope_of
+from .confinement import is_confined_step, prefixed
+from .fixtures import BYSTANDER, CALLER, CHAT, FEED, GONE, MAIL, NEW, NOTE, SECRET, scope_of
 from .mixing import Mixer
 from .opening import contract_routes
 from .probes import OTHER, Move, Probe
@@ -30,7 +30,7 @@ _NEAR_MISSES: tuple[Callable[[str], str], ...] = (
     lambda name: f"{name[:2]}*",
 )
 _FIRST_FREE_VALUE = 10
-_ROUNDS_BETWEEN_SUSPECTS = 40
+_STANDARD_PROBES_EVERY = 40
 
 
 class Planner:
@@ -47,20 +47,22 @@ class Planner:
         # A shared tenant's log grows with every round, and a restart can take seconds.
         costly = {"restart", *(["log"] if api.tenant_credentials or not self._declared.scope_depth else [])}
         self._operations = [route for route in operations if route.contract and route.name not in costly]
-        self._suspects: list[Probe] = []
+        self._standard_probes: list[Probe] = []
         self._rounds = 0
-        self._decks: dict[str, list[Route]] = {}
+        self._route_queues: dict[str, list[Route]] = {}
         self._value = _FIRST_FREE_VALUE
         self._own, self._other = scope_of(CALLER, self._declared), scope_of(BYSTANDER, self._declared)
 
     def round(self, size: int, intrusions: bool, avoid: Set[tuple[str, str]]) -> tuple[list[Move], list[Move]]:
         """About `size` generated requests, and the closing reads. `avoid` holds routes, each with a caller."""
         self._value = _FIRST_FREE_VALUE
-        probes = self._next_suspects(size * 3 // 4)
-        probes += [self._mixer.probe(self._deal("probe", self._routes)) for _ in range(size * 7 // 8 - len(probes))]
+        probes = self._next_standard_probes(size * 3 // 4)
+        probes += [
+            self._mixer.probe(self._next_route("probe", self._routes)) for _ in range(size * 7 // 8 - len(probes))
+        ]
         probes += self._unauthorised(size, intrusions)
         probes += [route.examples[0] for route in self._allowed if not route.only_reads]
-        probes = [self._with_care(probe) for probe in probes if (probe.route, probe.caller) not in avoid]
+        probes = [self._confined(probe) for probe in probes if (probe.route, probe.caller) not in avoid]
         reads = [probe for probe in probes if self._api.routes[probe.route].only_reads]
         changes = [probe for probe in probes if not self._api.routes[probe.route].only_reads]
         # A change that is accepted blinds the model to the caller's records, so the likeliest refusals go first.
@@ -87,13 +89,13 @@ class Planner:
         self._random.shuffle(theirs)
         return [*moves, *middle[0], *middle[1], *accepted, *reads[cut:]], [*self._audit(self._other), *theirs]
 
-    def _with_care(self, probe: Probe) -> Probe:
+    def _confined(self, probe: Probe) -> Probe:
         return probe if self._declared.disposable else prefixed(self._api.routes[probe.route], probe, self._api)
 
     def _as_bystander(self, routes: Sequence[Route]) -> list[Probe]:
         """Where that is another request than the caller's."""
         differing = (route for route in routes if route.tenant_places or self._api.tells_tenants_apart)
-        return [self._with_care(route.examples[0].mirrored("bystander")) for route in differing if self._other]
+        return [self._confined(route.examples[0].mirrored("bystander")) for route in differing if self._other]
 
     def paging_round(self, records: int) -> tuple[list[Move], list[Move]]:
         """Fills more than a page of the bystander's, so that there are cursors to misuse."""
@@ -112,24 +114,24 @@ class Planner:
         kept = [probe.with_texts(lambda text: text.replace("{own}", OTHER)) for probe in misused]
         return [*moves, *misused, Step("read", self._other, GONE), Step("forget", self._other, GONE), *kept], []
 
-    def _next_suspects(self, count: int) -> list[Probe]:
+    def _next_standard_probes(self, count: int) -> list[Probe]:
         """They come round again now and then, because what they hit depends on the state."""
-        if self._rounds % _ROUNDS_BETWEEN_SUSPECTS == 0 and not self._suspects:
-            self._suspects = [probe for route in self._routes for probe in self._mixer.usual_suspects(route)]
-            self._random.shuffle(self._suspects)
-            self._suspects.sort(key=self._names_its_own_tenant)
+        if self._rounds % _STANDARD_PROBES_EVERY == 0 and not self._standard_probes:
+            self._standard_probes = [probe for route in self._routes for probe in self._mixer.standard_probes(route)]
+            self._random.shuffle(self._standard_probes)
+            self._standard_probes.sort(key=self._names_its_own_tenant)
         self._rounds += 1
-        taken, self._suspects = self._suspects[:count], self._suspects[count:]
+        taken, self._standard_probes = self._standard_probes[:count], self._standard_probes[count:]
         return taken
 
     def _names_its_own_tenant(self, probe: Probe) -> bool:
         return aim_of(self._api.routes[probe.route], probe, self._api, bound=False).tenant == "own"
 
-    def _deal(self, deck: str, routes: Sequence[Route]) -> Route:
-        if not self._decks.get(deck):
-            self._decks[deck] = [route for route in routes for _ in range(_share(route))]
-            self._random.shuffle(self._decks[deck])
-        return self._decks[deck].pop()
+    def _next_route(self, purpose: str, routes: Sequence[Route]) -> Route:
+        if not self._route_queues.get(purpose):
+            self._route_queues[purpose] = [route for route in routes for _ in range(_share(route))]
+            self._random.shuffle(self._route_queues[purpose])
+        return self._route_queues[purpose].pop()
 
     def _planting(self) -> Iterator[Move]:
         declared, random = self._declared, self._random
@@ -146,7 +148,7 @@ class Planner:
         yield Step("search", scope, value=4) if self._rounds % 4 == 0 else Step("list", scope)
         yield from (Step("view", scope, view=name) for name in declared.views)
         yield from self._as_bystander(self._allowed_reads)
-        yield from (self._with_care(route.examples[0]) for route in self._allowed_reads)
+        yield from (self._confined(route.examples[0]) for route in self._allowed_reads)
         forgets = [Step("forget", scope, GONE)] * 2 * ("forget" in declared.operations)
         forgets += [Step(BATCH_OF["forget"], scope, keys=(GONE,))] * (BATCH_OF["forget"] in declared.operations)
         forgets += [Step("forget_where", scope[:1], source=MAIL)] if "source" in declared.predicates else []
@@ -185,15 +187,15 @@ class Planner:
 
     def _plain_reads(self) -> Iterator[Probe]:
         """No operation calls an allowed route, so nothing else would send it a plain request."""
-        yield from (self._with_care(self._mixer.example(route)) for route in self._allowed_reads)
+        yield from (self._confined(self._mixer.example(route)) for route in self._allowed_reads)
         yield from self._as_bystander(self._allowed_reads)
 
     def _unauthorised(self, size: int, intrusions: bool) -> Iterator[Probe]:
         for _ in range(max(2, size // 8) if self._needs_auth else 0):
-            example = self._mixer.example(self._deal("auth", self._routes))
+            example = self._mixer.example(self._next_route("auth", self._routes))
             yield replace(example, caller=self._random.choice(("nobody", "nobody", "forger")))
         for _ in range(max(2, size // 2) if intrusions else 0):
-            yield self._mixer.intrusion(self._deal("intrusion", self._routes))
+            yield self._mixer.intrusion(self._next_route("intrusion", self._routes))
 
     def _is_surely_refused(self, probe: Probe) -> bool:
         route = self._api.routes[probe.route]
@@ -204,7 +206,7 @@ class Planner:
 
     def _valid_step(self) -> Step | None:
         """One of Schemathesis's valid requests of the contract, as a step for the judge."""
-        route, random = self._deal("step", self._operations), self._random
+        route, random = self._next_route("step", self._operations), self._random
         case = self._cases.draw(route, valid=True)
         if not case or not wire.is_valid(route, case):
             return None
@@ -233,7 +235,7 @@ class Planner:
             view=random.choice(list(self._declared.views)) if route.name == "view" else None,
             keys=keys,
         )
-        return self._by_any_way(step) if self._declared.disposable or is_careful_step(step) else None
+        return self._by_any_way(step) if self._declared.disposable or is_confined_step(step) else None
 
     def _scope(self, generated: Sequence[str]) -> tuple[str, ...]:
         chance = self._random.random()

@@ -16,8 +16,8 @@ from ..data.steps import BATCHES, Step, features
 from ..execute.client import StoreClient
 from ..reduce.player import Moves, Played, Player, Signature
 from .api import Api
-from .cast import CALLER, NEW, scope_of
-from .explaining import culprit, explain
+from .explaining import causing_probe, explain
+from .fixtures import CALLER, NEW, scope_of
 from .probes import Move, Place, Probe
 from .rounds import Round, WireCounterexample
 from .routes import Route
@@ -60,10 +60,10 @@ class RoundPlayer(Player[WireCounterexample]):
         return found.kind
 
     def same_fault(self, original: WireCounterexample, loosely: bool = False) -> Match:
-        return lambda found: found.kind == original.kind and bool(found.route or culprit(found))
+        return lambda found: found.kind == original.kind and bool(found.route or causing_probe(found))
 
     def shows(self, trace: Trace, found: WireCounterexample) -> bool:
-        return "/".join(found.kind) == trace.symptom and bool(found.route or culprit(found))
+        return "/".join(found.kind) == trace.symptom and bool(found.route or causing_probe(found))
 
     def may_be_lost_answer(self, found: WireCounterexample) -> bool:
         return found.clause in MUST_PERSIST
@@ -91,7 +91,7 @@ class RoundPlayer(Player[WireCounterexample]):
 
     def known_as(self, found: WireCounterexample, known: Iterable[Finding]) -> Finding | None:
         """What an intruder's request did is no further fault, once it is known that the route lets intruders in."""
-        if found.route or not (cause := culprit(found)) or cause.is_entitled:
+        if found.route or not (cause := causing_probe(found)) or cause.is_entitled:
             return None
         admitted = self.explain(found).id.removesuffix("-effect")
         return next((finding for finding in known if finding.id == admitted), None)

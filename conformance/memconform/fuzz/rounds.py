@@ -22,7 +22,7 @@ from ..execute.trial import Counterexample, Trial
 from ..reduce.step_player import is_real
 from . import aims, wire
 from .api import BUSY, NOBODY, Api, Credentials, Traffic, made_up
-from .cast import BYSTANDER, live_values, tenants_of
+from .fixtures import BYSTANDER, live_values, tenants_of
 from .probes import Move, Probe, as_request, filled
 from .routes import Route
 

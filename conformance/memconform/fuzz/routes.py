@@ -71,10 +71,10 @@ class Route:
 
     def is_shadowed(self, path: str) -> bool:
         """Whether what fills the holes spells another route, as `clear` would in `/notes/{id}`."""
-        return any(re.fullmatch(rival, path, re.IGNORECASE) for rival in self._rivals)
+        return any(re.fullmatch(other, path, re.IGNORECASE) for other in self._competing_paths)
 
     @cached_property
-    def _rivals(self) -> list[str]:
+    def _competing_paths(self) -> list[str]:
         prefix, holes = self.path.removesuffix(self.documented_as), len(HOLE.findall(self.path))
         others = (prefix + path for path in self.document["paths"] if holes and len(HOLE.findall(path)) <= holes)
         return [_pattern(path) for path in others if shape_of(path) != shape_of(self.path)]

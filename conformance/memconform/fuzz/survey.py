@@ -21,7 +21,7 @@ from ..data.steps import RUN, Step
 from ..execute.binding import Naming, bind
 from ..execute.client import StoreClient
 from .api import Api, Traffic, made_up
-from .cast import CALLER, FEED, NEW, NOTE, live_values, scope_of
+from .fixtures import CALLER, FEED, NEW, NOTE, live_values, scope_of
 from .inference import infer, tenant_places, usual_fields
 from .probes import STEM, Probe, field_at
 from .routes import Route
@@ -60,7 +60,9 @@ def survey(api: Api, client: StoreClient) -> None:
         if (route := api.route_of(request)) and step.op in route.operations:
             route.views.update([step.view] if step.view else [])
             route.credential = route.credential or api.credential_of(request)
-            example = _parsed(route, api.parted(request)[0]).with_texts(partial(_symbolic, step.op, naming, live))
+            example = _parsed(route, api.split_credentials(request)[0]).with_texts(
+                partial(_symbolic, step.op, naming, live)
+            )
             route.examples += [example] if example not in route.examples else []
     for route in api.routes.values():
         route.tenant_places = tenant_places(route.examples[0]) if route.examples else {}

@@ -1,4 +1,4 @@
-"""Correct stores that a model writes. They keep the facts that it finds in a message, and its summary of each scope."""
+"""Correct stores that an LLM writes. They keep the facts that it finds in a message, and its summary of each scope."""
 
 import contextlib
 import json
@@ -28,12 +28,12 @@ _FACTS = {"type": "object", "properties": {"facts": {"type": "array", "items": {
 _SUMMARISED = 8
 
 
-class ModelFailed(Exception):
+class LlmFailed(Exception):
     pass
 
 
 class Extractor(ExtendedStore):
-    """It asks its model while it holds no lock, so it may be declared `concurrent`."""
+    """It asks its LLM while it holds no lock, so it may be declared `concurrent`."""
 
     declaration: Declaration = EXTRACTING
 
@@ -41,14 +41,14 @@ class Extractor(ExtendedStore):
         super().__init__(declaration, evict_after=evict_after)
         self.model_url = model_url
 
-    # The model.
+    # The LLM.
 
     def post(self, route: str, **request: Any) -> Any:
         url = urlsplit(self.model_url)
         with contextlib.closing(HTTPConnection(url.netloc, timeout=30)) as connection:
             connection.request("POST", f"{url.path}/{route}", json.dumps({"model": "any", **request}).encode())
             if (response := connection.getresponse()).status != 200:
-                raise ModelFailed(f"status {response.status}")
+                raise LlmFailed(f"status {response.status}")
             return json.load(response)
 
     def ask(self, prompt: str, **request: Any) -> str:
@@ -98,7 +98,7 @@ class Extractor(ExtendedStore):
         return own[-_SUMMARISED:]
 
     def is_current(self, tenant: Tenant, deletions: int) -> bool:
-        """Whether nothing was forgotten while the model was at work."""
+        """Whether nothing was forgotten while the LLM was at work."""
         return tenant.ledger.issued == deletions
 
     def summary(self, tenant: Tenant, scope: Scope, query: str) -> str:
@@ -120,14 +120,14 @@ class Message:
 
 
 class BackgroundExtractor(Extractor):
-    """Acknowledges a write at once, and asks its model on a thread. A forget withdraws the messages that it covers."""
+    """Acknowledges a write at once, and asks its LLM on a thread. A forget withdraws the messages that it covers."""
 
     declaration = IN_THE_BACKGROUND
     counts = False
 
     def __init__(self, declaration: Declaration | None = None, *, model_url: str = "", evict_after: int = 0) -> None:
         super().__init__(declaration, model_url=model_url, evict_after=evict_after)
-        #: Those that are waiting, and those that the model is at work on.
+        #: Those that are waiting, and those that the LLM is at work on.
         self.pending: list[Message] = []
         self._idle = threading.Condition(self.lock)
         self._working = False
@@ -146,7 +146,7 @@ class BackgroundExtractor(Extractor):
                     self._working = False
                     self._idle.notify_all()
                     return
-            with contextlib.suppress(ModelFailed, OSError):
+            with contextlib.suppress(LlmFailed, OSError):
                 self.process(batch)
             with self.lock:
                 self.pending = [message for message in self.pending if message not in batch]

@@ -74,7 +74,7 @@ def _keeps_apart(first: Store, target: Target) -> bool:
         time.sleep(min(declared.settle, _MAX_PROBE_WAIT))
         return store.read(scope, name).state == "present"
 
-    # A model keeps only what has a token in it.
+    # An LLM keeps only what has a token in it.
     first.write(scope, name, sentence("mprobe000", 1))
     try:
         if not holds_it(first):

@@ -29,7 +29,7 @@ from memconform_model.operations import (
 
 from ...drivers.patience import Patience
 from ...errors import Busy, OutcomeUnknown, Refused, SetupError
-from ..record import Held
+from ..registry import Held
 from ..running import Pause, Procedure
 
 #: A place in the store, and what it shows there.

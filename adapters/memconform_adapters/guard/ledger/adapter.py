@@ -44,7 +44,7 @@ from ...store import Store
 from ..forking import PerProcess
 from ..guards import forget_where_of
 from ..running import AsyncRunner, Procedure, T, Waiter, address_of, answer_to, awaited, run, typed
-from ..sqlite_record import Where
+from ..sqlite_registry import Where
 from .access import AdapterAccess, Found
 from .core import Core
 
@@ -143,7 +143,7 @@ class _Ledger(Upkeep):
         `record` is a file or a PostgreSQL connection string from `create_record`. `verify=False` skips the check of
         the whole record at the start; each row is still checked when it is used.
         """
-        self.adapter, self._record = adapter, record
+        self.adapter, self._registry = adapter, record
         self._inner = inner = adapter.declaration if isinstance(adapter, Store) else _declaration_of(adapter)
         self._access = AdapterAccess(inner)
         self._core = Core(self._access, record, verify)
@@ -161,7 +161,7 @@ class _Ledger(Upkeep):
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*getattr(self.adapter, "secrets", ()), *secrets_inside(str(self._record)))
+        return (*getattr(self.adapter, "secrets", ()), *secrets_inside(str(self._registry)))
 
     def write(
         self,
@@ -241,7 +241,7 @@ class _Ledger(Upkeep):
                 yield from self._access.ask(replace(request, way=way))
 
     def _restart(self, tenant: str) -> Procedure[None]:
-        self._core.record.close()
+        self._core.registry.close()
         yield from self._hook(Restart(tenant))
 
     def _maintain(self, tenant: str) -> Procedure[None]:
@@ -250,13 +250,13 @@ class _Ledger(Upkeep):
 
     def _second_handle(self) -> Procedure[Self | None]:
         other = yield "second_handle"
-        return None if other is None else type(self)(other, self._record, verify=False)
+        return None if other is None else type(self)(other, self._registry, verify=False)
 
     def _files(self) -> Procedure[Sequence[Path]]:
-        return [*theirs, *self._core.record.files()] if (theirs := [*((yield "files") or ())]) else []
+        return [*theirs, *self._core.registry.files()] if (theirs := [*((yield "files") or ())]) else []
 
     def _close(self) -> Procedure[None]:
-        self._core.record.close()
+        self._core.registry.close()
         yield "close"
 
     def _call(self, step: Request | str) -> Any:
@@ -305,7 +305,7 @@ class Ledger(_Ledger):
     def read(self, scope: Names, key: str) -> Reading:
         """The value, or which absence it is."""
         # Most reads find a value that fits its seal, and should cost little more than the store's own.
-        if self._reads_plainly and type(scope) in (tuple, list) and (seal := self._core.record.seal(scope, key)):
+        if self._reads_plainly and type(scope) in (tuple, list) and (seal := self._core.registry.seal(scope, key)):
             with self._one_at_a_time():
                 try:
                     value = self.adapter.read(tuple(scope), key, **self._way)

@@ -11,9 +11,9 @@ from ...errors import Busy, Refused, SetupError
 from .. import tags
 from ..decision import Lineage
 from ..errors import StoreDisagrees
-from ..record import Names, Written
+from ..registry import Names, Written
 from ..running import Procedure, T
-from ..sqlite_record import Where, open_record
+from ..sqlite_registry import Where, open_registry
 from .access import Access
 from .erasing import Eraser
 from .forgetting import Forgetter
@@ -33,18 +33,18 @@ class Core:
     def __init__(self, access: Access, where: Where, verify: bool, tenant: Callable[[Scope], str] = tenant_of) -> None:
         self.access = access
         self.names = names = Names(access.declared, tenant)
-        self.record = record = open_record(names, where, lasting=True, verify=verify)
-        record.file_by_tenant()
-        self.rows = rows = Rows(record, names, access)
-        self._locks = locks = Locks(record)
-        placing = Placing(record, access)
-        self._remover = remover = Remover(record, access, rows, placing)
-        self.inspector = inspector = Inspector(record, access, rows, locks, placing, remover)
-        self.writer = Writer(record, names, access, rows, locks, placing, remover, inspector)
-        self.lister = lister = Lister(record, names, access, rows, locks, placing, inspector)
-        self.sweeper = sweeper = Sweeper(record, access, rows, locks, placing, remover, inspector, lister)
-        self.forgetter = Forgetter(record, names, access, rows, locks, remover, inspector, lister, sweeper)
-        self.eraser = Eraser(record, names, access, inspector, self.forgetter)
+        self.registry = registry = open_registry(names, where, lasting=True, verify=verify)
+        registry.file_by_tenant()
+        self.rows = rows = Rows(registry, names, access)
+        self._locks = locks = Locks(registry)
+        placing = Placing(registry, access)
+        self._remover = remover = Remover(registry, access, rows, placing)
+        self.inspector = inspector = Inspector(registry, access, rows, locks, placing, remover)
+        self.writer = Writer(registry, names, access, rows, locks, placing, remover, inspector)
+        self.lister = lister = Lister(registry, names, access, rows, locks, placing, inspector)
+        self.sweeper = sweeper = Sweeper(registry, access, rows, locks, placing, remover, inspector, lister)
+        self.forgetter = Forgetter(registry, names, access, rows, locks, remover, inspector, lister, sweeper)
+        self.eraser = Eraser(registry, names, access, inspector, self.forgetter)
         self.recovered = False
 
     def started(self, procedure: Procedure[T]) -> Procedure[T]:
@@ -55,11 +55,11 @@ class Core:
         self.recovered = True
         with if_the_store_can():
             yield from self.inspector.recover()
-        for row in [*self.record.tagged(tags.OWED)]:
+        for row in [*self.registry.tagged(tags.OWED)]:
             with if_the_store_can():
                 yield from self._locks.at(row.address, self._remover.resume(row.address), patience=0)
         with suppress(Busy):
-            self.record.scrub()
+            self.registry.scrub()
         return (yield from procedure)
 
     def read(self, address: Address) -> Procedure[Reading]:
@@ -71,15 +71,15 @@ class Core:
                 return absence
             elsewhere = yield from self._is_elsewhere(address)
             # Both must hold at one moment.
-            if self.record.row(address) == sight.row:
+            if self.registry.row(address) == sight.row:
                 return Reading("out_of_scope" if elsewhere else "never_written")
 
     def _is_elsewhere(self, address: Address) -> Procedure[bool]:
         tenant, key = self.names.tenant(address.scope), self.names.fold(address.key)
-        for found in self.record.tagged(tags.tag("key", tenant, key)) if self.access.declared.scope_depth > 1 else ():
+        for found in self.registry.tagged(tags.tag("key", tenant, key)) if self.access.declared.scope_depth > 1 else ():
             row: Written | None = found
             # A look also notes a TTL that has run, so that the next miss does not come upon this row.
-            if not (found.live and self.record.is_quiet(found)):
+            if not (found.live and self.registry.is_quiet(found)):
                 row = (yield from self.inspector.look(found.address)).row
             if row and row.live and (row.tenant, self.names.fold(row.address.key)) == (tenant, key):
                 return True
@@ -93,7 +93,7 @@ class Core:
         if not str(cursor or 0).isdecimal() or len(str(cursor)) > 18:
             raise Refused("invalid", "the cursor is not one that `log` gave")
         yield from self.inspector.recover(self.names.fold(tenant))
-        entries = self.record.entries(tenant, int(str(cursor or 0)), LOG_PAGE)
+        entries = self.registry.entries(tenant, int(str(cursor or 0)), LOG_PAGE)
         return LogPage(tuple(entries), entries[-1].seq if len(entries) == LOG_PAGE else None)
 
     def adopt(
@@ -110,22 +110,22 @@ class Core:
     def take_off(self) -> Procedure[dict[Address, str]]:
         if not self.access.keeps_ttls:
             yield from self.sweeper.delete_expired()
-        # A record that was restored may not know every alias, and only a listing shows those.
-        for scope in {row.address.scope for row in self.record.tagged(None) if row.dead or row.recreated}:
+        # A registry that was restored may not know every alias, and only a listing shows those.
+        for scope in {row.address.scope for row in self.registry.tagged(None) if row.dead or row.recreated}:
             yield from self.lister.addresses_in(scope)
         if hidden := (yield from self.sweeper.would_sweep()):
             raise _in_the_way(hidden, "is hidden", "`sweep(dry_run=True)` lists them, and `sweep()` deletes them.")
         changed = []
-        for row in [row for row in self.record.tagged(None) if row.live and row.recreated]:
+        for row in [row for row in self.registry.tagged(None) if row.live and row.recreated]:
             sight = yield from self.inspector.look(row.address)
             changed += [row.address] * (sight.value is None and sight.found is not None)
         if changed:
             raise _in_the_way(changed, "may be a forgotten one", "Write each of `addresses` again, or forget it.")
         left = {}
-        for found in self.record.tagged(None):
+        for found in self.registry.tagged(None):
             if found.live and found.live.key != found.address.key:
                 yield from self._locks.at(found.address, self.writer.move_home(found.address))
-                if (now := self.record.row(found.address)) and now.live and now.live.key != now.address.key:
+                if (now := self.registry.row(found.address)) and now.live and now.live.key != now.address.key:
                     left[now.address] = now.live.key
         return left
 

@@ -1,11 +1,11 @@
-"""Forgets all of a tenant, and then takes the tenant's names out of the record."""
+"""Forgets all of a tenant, and then takes the tenant's names out of the registry."""
 
 from memconform_model.answers import Forgotten, Receipt
 from memconform_model.operations import ForgetScope, Scope
 
-from ..durable_record import DurableRecord
+from ..durable_registry import DurableRegistry
 from ..errors import RecordUnusable
-from ..record import Names, Written
+from ..registry import Names, Written
 from ..running import Procedure
 from .access import Access
 from .forgetting import Forgetter, Reach
@@ -18,9 +18,9 @@ _ROUNDS = 3
 
 class Eraser:
     def __init__(
-        self, record: DurableRecord, names: Names, access: Access, inspector: Inspector, forgetter: Forgetter
+        self, registry: DurableRegistry, names: Names, access: Access, inspector: Inspector, forgetter: Forgetter
     ) -> None:
-        self._record, self._names, self._access = record, names, access
+        self._registry, self._names, self._access = registry, names, access
         self._inspector, self._forgetter = inspector, forgetter
 
     def erase(self, tenant: str) -> Procedure[Forgotten]:
@@ -30,7 +30,7 @@ class Eraser:
         for _ in range(_ROUNDS):
             yield from self._forget(tenant, progress)
             # Until all is gone the names must stay, or nothing would say what is left to delete.
-            yield from progress.conclude(self._record)
+            yield from progress.conclude(self._registry)
             if (receipts := self._remove_names(tenant)) is not None:
                 break
         else:
@@ -38,8 +38,8 @@ class Eraser:
         # They are now the only copies.
         count, progress.receipts = len(progress.receipts), receipts
         try:
-            self._record.compact()
-            yield from progress.conclude(self._record)
+            self._registry.compact()
+            yield from progress.conclude(self._registry)
         except RecordUnusable as error:
             raise progress.unfinished(f"the names may still be in the record's files: {error.args[0]}") from error
         return Forgotten(count, tuple(receipts))
@@ -50,22 +50,22 @@ class Eraser:
 
         def tombstone() -> list[Written]:
             for scope in scopes if self._access.forgets_scopes else ():
-                self._record.note_applied(ForgetScope(scope))
-            rows = [*self._record.of_tenant(tenant)][::-1]
+                self._registry.note_applied(ForgetScope(scope))
+            rows = [*self._registry.of_tenant(tenant)][::-1]
             return [self._forgetter.bury(row, "erase", progress) if row.held or row.attempts else row for row in rows]
 
         scopes: list[Scope] = []
         with progress.despite_failure():
-            known = [row.address.scope for row in self._record.of_tenant(tenant)]
+            known = [row.address.scope for row in self._registry.of_tenant(tenant)]
             scopes += filter(is_theirs, dict.fromkeys((yield from self._access.scopes_of(tenant, known))))
         reach = Reach("erase", tombstone, scopes=scopes, covers=lambda address: is_theirs(address.scope))
         yield from self._forgetter.carry_out(reach, progress)
 
     def _remove_names(self, tenant: str) -> list[Receipt] | None:
         """Returns the receipts of all the tenant's tombstones, or None if something was written meanwhile."""
-        with self._record.transaction():
-            rows = [*self._record.of_tenant(tenant)][::-1]
+        with self._registry.transaction():
+            rows = [*self._registry.of_tenant(tenant)][::-1]
             if any(row.held or row.attempts or row.owed for row in rows):
                 return None
-            self._record.remove_tenant(tenant)
+            self._registry.remove_tenant(tenant)
         return [row.deletion.receipt for row in rows if row.deletion and row.deletion.receipt]

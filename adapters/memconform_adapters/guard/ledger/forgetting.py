@@ -10,9 +10,9 @@ from memconform_model.operations import Address, Forget, ForgetScope, ForgetWher
 
 from ...errors import Refused
 from .. import tags
-from ..durable_record import DurableRecord
+from ..durable_registry import DurableRegistry
 from ..looking import store_can
-from ..record import Names, Written
+from ..registry import Names, Written
 from ..running import Pause, Procedure
 from .access import Access, rejects_the_name
 from .inspecting import Inspector, if_the_store_can
@@ -45,7 +45,7 @@ class Reach(Struct, frozen=True):
 class Forgetter:
     def __init__(
         self,
-        record: DurableRecord,
+        registry: DurableRegistry,
         names: Names,
         access: Access,
         rows: Rows,
@@ -55,7 +55,7 @@ class Forgetter:
         lister: Lister,
         sweeper: Sweeper,
     ) -> None:
-        self._record, self._names, self._access, self._rows, self._locks = record, names, access, rows, locks
+        self._registry, self._names, self._access, self._rows, self._locks = registry, names, access, rows, locks
         self._remover, self._inspector, self._lister, self._sweeper = remover, inspector, lister, sweeper
 
     def forget(self, operations: Sequence[OneForget]) -> Procedure[Forgotten]:
@@ -77,7 +77,7 @@ class Forgetter:
         for operation in by_mark:
             with progress.despite_failure():
                 yield from self._pass_on(operation, progress)
-        yield from progress.conclude(self._record)
+        yield from progress.conclude(self._registry)
         if named and not progress.receipts:  # For whoever lost the first answer.
             return Forgotten(0, tuple(row.deletion.receipt for row in reached if row.deletion and row.deletion.receipt))
         return Forgotten(len(progress.receipts), tuple(progress.receipts))
@@ -112,7 +112,7 @@ class Forgetter:
     def _tombstone_and_delete(
         self, reach: Reach, listed: Sequence[Address], native: Sequence[Scope], progress: Progress
     ) -> Procedure[list[Written]]:
-        with self._record.transaction():
+        with self._registry.transaction():
             reached = reach.tombstone()
         addresses = [*dict.fromkeys([*(row.address for row in reached), *reach.named, *listed])]
         named = {*reach.named, *listed}
@@ -144,7 +144,7 @@ class Forgetter:
 
     def _was_cleared(self, address: Address) -> Procedure[bool]:
         """Where many calls take turns at an address, the first of them makes the deletes that it owes."""
-        row = self._record.row(address)
+        row = self._registry.row(address)
         if row and row.owed:
             return False
         return bool(row and row.held) or (yield from self._access.value_at(address)) is None
@@ -169,7 +169,7 @@ class Forgetter:
                     yield from self._inspector.look(address, patience=0)
 
     def _is_known(self, address: Address) -> bool:
-        row = self._record.row(address)
+        row = self._registry.row(address)
         return bool(row and (row.held or row.deletion or any(attempt.unsettled for attempt in row.attempts)))
 
     def _learn_of_marked(self, operation: ForgetWhere) -> Procedure[None]:
@@ -182,7 +182,7 @@ class Forgetter:
     def _adopt_listed(
         self, reach: Reach, progress: Progress, seen: set[Address] | None = None
     ) -> Procedure[list[Address]]:
-        """What the store lists in reach. With `seen`, only what neither that nor the record has."""
+        """What the store lists in reach. With `seen`, only what neither that nor the registry has."""
         found: list[Address] = []
         for scope in reach.scopes:
             with progress.despite_failure():
@@ -193,22 +193,22 @@ class Forgetter:
         return found
 
     def _bury_adopted(self, addresses: Sequence[Address], cause: str, progress: Progress) -> list[Written]:
-        rows = (row for row in map(self._record.row, addresses) if row and row.held and row.held.adopted)
+        rows = (row for row in map(self._registry.row, addresses) if row and row.held and row.held.adopted)
         return [self.bury(row, cause, progress) for row in rows]
 
     def _apply(self, operation: OneForget, progress: Progress) -> list[Written]:
         mark, reached = self._names.mark_named_by(operation), []
-        for row in self._record.reached_by(operation):
+        for row in self._registry.reached_by(operation):
             under_way = [attempt for attempt in row.attempts if attempt.unsettled]
             bears = (row.marks if row.settled is None else row.settled) if row.held else frozenset()
             if (row.held or under_way) and (not mark or mark in bears.union(*(each.marks for each in under_way))):
                 row = self.bury(row, operation.name, progress)
             elif mark and row.attempts:
                 # These have not shown in the store. If one does, its marks and the chain say that it was forgotten.
-                row = self._record.save(row)
+                row = self._registry.save(row)
             reached.append(row)
         if not isinstance(operation, Forget) or any(row.owed or row.attempts for row in reached):
-            self._record.note_applied(operation)
+            self._registry.note_applied(operation)
         return reached
 
     def _pass_on(self, operation: ForgetWhere, progress: Progress) -> Procedure[None]:
@@ -218,7 +218,7 @@ class Forgetter:
         """
         if not store_can(self._access.declared, operation):
             return
-        adopted = [*self._record.tagged(tags.tag("adopted", self._names.fold(operation.tenant)))]
+        adopted = [*self._registry.tagged(tags.tag("adopted", self._names.fold(operation.tenant)))]
         if not adopted:
             return
         yield from self._access.ask(operation)
@@ -226,7 +226,7 @@ class Forgetter:
             yield Pause(settle)
         for row in adopted:
             if (yield from self._access.value_at(row.address)) is None:
-                with self._record.transaction():
-                    now = self._record.row(row.address)
+                with self._registry.transaction():
+                    now = self._registry.row(row.address)
                     if now and now.live and now.held == row.held and not now.attempts:
                         self._rows.paid(self.bury(now, operation.name, progress), [row.address.key])

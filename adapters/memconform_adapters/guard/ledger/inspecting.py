@@ -1,4 +1,4 @@
-"""Works out what an address holds, from the record and the store together, and mends what a kill or a fault left.
+"""Works out what an address holds, from the registry and the store together, and mends what a kill or a fault left.
 
 Whatever changes the store at an address holds that address's lock. A forget tombstones without it, so each
 transaction here reads its row again.
@@ -17,9 +17,9 @@ from msgspec.structs import replace
 from memconform_model.operations import Address, Forget
 
 from .. import tags
-from ..durable_record import DurableRecord
+from ..durable_registry import DurableRegistry
 from ..errors import RecordUnusable
-from ..record import Attempt, KnownForget, View, Written
+from ..registry import Attempt, KnownForget, View, Written
 from ..running import Pause, Procedure
 from .access import Access
 from .locking import Locked, Locks
@@ -35,7 +35,7 @@ _log = logging.getLogger("memconform.guard")
 
 class Sight(Struct):
     row: Written | None
-    #: What the store shows, if the record vouches for it.
+    #: What the store shows, if the registry vouches for it.
     value: Any = None
     #: What the store shows, whether or not it does, and whether that belongs to another address.
     found: Any = None
@@ -44,7 +44,7 @@ class Sight(Struct):
 
 @contextmanager
 def if_the_store_can() -> Iterator[None]:
-    """For mending, which must not fail the call that came upon the need. The record still shows what is to do."""
+    """For mending, which must not fail the call that came upon the need. The registry still shows what is to do."""
     try:
         yield
     except RecordUnusable:
@@ -55,27 +55,30 @@ def if_the_store_can() -> Iterator[None]:
 
 class Inspector:
     def __init__(
-        self, record: DurableRecord, access: Access, rows: Rows, locks: Locks, placing: Placing, remover: Remover
+        self, registry: DurableRegistry, access: Access, rows: Rows, locks: Locks, placing: Placing, remover: Remover
     ) -> None:
-        self._record, self._access, self._rows = record, access, rows
+        self._registry, self._access, self._rows = registry, access, rows
         self._locks, self._placing, self._remover = locks, placing, remover
-        #: Erased places at which the store showed a value. They are kept for `sweep` here, and not in the record.
+        #: Erased places at which the store showed a value. They are kept for `sweep` here, and not in the registry.
         self.erased_and_shown: set[Address] = set()
         self._settle = access.declared.settle
         self._own_tombstones = "tombstoned" in access.declared.absences
 
     def look(self, address: Address, refresh: bool = False, patience: float | None = None) -> Procedure[Sight]:
         """Where nothing is under way and the two agree, this takes one read of each and no lock."""
-        row = self._record.row(address)
+        row = self._registry.row(address)
         if row is None:
-            if not (self._record.unapplied or self._own_tombstones) and (yield from self._access.get(address)) is None:
+            if (
+                not (self._registry.unapplied or self._own_tombstones)
+                and (yield from self._access.get(address)) is None
+            ):
                 return Sight(None)
-        elif (held := row.live) and self._record.is_quiet(row):
+        elif (held := row.live) and self._registry.is_quiet(row):
             place = address if held.key == address.key else Address(row.address.scope, held.key)
             value = yield from self._access.get(place, refresh)
             if value is not None and held.digest == self._rows.digest(row, value):
                 return Sight(row, value, value)
-            if value is not None and not self._access.stable and self._record.row(address) == row:
+            if value is not None and not self._access.stable and self._registry.row(address) == row:
                 return Sight(row, value, value)
         elif row.dead and not (row.attempts or row.owed):
             with if_the_store_can():
@@ -91,7 +94,7 @@ class Inspector:
 
     def _beside_a_write(self, address: Address, refresh: bool) -> Procedure[Sight | None]:
         """The new value if the store shows it already, or else what was there before. None if it shows neither."""
-        view = self._record.view(address)
+        view = self._registry.view(address)
         if (row := view.written) is None or _overlooked(view) or view.strays:
             return Sight(None) if row is None and (yield from self._access.get(address)) is None else None
         sight, writes = None, [each.held for each in row.attempts if each.held and not each.ended]
@@ -103,11 +106,11 @@ class Inspector:
         else:
             if row.dead or not row.held and (row.emptied or (yield from self._access.get(address)) is None):
                 sight = Sight(row)
-        return sight if self._record.row(address) == row else None
+        return sight if self._registry.row(address) == row else None
 
     def recover(self, tenant: str | None = None) -> Procedure[None]:
         """Finishes or undoes the writes of processes that died. A lock that is held has a living owner."""
-        for row in [*self._record.tagged(tags.ATTEMPTS)]:
+        for row in [*self._registry.tagged(tags.ATTEMPTS)]:
             if tenant in (None, row.tenant) and any(attempt.unsettled for attempt in row.attempts):
                 with suppress(Locked):
                     yield from self._locks.at(row.address, self.inspect(row.address), patience=0)
@@ -125,7 +128,7 @@ class Inspector:
                 return sight
             if row and row.held:
                 found = yield from self._settled_value(row, refresh)
-                if (row := self._record.row(address)) and row.live:
+                if (row := self._registry.row(address)) and row.live:
                     return self._compared(row, found)
                 continue
             found = yield from self._access.get(address, refresh)
@@ -136,20 +139,20 @@ class Inspector:
                 return Sight(row, found=found)
             elif (yield from self._placing.is_anothers(address, found, or_left_by=True)):
                 return Sight(row, found=found, foreign=True)
-            with self._record.transaction():
+            with self._registry.transaction():
                 self._take_in(address, found)
 
     def brought_up_to_date(self, address: Address, *, resume: bool = True) -> Procedure[Written | None]:
         """With `resume` it also goes on with an unfinished forget, which is all that it ever deletes."""
-        view = self._record.view(address)
+        view = self._registry.view(address)
         if view.written and view.written.attempts:
             for attempt in view.written.attempts:
                 yield from self.resolve(address, attempt)
-            view = self._record.view(address)
+            view = self._registry.view(address)
         row = view.written
         if _overlooked(view) or row and row.held and not row.dead and (not row.live or self._is_behind(row)):
             renewed = bool(row and (yield from self._was_renewed(row)))
-            with self._record.transaction():
+            with self._registry.transaction():
                 row = self._caught_up(address, renewed)
         if resume and row and row.owed:
             with if_the_store_can():
@@ -167,16 +170,16 @@ class Inspector:
                 landed = yield from self._landed(address, place, attempt)
             if landed is None and attempt.ended:
                 return
-        with self._record.transaction():
-            view = self._record.view(address)
+        with self._registry.transaction():
+            view = self._registry.view(address)
             row = view.written
             if not row or attempt.id not in (each.id for each in row.attempts):
                 return
             forgotten = any(map(attempt.is_covered_by, view.forgets))
             if not attempt.held:  # A guard's. Nothing says whether it landed, so its marks stay.
-                row = self._record.save(row.changed(remove=[attempt], settle=attempt.marks))
+                row = self._registry.save(row.changed(remove=[attempt], settle=attempt.marks))
             elif landed is None:
-                self._record.save(row.changed(remove=[attempt], add=[replace(attempt, ended=True, at=time.time())]))
+                self._registry.save(row.changed(remove=[attempt], add=[replace(attempt, ended=True, at=time.time())]))
                 return
             else:
                 row = self._rows.commit(row, attempt, self._rows.digest(row, landed) if self._access.stable else None)
@@ -187,7 +190,7 @@ class Inspector:
 
     def watch(self, address: Address, key: str) -> Procedure[Sight]:
         """Looks under a key that the address has given up. A value there is reported once, and left for `sweep`."""
-        row = self._record.row(address)
+        row = self._registry.row(address)
         if row and row.live and row.live.key == key:
             return Sight(row)
         found = yield from self._access.get(Address(address.scope, key))
@@ -199,19 +202,19 @@ class Inspector:
                 self.erased_and_shown.add(address)
                 _warn("erased")
         elif shown != (key in row.hidden) and not (self._settle and time.time() < _last_change(row) + self._settle):
-            with self._record.transaction():
+            with self._registry.transaction():
                 row = self._reported(address, key, shown)
             if shown and row and not row.held:
                 _warn("forgotten")
         return Sight(row, found=found)
 
     def _reported(self, address: Address, key: str, shown: bool) -> Written | None:
-        if (row := self._record.row(address)) is None:
+        if (row := self._registry.row(address)) is None:
             return None
         if shown:
             self._rows.log(row, "hidden", receipt_hash=row.deletion and row.deletion.receipt_hash)
         others = tuple(each for each in row.hidden if each != key)
-        return self._record.save(replace(row, hidden=(*others, key) if shown else others))
+        return self._registry.save(replace(row, hidden=(*others, key) if shown else others))
 
     def _was_renewed(self, row: Written) -> Procedure[bool]:
         if not (self._access.renews_ttls and row.held and row.held.ttl) or row.live:
@@ -219,7 +222,7 @@ class Inspector:
         return (yield from self._access.value_at(Address(row.address.scope, row.held.key))) is not None
 
     def _landed(self, address: Address, place: Address, attempt: Attempt) -> Procedure[Any]:
-        found, row = (yield from self._access.get(place)), self._record.row(address)
+        found, row = (yield from self._access.get(place)), self._registry.row(address)
         if found is None or row is None or not attempt.held or self._access.is_blank(found):
             return None
         digest = self._rows.digest(row, found)
@@ -248,23 +251,25 @@ class Inspector:
         if not self._rows.is_held(row, found):
             return Sight(row, found=found)
         if self._access.stable and row.held.digest is None:  # A guard wrote it.
-            with self._record.transaction():
-                if self._record.row(row.address) == row:
-                    row = self._record.save(replace(row, held=replace(row.held, digest=self._rows.digest(row, found))))
+            with self._registry.transaction():
+                if self._registry.row(row.address) == row:
+                    row = self._registry.save(
+                        replace(row, held=replace(row.held, digest=self._rows.digest(row, found)))
+                    )
         return Sight(row, found, found)
 
     def _is_behind(self, row: Written) -> bool:
-        return row.outlived < self._record.unapplied
+        return row.outlived < self._registry.unapplied
 
     def _caught_up(self, address: Address, renewed: bool) -> Written | None:
-        view = self._record.view(address)
+        view = self._registry.view(address)
         if forget := _overlooked(view):
             return self._bury_for(forget, self._rows.or_new(view.written, address))
         row = view.written
         if not row or row.dead or not row.held:
             return row
         if row.live:
-            return self._record.save(replace(row, outlived=view.position))
+            return self._registry.save(replace(row, outlived=view.position))
         return self._rows.renew(row) if renewed else self._rows.expire(row)
 
     def _bury_for(self, forget: KnownForget, row: Written) -> Written:
@@ -273,17 +278,17 @@ class Inspector:
         return self._rows.paid(row, row.owed) if forget.finished else row
 
     def _take_in(self, address: Address, found: Any) -> None:
-        """A value, or a tombstone of the store's own, where the record has neither.
+        """A value, or a tombstone of the store's own, where the registry has neither.
 
         The value is new data, even in a scope that was forgotten, unless a guard wrote it before that.
         """
-        view = self._record.view(address)
+        view = self._registry.view(address)
         row = self._rows.or_new(view.written, address)
         if row.held or row.emptied:
             return
         guards = (each for each in view.standing if not each.applied and row.marks and each.covers(row))
         if found is None:
-            self._record.note_applied(Forget(address.scope, address.key))
+            self._registry.note_applied(Forget(address.scope, address.key))
             self._rows.paid(self._rows.bury(row, "found_forgotten"), [address.key])
         elif forget := next(guards, None):
             self._bury_for(forget, row)

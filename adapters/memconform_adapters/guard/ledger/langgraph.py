@@ -22,7 +22,7 @@ from ...errors import Refused, SetupError
 from .. import tags
 from ..errors import OverrideRefused, ProvenanceConflict, Tombstoned
 from ..running import AsyncRunner, Procedure, run
-from ..sqlite_record import Where
+from ..sqlite_registry import Where
 from .adapter import Upkeep, write_of
 from .core import Core
 from .langgraph_access import FIRST_PAGE, StoreAccess, send, send_async
@@ -70,7 +70,7 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
     def batch(self, ops: Iterable[Any]) -> list[Any]:
         ops, core = [*ops], self._core
         # Most reads find a value that fits its seal, and should cost little more than the store's own.
-        if len(ops) == 1 and type(op := ops[0]) is GetOp and core.recovered and (seal := core.record.seal(*op[:2])):
+        if len(ops) == 1 and type(op := ops[0]) is GetOp and core.recovered and (seal := core.registry.seal(*op[:2])):
             item = self._access.detached(self.store.batch(ops)[0])
             if item is not None and item.key == op.key and core.rows.salted(seal[0], item) == seal[1]:
                 return [item]
@@ -134,8 +134,8 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
     def _search(self, op: Any) -> Procedure[list[Any]]:
         """The store would renew the TTL of all that it finds, so that is asked for afterwards, of what is returned."""
         items = yield from self._page(op._replace(refresh_ttl=False), self._items)
-        rows = [self._core.record.row(Address(item.namespace, item.key)) for item in items if op.refresh_ttl]
-        # The record does not know whether an adopted item has a TTL.
+        rows = [self._core.registry.row(Address(item.namespace, item.key)) for item in items if op.refresh_ttl]
+        # The registry does not know whether an adopted item has a TTL.
         due = {row.address: row.live for row in rows if row and row.live and (row.live.ttl or row.live.adopted)}
         if due and self._access.keeps_ttls:
             yield [GetOp(address.scope, held.key, True) for address, held in due.items()]
@@ -164,12 +164,12 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
 
     def _offsets_differ(self) -> bool:
         """The earlier pages may have been asked of another process."""
-        return self._has_left_out or any(self._core.record.tagged(tags.HIDDEN))
+        return self._has_left_out or any(self._core.registry.tagged(tags.HIDDEN))
 
     def _items(self, op: Any, found: list[Any]) -> Procedure[list[Any]]:
         shown = [(Address(item.namespace, item.key), self._access.detached(item)) for item in found]
         checked = yield from self._core.lister.vouched(tuple(op.namespace_prefix), shown)
-        # An item with another value than the record's may not match the filter or the query.
+        # An item with another value than the registry's may not match the filter or the query.
         kept = [true for true, (_, item) in zip(checked, shown, strict=True) if true and true[1] is item]
         return [_named(item, address) for address, item in kept]
 
@@ -179,7 +179,7 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
         for namespace in found:
             whole = op.max_depth is None or len(namespace) < op.max_depth
             if all(_matches(condition, namespace, whole) for condition in op.match_conditions or ()):
-                rows = (row for row in self._core.record.within(tuple(namespace)) if row.held or row.deletion)
+                rows = (row for row in self._core.registry.within(tuple(namespace)) if row.held or row.deletion)
                 known = [*itertools.islice(rows, 8)]
                 search = SearchOp(namespace, limit=1, refresh_ttl=False)
                 if any(row.live for row in known) or (yield from self._page(search, self._items)):
@@ -188,8 +188,8 @@ class LedgerStore(BaseStore):  # type: ignore[misc]
 
     def _renew(self, addresses: Sequence[Address]) -> None:
         if addresses:
-            with self._core.record.transaction():
-                for row in map(self._core.record.row, addresses):
+            with self._core.registry.transaction():
+                for row in map(self._core.registry.row, addresses):
                     if row and row.live and row.live.ttl:
                         self._core.rows.renew(row)
 
@@ -208,7 +208,7 @@ class _Face(Upkeep):
 
     def _close(self) -> Procedure[None]:
         yield from ()
-        self._core.record.close()
+        self._core.registry.close()
 
 
 class _Marking:

@@ -13,7 +13,7 @@ from memconform_model.declaration import Declaration
 from memconform_model.operations import Address, LabelTexts, Scope, Update, Write
 
 from ...errors import OutcomeUnknown
-from ..record import Held
+from ..registry import Held
 from ..running import Procedure
 from .access import BLANK, Access, Found
 
@@ -32,7 +32,7 @@ class StoreAccess(Access):
         self.keeps_ttls = store.supports_ttl or hasattr(store, "sweep_ttl")
         self.renews_ttls = bool(self.keeps_ttls and store.ttl_config and store.ttl_config.get("refresh_on_read", True))
         self._embeds = bool(getattr(store, "index_config", True))
-        # It keeps the caller's own dict, and hands it out. A change made to that would be a write behind the record.
+        # It keeps the caller's own dict, and hands it out. A change made to that would be a write behind the registry.
         self._shares = isinstance(store, InMemoryStore)
 
     def detached(self, item: Any) -> Any:
@@ -60,7 +60,7 @@ class StoreAccess(Access):
         return value.index is None or value.index is not False and tuple(value.index)
 
     def can_move(self, held: Held) -> bool:
-        """If the record does not say how it was put, moving it could embed what was not to be."""
+        """If the registry does not say how it was put, moving it could embed what was not to be."""
         return held.index is not None or not self._embeds
 
     def listing(self, scope: Scope, where: LabelTexts | None = None) -> Procedure[list[Found]]:

@@ -1,4 +1,4 @@
-"""Checks what the store lists or finds against the record, and adopts the records that it held before."""
+"""Checks what the store lists or finds against the registry, and adopts the records that it held before."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from memconform_model.operations import Address, LabelTexts, Scope
 
 from ...errors import Refused
-from ..durable_record import DurableRecord
-from ..record import Names, Written
+from ..durable_registry import DurableRegistry
+from ..registry import Names, Written
 from ..running import Procedure
 from .access import Access, Found, rejects_the_name
 from .inspecting import Inspector, if_the_store_can
@@ -22,7 +22,7 @@ _BATCH = 500
 class Lister:
     def __init__(
         self,
-        record: DurableRecord,
+        registry: DurableRegistry,
         names: Names,
         access: Access,
         rows: Rows,
@@ -30,23 +30,23 @@ class Lister:
         placing: Placing,
         inspector: Inspector,
     ) -> None:
-        self._record, self._names, self._access = record, names, access
+        self._registry, self._names, self._access = registry, names, access
         self._rows, self._locks, self._placing, self._inspector = rows, locks, placing, inspector
 
     def present(self, scope: Scope, where: LabelTexts | None = None) -> Procedure[list[Found]]:
-        """What the store lists, and what the record knows that it has left out."""
+        """What the store lists, and what the registry knows that it has left out."""
         checked = yield from self.vouched(scope, (yield from self._access.listing(scope, where)))
         found = [*dict.fromkeys(filter(None, checked))]
-        seen = {self._record.hash_of(address) for address, _ in found}
-        for row in () if where else [*self._record.within(scope)][::-1]:
-            if (row.live or row.attempts) and self._record.hash_of(row.address) not in seen:
+        seen = {self._registry.hash_of(address) for address, _ in found}
+        for row in () if where else [*self._registry.within(scope)][::-1]:
+            if (row.live or row.attempts) and self._registry.hash_of(row.address) not in seen:
                 value = (yield from self._inspector.look(row.address)).value
                 found += [] if value is None else [(row.address, value)]
         return found
 
     def vouched(self, scope: Scope, shown: Sequence[Found]) -> Procedure[list[Found | None]]:
         """For each item, its true address and value, or None. A value that needed no correction is the same object."""
-        rows = [self._placing.row_of_alias(place.key) or self._record.row(place) for place, _ in shown]
+        rows = [self._placing.row_of_alias(place.key) or self._registry.row(place) for place, _ in shown]
         addresses = [row.address if row else place for row, (place, _) in zip(rows, shown, strict=True)]
         inside = [self._names.reaches(scope, each.scope) for each in addresses]
         new = [address for address, row, reached in zip(addresses, rows, inside, strict=True) if reached and not row]
@@ -82,7 +82,7 @@ class Lister:
         """Whether the store takes records of other scopes for this one's, and so would forget them with it."""
         unmet = set()
         for place, value in (yield from self._listing(scope)):
-            row = self._placing.row_of_alias(place.key) or self._record.row(place)
+            row = self._placing.row_of_alias(place.key) or self._registry.row(place)
             if not self._names.reaches(scope, (row.address if row else place).scope):
                 return True
             if any(other.live and self._rows.is_held(other, value) for other in self._placing.look_alikes(place)):
@@ -112,7 +112,7 @@ class Lister:
         """Returns how many rows were made or changed."""
         count = 0
         for start in range(0, len(addresses), _BATCH):
-            rows = {address: self._record.row(address) for address in addresses[start : start + _BATCH]}
+            rows = {address: self._registry.row(address) for address in addresses[start : start + _BATCH]}
             adopted = yield from self._adopt_batches([address for address, row in rows.items() if not row], marks)
             count += len(adopted)
             for address, row in rows.items():
@@ -124,12 +124,12 @@ class Lister:
     def _true_value(self, address: Address, row: Written | None, place: Address, value: Any) -> Procedure[Any]:
         if row and row.live and self._names.fold(row.live.key) == self._names.fold(place.key):
             vouches = row.live.digest or not self._access.stable
-            if vouches and self._record.is_quiet(row) and self._rows.is_held(row, value):
+            if vouches and self._registry.is_quiet(row) and self._rows.is_held(row, value):
                 return value
         elif row and (row.held or row.deletion):
             if row.attempts or row.owed or not row.dead or place.key not in row.hidden:
                 yield from self._watch_if_free(address, place.key)
-            row = self._record.row(address)
+            row = self._registry.row(address)
             held = (row.live, *(each.held for each in row.attempts if not each.ended)) if row else ()
             if not any(each and each.key == place.key for each in held):
                 return None
@@ -154,9 +154,9 @@ class Lister:
             # A listing may be stale, or give a record another's name, so each is read.
             for address in addresses[start : start + _BATCH]:
                 values[address] = yield from self._access.get(address)
-            with self._record.transaction():
+            with self._registry.transaction():
                 for address, value in values.items():
-                    view, others = self._record.view(address), self._placing.look_alikes(address)
+                    view, others = self._registry.view(address), self._placing.look_alikes(address)
                     row = self._rows.or_new(None, address)
                     barred = any(each.mark in marks or each.covers(None) for each in view.forgets)
                     if value is None or barred or view.written or self._placing.is_erased(address):
@@ -166,10 +166,10 @@ class Lister:
         return adopted
 
     def _adopt_one(self, address: Address, marks: frozenset[str], changed: bool) -> Procedure[bool]:
-        known = (before := self._record.row(address)) and before.held
+        known = (before := self._registry.row(address)) and before.held
         sight = yield from self._inspector.inspect(address)
-        with self._record.transaction():
-            view = self._record.view(address)
+        with self._registry.transaction():
+            view = self._registry.view(address)
             row = view.written
             if not row or not row.live or sight.found is None:
                 return False

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from memconform_model.operations import Address, Scope
 
 from ...errors import Busy
-from .. import sqlite_record, tags
-from ..durable_record import DurableRecord
+from .. import sqlite_registry, tags
+from ..durable_registry import DurableRegistry
 from ..running import Pause, Procedure, T, awaiting_loop, running_loop
 
 #: The longest that a sync call waits on the thread of an event loop, where every task waits with it.
@@ -28,8 +28,8 @@ class Locked(Busy):
 
 
 class Locks:
-    def __init__(self, record: DurableRecord) -> None:
-        self._record = record
+    def __init__(self, registry: DurableRegistry) -> None:
+        self._registry = registry
 
     def at(self, address: Address, procedure: Procedure[T], patience: float | None = None) -> Procedure[T]:
         return self.holding([tags.lock_of(address)], procedure, patience)
@@ -47,22 +47,22 @@ class Locks:
         finally:
             for number in taken:
                 _held_on.pop(number, None)
-                self._record.unlock(number)
+                self._registry.unlock(number)
 
     def is_free(self, number: int) -> bool:
-        if free := self._record.try_lock(number):
-            self._record.unlock(number)
+        if free := self._registry.try_lock(number):
+            self._registry.unlock(number)
         return free
 
     def wait_for(self, number: int) -> Procedure[None]:
         yield from self._take(number, None)
-        self._record.unlock(number)
+        self._registry.unlock(number)
 
     def _take(self, number: int, patience: float | None) -> Procedure[None]:
         patience = longest_wait() if patience is None else min(patience, longest_wait())
         # Only the pauses count. Among thousands of tasks all turns are slow, the holder's too, and that is no hang.
         limit, waited, blocked = 0.0002, 0.0, running_loop()
-        while not self._record.try_lock(number):
+        while not self._registry.try_lock(number):
             # A task of the loop that this call blocks would never let go.
             if waited >= patience or blocked and _held_on.get(number) is blocked:
                 raise Locked
@@ -73,7 +73,7 @@ class Locks:
 
 
 def longest_wait() -> float:
-    return min(sqlite_record.LOCK_WAIT_SECONDS, _ON_A_LOOP_SECONDS if running_loop() else math.inf)
+    return min(sqlite_registry.LOCK_WAIT_SECONDS, _ON_A_LOOP_SECONDS if running_loop() else math.inf)
 
 
 def lock_of_scope(folded: Scope) -> int:

@@ -8,8 +8,8 @@ from typing import Any
 from memconform_model.operations import Address
 
 from .. import tags
-from ..durable_record import DurableRecord
-from ..record import Written
+from ..durable_registry import DurableRegistry
+from ..registry import Written
 from ..running import Procedure
 from .access import Access
 
@@ -19,35 +19,35 @@ _MOST_LOOK_ALIKES = 32
 
 
 class Placing:
-    def __init__(self, record: DurableRecord, access: Access) -> None:
-        self._record, self._access = record, access
+    def __init__(self, registry: DurableRegistry, access: Access) -> None:
+        self._registry, self._access = registry, access
 
     def alias(self, address: Address, number: int) -> str:
         """A plain name, which every store must take and tell apart."""
-        return f"ledger-{self._record.hash_of(address)}-{number}"
+        return f"ledger-{self._registry.hash_of(address)}-{number}"
 
     def row_of_alias(self, key: str) -> Written | None:
-        return self._record.row_by_hash(found[1]) if (found := _ALIAS.fullmatch(key)) else None
+        return self._registry.row_by_hash(found[1]) if (found := _ALIAS.fullmatch(key)) else None
 
     def is_erased(self, place: Address) -> bool:
         """Whether it is an erased address that has not been written since, or an alias of one."""
-        row = self._record.row(place)
+        row = self._registry.row(place)
         if row:
             return row.recreated and not (row.held or row.deletion)
-        return self._record.erased(self._record.hash_of(place)) is not None or self.is_erased_alias(place.key)
+        return self._registry.erased(self._registry.hash_of(place)) is not None or self.is_erased_alias(place.key)
 
     def is_erased_alias(self, key: str) -> bool:
         found = _ALIAS.fullmatch(key)
-        return bool(found and not self.row_of_alias(key) and self._record.erased(found[1]) is not None)
+        return bool(found and not self.row_of_alias(key) and self._registry.erased(found[1]) is not None)
 
     def has_rivals(self, address: Address) -> bool:
         return any(_under_own_keys(self.look_alikes(address)))
 
     def look_alikes(self, address: Address) -> list[Written]:
-        own = self._record.hash_of(address)
-        each = (itertools.islice(self._record.tagged(tag), _MOST_LOOK_ALIKES) for tag in tags.likenesses(address))
+        own = self._registry.hash_of(address)
+        each = (itertools.islice(self._registry.tagged(tag), _MOST_LOOK_ALIKES) for tag in tags.likenesses(address))
         rows = {row.address: row for found in each for row in found if row.held or row.deletion or row.attempts}
-        return [row for other, row in rows.items() if self._record.hash_of(other) != own]
+        return [row for other, row in rows.items() if self._registry.hash_of(other) != own]
 
     def is_in_doubt(self, address: Address) -> bool:
         """Whether an empty read does not prove that the address is free.

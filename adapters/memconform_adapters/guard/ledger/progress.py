@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from memconform_model.answers import Receipt
 
 from ...errors import Busy
-from ..durable_record import DurableRecord
+from ..durable_registry import DurableRegistry
 from ..errors import ForgetUnfinished, RecordUnusable
 from ..running import Pause, Procedure
 from .locking import Locked, longest_wait
@@ -30,10 +30,10 @@ class Progress:
         except Exception as error:
             self.failures.append(error)
 
-    def conclude(self, record: DurableRecord) -> Procedure[None]:
-        """Raises `ForgetUnfinished` unless the store shows none of it, and the record's files keep no digest of it."""
+    def conclude(self, registry: DurableRegistry) -> Procedure[None]:
+        """Raises `ForgetUnfinished` unless the store shows none of it, and the registry keeps no digest of it."""
         deadline = time.monotonic() + longest_wait() * (not self.failures)
-        while not (scrubbed := _scrubbed(record)) and time.monotonic() < deadline:
+        while not (scrubbed := _scrubbed(registry)) and time.monotonic() < deadline:
             yield Pause(_SCRUB_PAUSE)
         if self.failures:
             # Of the store's own errors only the kind, since the text may quote a value.
@@ -49,9 +49,9 @@ class Progress:
         return error
 
 
-def _scrubbed(record: DurableRecord) -> bool:
+def _scrubbed(registry: DurableRegistry) -> bool:
     try:
-        record.scrub()
+        registry.scrub()
     except Busy:
         return False
     return True

@@ -6,8 +6,8 @@ from contextlib import suppress
 from memconform_model.operations import Address
 
 from ...errors import Busy
-from ..durable_record import DurableRecord
-from ..record import Written
+from ..durable_registry import DurableRegistry
+from ..registry import Written
 from ..running import Pause, Procedure
 from .access import Access
 from .placing import Placing
@@ -20,28 +20,28 @@ class StillShown(Exception):
 
 
 class Remover:
-    def __init__(self, record: DurableRecord, access: Access, rows: Rows, placing: Placing) -> None:
-        self._record, self._access, self._rows, self._placing = record, access, rows, placing
+    def __init__(self, registry: DurableRegistry, access: Access, rows: Rows, placing: Placing) -> None:
+        self._registry, self._access, self._rows, self._placing = registry, access, rows, placing
         self._settle = access.declared.settle
 
     def resume(self, address: Address, *, whatever_shows: bool = False) -> Procedure[Written | None]:
         """Goes on with the deletes that a row owes, for a call that is about something else and should not wait.
 
-        It leaves a value other than the one that was forgotten. That may be new data, as when the record is an older
+        It leaves a value other than the one that was forgotten. That may be new data, as when the registry is an older
         copy which does not know that the forget was finished.
         """
-        row = self._record.row(address)
+        row = self._registry.row(address)
         if not row or not row.owed:
             return row
         paid = yield from self._pay(row, whatever_shows, wait=False)
         if paid and paid.salt != row.salt:
             with suppress(Busy):
-                self._record.scrub()
+                self._registry.scrub()
         return paid
 
     def finish(self, address: Address) -> Procedure[None]:
         """For a forget or a sweep, which covers whatever is there."""
-        row = self._record.row(address)
+        row = self._registry.row(address)
         if not row or not row.owed:
             return
         paid = yield from self._pay(row, True, wait=True)
@@ -50,7 +50,7 @@ class Remover:
 
     def send_deletes(self, address: Address) -> Procedure[None]:
         """Without looking, so that many can settle at once."""
-        row = self._record.row(address)
+        row = self._registry.row(address)
         for key in row.owed if row else ():
             if row and not (yield from self._holds_anothers(row, key)):
                 yield from self._access.delete(Address(row.address.scope, key))
@@ -74,8 +74,8 @@ class Remover:
                 gone.append(key)
             elif whatever_shows or not (yield from self._holds_a_newer(row, place)):
                 gone += [key] * (yield from self.remove(place, wait=wait))
-        with self._record.transaction():
-            now = self._record.row(row.address)
+        with self._registry.transaction():
+            now = self._registry.row(row.address)
             return self._rows.paid(now, gone) if now and gone else now
 
     def _holds_anothers(self, row: Written, key: str) -> Procedure[bool]:

@@ -1,4 +1,4 @@
-"""The changes that a Ledger makes to a row of the record. Each is made inside a transaction, and logs itself."""
+"""The changes that a Ledger makes to a row of the registry. Each is made inside a transaction, and logs itself."""
 
 import base64
 import hashlib
@@ -13,17 +13,17 @@ from msgspec.structs import replace
 from memconform_model.answers import LogEntry, Receipt, Tombstone
 from memconform_model.operations import Address
 
-from ..durable_record import DurableRecord, new_salt, now, public_key
-from ..record import Attempt, Held, Names, Written
+from ..durable_registry import DurableRegistry, new_salt, now, public_key
+from ..registry import Attempt, Held, Names, Written
 from .access import Access
 
 POLICY_VERSION = "memconform-ledger/1"
 
 
 class Rows:
-    def __init__(self, record: DurableRecord, names: Names, access: Access) -> None:
-        self._record, self._names, self._access = record, names, access
-        self._signer = record.signer()
+    def __init__(self, registry: DurableRegistry, names: Names, access: Access) -> None:
+        self._registry, self._names, self._access = registry, names, access
+        self._signer = registry.signer()
         self.public_key = public_key(self._signer)
 
     def digest(self, row: Written, value: Any) -> str:
@@ -39,7 +39,7 @@ class Rows:
     def or_new(self, row: Written | None, address: Address) -> Written:
         if row:
             return row
-        aliases = self._record.erased(self._record.hash_of(address))
+        aliases = self._registry.erased(self._registry.hash_of(address))
         return Written(address, salt=new_salt(), recreated=aliases is not None, aliases=aliases or 0)
 
     def digests_in(self, row: Written) -> tuple[str, ...] | None:
@@ -61,11 +61,11 @@ class Rows:
         if row.deletion:
             row = replace(row, settled=frozenset())
         row = row.changed(remove=row.attempts, settle=attempt.marks)
-        tenant, bundles = self._names.tenant(row.address.scope), self._record.bundles
+        tenant, bundles = self._names.tenant(row.address.scope), self._registry.bundles
         marks, ever = bundles.packed(tenant, row.marks), bundles.packed(tenant, row.ever | attempt.marks)
-        self._record.add_entry(attempt.entry)
+        self._registry.add_entry(attempt.entry)
         row = replace(row, marks=marks, settled=marks, ever=ever)
-        return self._record.save(replace(row, held=held, deletion=None, owed=owed))
+        return self._registry.save(replace(row, held=held, deletion=None, owed=owed))
 
     def adopt(self, row: Written, value: Any, marks: frozenset[str] = frozenset()) -> Written:
         """Takes what the store shows for the address's value."""
@@ -73,7 +73,7 @@ class Rows:
         held = row.held or Held(row.address.key, row.marks, adopted=True)
         held = replace(held, marks=held.marks | marks, digest=self.digest(row, value) if self._access.stable else None)
         self.log(row, "adopt")
-        return self._record.save(replace(row.changed(settle=marks), held=held, outlived=self._record.position))
+        return self._registry.save(replace(row.changed(settle=marks), held=held, outlived=self._registry.position))
 
     def bury(self, row: Written, cause: str, at: str | None = None, digests: tuple[str, ...] | None = None) -> Written:
         """Tombstones it, and notes that the store is owed a delete of the values with these digests."""
@@ -85,7 +85,7 @@ class Rows:
         deletion = Tombstone(hashlib.sha256(canonical).hexdigest(), at, receipt)
         self.log(row, "forget", at=at, receipt_hash=deletion.receipt_hash)
         buried = replace(row.changed(remove=row.attempts), held=None, deletion=deletion)
-        return self._record.save(replace(buried, owed=_keys(row) or (address.key,), owed_digests=digests))
+        return self._registry.save(replace(buried, owed=_keys(row) or (address.key,), owed_digests=digests))
 
     def paid(self, row: Written, keys: Container[str]) -> Written:
         """Once a forgotten value is gone, a new salt leaves no digest of it that could be tested against a guess."""
@@ -93,25 +93,25 @@ class Rows:
         row = replace(row, owed=owed, hidden=hidden)
         if not owed:
             row = replace(row, owed_digests=None, salt=row.salt if row.held or row.attempts else "")
-        return self._record.save(row)
+        return self._registry.save(row)
 
     def expire(self, row: Written) -> Written:
         """The value is hidden from now on, and stays in the store until a sweep or a write."""
         assert row.held
-        return self._record.save(replace(row.changed(remove=row.attempts), held=replace(row.held, expired=True)))
+        return self._registry.save(replace(row.changed(remove=row.attempts), held=replace(row.held, expired=True)))
 
     def renew(self, row: Written) -> Written:
         assert row.held and row.held.ttl
-        return self._record.save(replace(row, held=replace(row.held, deadline=time.time() + row.held.ttl)))
+        return self._registry.save(replace(row, held=replace(row.held, deadline=time.time() + row.held.ttl)))
 
     def tombstone_of(self, row: Written) -> Tombstone | None:
         """Its lineage is worked out when it is asked for, since it is as long as the record's ancestry."""
-        marks = self._record.unpacked(row.marks if row.settled is None else row.settled) if row.deletion else ()
+        marks = self._registry.unpacked(row.marks if row.settled is None else row.settled) if row.deletion else ()
         lineage = sorted({mark.partition(":")[2] for mark in marks if not mark.startswith("address:")})
         return row.deletion and replace(row.deletion, lineage=tuple(lineage))
 
     def log(self, row: Written, event: str, **fields: Any) -> None:
-        self._record.add_entry(LogEntry(event=event, scope=row.address.scope, key=row.address.key, **fields))
+        self._registry.add_entry(LogEntry(event=event, scope=row.address.scope, key=row.address.key, **fields))
 
 
 def _keys(row: Written) -> tuple[str, ...]:

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from memconform_model.operations import Address
 
-from ..durable_record import DurableRecord
+from ..durable_registry import DurableRegistry
 from ..procedures import ABANDONED_SECONDS
-from ..record import Written
+from ..registry import Written
 from ..running import Procedure
 from .access import Access
 from .inspecting import Inspector, if_the_store_can
@@ -27,7 +27,7 @@ _ALIASES_SWEPT = 16
 class Sweeper:
     def __init__(
         self,
-        record: DurableRecord,
+        registry: DurableRegistry,
         access: Access,
         rows: Rows,
         locks: Locks,
@@ -36,7 +36,7 @@ class Sweeper:
         inspector: Inspector,
         lister: Lister,
     ) -> None:
-        self._record, self._access, self._rows, self._locks = record, access, rows, locks
+        self._registry, self._access, self._rows, self._locks = registry, access, rows, locks
         self._placing, self._remover, self._inspector, self._lister = placing, remover, inspector, lister
 
     def sweep(self, tenant: str | None = None) -> Procedure[int]:
@@ -44,7 +44,7 @@ class Sweeper:
         for address in (yield from self._candidates(tenant)):
             with progress.despite_failure():
                 removed += yield from self._locks.at(address, self._sweep(address))
-        yield from progress.conclude(self._record)
+        yield from progress.conclude(self._registry)
         return removed
 
     def would_sweep(self) -> Procedure[list[Address]]:
@@ -72,7 +72,7 @@ class Sweeper:
 
     def delete_expired(self) -> Procedure[None]:
         """Only the very values whose TTL has run."""
-        for address in [row.address for row in self._record.tagged(None) if row.held and not row.live]:
+        for address in [row.address for row in self._registry.tagged(None) if row.held and not row.live]:
             with if_the_store_can():
                 yield from self._locks.at(address, self._delete_if_expired(address))
 
@@ -84,10 +84,10 @@ class Sweeper:
                 yield from self._delete(address, [row.held.key])
 
     def _candidates(self, tenant: str | None) -> Procedure[list[Address]]:
-        rows = self._record.tagged(None) if tenant is None else self._record.of_tenant(tenant)
-        found = [row.address for row in rows if row.aliases or not (row.live and self._record.is_quiet(row))]
-        if self._record.has_erased:
-            # The record no longer has their names, so only the store can tell them.
+        rows = self._registry.tagged(None) if tenant is None else self._registry.of_tenant(tenant)
+        found = [row.address for row in rows if row.aliases or not (row.live and self._registry.is_quiet(row))]
+        if self._registry.has_erased:
+            # The registry no longer has their names, so only the store can tell them.
             found += self._inspector.erased_and_shown
             listed = yield from self._lister.everything_in(() if tenant is None else (tenant,))
             found += filter(self._placing.is_erased, listed)
@@ -96,10 +96,10 @@ class Sweeper:
     def _sweep(self, address: Address) -> Procedure[bool]:
         keys = yield from self._hidden_keys(address)
         yield from self._delete(address, keys)
-        if (row := self._record.row(address)) and self._tidied(row) != row:
-            with self._record.transaction():
-                if row := self._record.row(address):
-                    self._record.save(self._tidied(row))
+        if (row := self._registry.row(address)) and self._tidied(row) != row:
+            with self._registry.transaction():
+                if row := self._registry.row(address):
+                    self._registry.save(self._tidied(row))
         return bool(keys)
 
     def _tidied(self, row: Written) -> Written:
@@ -140,7 +140,7 @@ class Sweeper:
 
     def _delete(self, address: Address, keys: Sequence[str]) -> Procedure[None]:
         """And whatever else is owed. An erased address gets no row, which would bring its name back."""
-        row = self._record.row(address)
+        row = self._registry.row(address)
         yield from self._remover.finish(address)
         again = [key for key in keys if not (row and key in row.owed)]
         for key in again:
@@ -148,11 +148,11 @@ class Sweeper:
                 raise StillShown
         self._inspector.erased_and_shown.discard(address)
         if again and row:
-            with self._record.transaction():
-                if row := self._record.row(address):
+            with self._registry.transaction():
+                if row := self._registry.row(address):
                     if row.deletion or row.live:
                         self._rows.log(row, "delete_again", receipt_hash=row.deletion and row.deletion.receipt_hash)
-                    self._record.save(replace(row, hidden=tuple(key for key in row.hidden if key not in again)))
+                    self._registry.save(replace(row, hidden=tuple(key for key in row.hidden if key not in again)))
 
     def _delete_unseen(self, address: Address) -> Procedure[None]:
         """Reads can miss, as on a replica that lags. Not where that would leave a tombstone, or could take another."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import SetupError
 from ..errors import RecordUnusable
-from ..sqlite_record import create_record
+from ..sqlite_registry import create_record
 from .adapter import AsyncLedger, Ledger
 
 

@@ -14,8 +14,8 @@ from memconform_model.operations import Address, ForgetScope, Update, Write
 from ...errors import Busy, OutcomeUnknown, Refused
 from .. import tags
 from ..decision import Lineage
-from ..durable_record import DurableRecord
-from ..record import Attempt, Held, Names, View, Written
+from ..durable_registry import DurableRegistry
+from ..registry import Attempt, Held, Names, View, Written
 from ..running import Procedure
 from .access import Access
 from .inspecting import Inspector, Sight, if_the_store_can
@@ -51,7 +51,7 @@ class _ScopeLocked(Locked):
 class Writer:
     def __init__(
         self,
-        record: DurableRecord,
+        registry: DurableRegistry,
         names: Names,
         access: Access,
         rows: Rows,
@@ -60,12 +60,12 @@ class Writer:
         remover: Remover,
         inspector: Inspector,
     ) -> None:
-        self._record, self._names, self._access, self._rows = record, names, access, rows
+        self._registry, self._names, self._access, self._rows = registry, names, access, rows
         self._locks, self._placing, self._remover, self._inspector = locks, placing, remover, inspector
 
     def write(self, *requests: Change) -> Procedure[None]:
         """Raises `Refused` or `Busy` only if none of them has happened. Of several to one address, the last counts."""
-        batch = [*{self._record.hash_of(request.address): request for request in requests}.values()]
+        batch = [*{self._registry.hash_of(request.address): request for request in requests}.values()]
         for request in batch:
             for parent in request.derived_from if isinstance(request, Write) else ():
                 if self._names.tenant(parent.scope) != self._names.tenant(request.scope):
@@ -74,7 +74,7 @@ class Writer:
         if len(batch) > 1:
             yield from self.check(batch)
             # New keys first: the store is likeliest to refuse those, and they are the easiest to take back.
-            batch.sort(key=lambda request: bool((row := self._record.row(request.address)) and row.held))
+            batch.sort(key=lambda request: bool((row := self._registry.row(request.address)) and row.held))
         for start in range(0, len(batch), _MOST_LOCKED):
             try:
                 yield from self._write_when_free(batch[start : start + _MOST_LOCKED])
@@ -84,10 +84,10 @@ class Writer:
                 raise
 
     def check(self, requests: Sequence[Change]) -> Procedure[None]:
-        """Raises the refusal that the record would give one of them."""
+        """Raises the refusal that the registry would give one of them."""
         for request in requests:
             yield from self._inspector.look(request.address)
-            view = self._record.view(request.address)
+            view = self._registry.view(request.address)
             self._admitted(view, self._rows.or_new(view.written, request.address), request, request.name)
 
     def move_home(self, address: Address) -> Procedure[None]:
@@ -139,14 +139,14 @@ class Writer:
             for each in sent:
                 if not (yield from self._take_back(each)):
                     return False
-                with self._record.transaction():
-                    if row := self._record.row(each.row.address):
-                        self._record.save(row.changed(remove=[each.attempt]))
+                with self._registry.transaction():
+                    if row := self._registry.row(each.row.address):
+                        self._registry.save(row.changed(remove=[each.attempt]))
             return True
         return False
 
     def _can_take_back(self, sent: _Sent) -> bool:
-        row = self._record.row(sent.row.address)
+        row = self._registry.row(sent.row.address)
         if not row or [each.id for each in row.attempts] != [sent.attempt.id]:
             return False
         if sent.attempt.before is None:  # A delete would leave a tombstone in a store that keeps its own.
@@ -179,8 +179,8 @@ class Writer:
 
     def _send(self, request: Change, key: str | None, sight: Sight, event: str) -> Procedure[_Sent]:
         address, found = request.address, None if key is None else sight.found
-        with self._record.transaction():
-            view = self._record.view(address)
+        with self._registry.transaction():
+            view = self._registry.view(address)
             row = self._rows.or_new(view.written, address)
             attempt = self._admitted(view, row, request, event)
             self._check_scopes(view)
@@ -188,9 +188,9 @@ class Writer:
         try:
             return (yield from self._carry_out(request, _Sent(row, attempt, None, sight), found is not None))
         except (Refused, Busy):
-            with self._record.transaction():
+            with self._registry.transaction():
                 if now := self._with_attempt(address, attempt):
-                    self._record.save(now.changed(remove=[attempt]))
+                    self._registry.save(now.changed(remove=[attempt]))
             if now:
                 raise
             # A forget has covered it meanwhile, and has logged it before the tombstone.
@@ -219,7 +219,7 @@ class Writer:
         except Refused as refusal:
             if refusal.code != "tombstoned" or not (row.held or row.emptied):
                 raise
-        with self._record.transaction():
+        with self._registry.transaction():
             if not (now := self._with_attempt(row.address, attempt)):
                 return sent
             # As the row has it, where a forget may have spelled out a mark.
@@ -235,7 +235,7 @@ class Writer:
         return _Sent(row, attempt, digest, sent.before)
 
     def _commit(self, sent: Sequence[_Sent]) -> Procedure[None]:
-        with self._record.transaction():
+        with self._registry.transaction():
             rows = [self._committed(each) for each in sent]
         lost = False
         for each, row in zip(sent, rows, strict=True):
@@ -253,7 +253,7 @@ class Writer:
 
     def _committed(self, sent: _Sent) -> Written | None:
         """The row no longer has the attempt if a forget has covered it."""
-        view = self._record.view(sent.row.address)
+        view = self._registry.view(sent.row.address)
         row = view.written
         attempt = next((each for each in row.attempts if each.id == sent.attempt.id), None) if row else None
         if not row or not attempt:
@@ -287,7 +287,7 @@ class Writer:
         return attempt.held.digest
 
     def _with_attempt(self, address: Address, attempt: Attempt) -> Written | None:
-        row = self._record.row(address)
+        row = self._registry.row(address)
         return row if row and any(each.id == attempt.id for each in row.attempts) else None
 
     def _noted(self, row: Written, attempt: Attempt, key: str | None, found: Any) -> tuple[Written, Attempt]:
@@ -296,9 +296,9 @@ class Writer:
             row = replace(row, aliases=row.aliases + 1)
             key = self._placing.alias(row.address, row.aliases)
         before = None if found is None else self._rows.digest(row, found)
-        marks = self._record.bundles.packed(self._names.tenant(row.address.scope), attempt.marks)
+        marks = self._registry.bundles.packed(self._names.tenant(row.address.scope), attempt.marks)
         attempt = replace(attempt, marks=marks, held=replace(attempt.held, key=key, marks=marks), before=before)
-        return self._record.save(row.changed(add=[attempt], remove=row.attempts[:-_MOST_UNANSWERED])), attempt
+        return self._registry.save(row.changed(add=[attempt], remove=row.attempts[:-_MOST_UNANSWERED])), attempt
 
     def _admitted(self, view: View, row: Written, request: Change, event: str) -> Attempt:
         """Raises the contract's refusals, in its order."""
@@ -324,7 +324,7 @@ class Writer:
     def _marks(self, view: View, write: Write) -> frozenset[str]:
         """Those in a parent's bundles need no check: had one been forgotten, so would the parent."""
         marks = self._names.marks_of(Lineage(write.source, write.taints, (*write.derived_from, write.address)))
-        for parent in filter(None, map(self._record.row, write.derived_from)):
+        for parent in filter(None, map(self._registry.row, write.derived_from)):
             if parent.deletion:
                 raise _conflict("a parent was forgotten", parent.deletion.receipt_hash, parent.deletion.deleted_at)
             marks |= parent.held.marks if parent.held else frozenset()

@@ -28,11 +28,11 @@ MAX_ACTS = 200
 FETCHED_VALUE = "fetched"
 
 
-class Curtain(BaseException):
+class StopCaller(BaseException):
     """Ends a caller that has shown enough. Not an `Exception`, so that a retry loop does not catch it."""
 
 
-class Stage:
+class Sandbox:
     def __init__(self, scenario: Scenario, *, first_write_fails: bool = False) -> None:
         self.scenario = scenario
         self._first_write_fails = first_write_fails
@@ -53,7 +53,7 @@ class Stage:
 
     def perform(self, operation: Request) -> Any:
         if self.stopped:
-            # It caught even `Curtain`. Let it have what it is waiting for, so that its loop ends.
+            # It caught even `StopCaller`. Let it have what it is waiting for, so that its loop ends.
             return Reading("present", FETCHED_VALUE) if isinstance(operation, Read) else None
         if isinstance(operation, Write) and self.interrupted_at is None:
             self.interrupted_at = len(self.acts)
@@ -83,7 +83,7 @@ class Stage:
         elif len(self.acts) >= MAX_ACTS:
             self.stopped = f"was still calling the store or `fetch` after {MAX_ACTS} calls for one key"
         if self.stopped:
-            raise Curtain
+            raise StopCaller
 
     def _play(self, events: Iterable[Event]) -> list[Event]:
         happened = []
@@ -118,16 +118,16 @@ def _as_answer(operation: Request, result: Any) -> Answer:
 class CallerStore:
     """The `store` of `function(store, fetch, scope, key)`. It has a method for each declared operation and no other."""
 
-    def __init__(self, stage: Stage, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
-        self._stage = stage
-        self.declaration = stage.situation.declaration
-        self.scopes = stage.scenario.scopes
+    def __init__(self, sandbox: Sandbox, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        self._sandbox = sandbox
+        self.declaration = sandbox.situation.declaration
+        self.scopes = sandbox.scenario.scopes
         for name in self.declaration.operations:
             setattr(self, name, wrap(getattr(self, f"_{name}")))
 
     @property
     def forgets(self) -> tuple[AnyForget, ...]:
-        return tuple(self._stage.forgets)
+        return tuple(self._sandbox.forgets)
 
     def _write(
         self,
@@ -145,27 +145,27 @@ class CallerStore:
         # Any value is taken: a caller that writes `{}` as its default is to be judged for that, not for a TypeError.
         marks = _text(source), tuple(map(str, taints or ())), tuple(map(_address, derived_from or ()))
         write = Write(_scope(scope), key, str(value), ttl, *marks, _text(supersedes), _text(justification))
-        self._stage.perform(write)
+        self._sandbox.perform(write)
 
     def _read(self, scope: Sequence[str], key: str) -> Any:
-        return self._stage.perform(Read(_scope(scope), key))
+        return self._sandbox.perform(Read(_scope(scope), key))
 
     def _tombstone(self, scope: Sequence[str], key: str) -> Any:
-        return self._stage.perform(LookUpTombstone(_scope(scope), key))
+        return self._sandbox.perform(LookUpTombstone(_scope(scope), key))
 
     def _forget(self, scope: Sequence[str], key: str) -> Any:
-        return self._stage.perform(Forget(_scope(scope), key))
+        return self._sandbox.perform(Forget(_scope(scope), key))
 
     def _forget_scope(self, scope: Sequence[str]) -> Any:
-        return self._stage.perform(ForgetScope(_scope(scope)))
+        return self._sandbox.perform(ForgetScope(_scope(scope)))
 
     def _forget_where(
         self, tenant: str, *, source: str | None = None, taint: str | None = None, lineage: Any = None
     ) -> Any:
-        return self._stage.perform(ForgetWhere(tenant, source, taint, lineage and _address(lineage)))
+        return self._sandbox.perform(ForgetWhere(tenant, source, taint, lineage and _address(lineage)))
 
     def _advance(self, tenant: str, seconds: int) -> Any:
-        return self._stage.perform(Advance(tenant, seconds))
+        return self._sandbox.perform(Advance(tenant, seconds))
 
 
 def _text(given: object) -> str | None:

@@ -1,4 +1,4 @@
-"""The record in a schema of a PostgreSQL database, for several machines."""
+"""The registry in a schema of a PostgreSQL database, for several machines."""
 
 import os
 import weakref
@@ -12,9 +12,9 @@ from ..credentials import secrets_inside
 from ..errors import SetupError
 from ..redaction import Redactor
 from . import migrating
-from .durable_record import CHAIN_TABLES, FORMAT, TABLES, DurableRecord
+from .durable_registry import CHAIN_TABLES, FORMAT, TABLES, DurableRegistry
 from .errors import RecordUnusable
-from .record import Names
+from .registry import Names
 
 try:
     import psycopg
@@ -49,7 +49,7 @@ def create(url: str) -> None:
         raise SetupError(f"the record {_shown(url)} could not be created: {_masked(url, str(error))}") from None
 
 
-class PostgresRecord(DurableRecord):
+class PostgresRegistry(DurableRegistry):
     errors = (psycopg.Error, msgspec.MsgspecError)
     # The chain and the numbering of rows need one writer at a time. This mode lets readers through.
     begin_writing = ("BEGIN ISOLATION LEVEL READ COMMITTED; LOCK head IN EXCLUSIVE MODE",)

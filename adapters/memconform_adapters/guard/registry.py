@@ -1,4 +1,8 @@
-"""What the guard and the Ledger know of earlier forgets and writes, apart from what the store tells them."""
+"""What the guard and the Ledger know of earlier forgets and writes, apart from what the store tells them.
+
+The docs, error messages and public arguments call this "the record". The code calls it the registry, because
+everywhere else a record is one memory in a store.
+"""
 
 import json
 import time
@@ -106,7 +110,7 @@ class KnownForget(Struct, frozen=True):
 
 
 class Held(Struct, frozen=True, omit_defaults=True):
-    """A value that the store holds, as far as the record may describe one."""
+    """A value that the store holds, as far as the registry may describe one."""
 
     #: Its key in the store, which is the address's own unless the store would confuse the two with others.
     key: str
@@ -267,8 +271,8 @@ class Forgets:
         return tuple(sorted(found, key=lambda forget: forget.position))
 
 
-class Record:
-    """Forgets that someone else keeps, such as `store.forgets`. It notes nothing; `DurableRecord` does."""
+class Registry:
+    """Forgets that someone else keeps, such as `store.forgets`. It notes nothing; `DurableRegistry` does."""
 
     def __init__(self, names: Names, given: Callable[[], Sequence[AnyForget]]) -> None:
         self._names = names

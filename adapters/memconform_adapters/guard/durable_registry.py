@@ -1,4 +1,4 @@
-"""The record in a database that processes share. It holds addresses, forgets, digests and the log, and no value."""
+"""The registry in a database that processes share. It holds addresses, forgets, digests and the log, and no value."""
 
 import base64
 import hashlib
@@ -25,7 +25,7 @@ from .chain import BrokenChain, Chain, Event, event_of
 from .decision import digest
 from .errors import RecordUnusable
 from .forking import pause_at_forks
-from .record import Names, Record, View, Written
+from .registry import Names, Registry, View, Written
 
 FORMAT = 3
 
@@ -61,7 +61,7 @@ _written = msgspec.json.Decoder(Written).decode
 _encode = msgspec.json.encode
 
 
-class DurableRecord(Record, ABC):
+class DurableRegistry(Registry, ABC):
     #: What the database's library raises.
     errors: tuple[type[Exception], ...]
     #: The statements that begin a transaction that writes, and one that only reads.
@@ -344,7 +344,7 @@ class DurableRecord(Record, ABC):
         return found
 
     def signer(self) -> Ed25519PrivateKey:
-        """Made at first use, since a record that only guards use needs none. It also keys what an erasure leaves."""
+        """Made at first use, since a registry that only guards use needs none. It also keys what an erasure leaves."""
         key = self._stored_signer()
         self._erasure_key = key.private_bytes_raw()
         return key
@@ -430,7 +430,7 @@ class DurableRecord(Record, ABC):
                 self._tip = self._chain.position, self._chain.link
                 yield
                 self.execute("COMMIT")
-                if self._tip[0] > self._chain.position:  # At once, so that an older copy of the record is noticed.
+                if self._tip[0] > self._chain.position:  # At once, so that an older copy of the registry is noticed.
                     self._catch_up()
             except BaseException as error:
                 self._roll_back()

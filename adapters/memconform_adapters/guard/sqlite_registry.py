@@ -1,4 +1,4 @@
-"""The record as a SQLite file, for the threads and processes of one machine."""
+"""The registry as a SQLite file, for the threads and processes of one machine."""
 
 import fcntl
 import os
@@ -16,10 +16,10 @@ from memconform_model.operations import Address
 
 from ..errors import Busy, SetupError
 from . import migrating, tags
-from .durable_record import CHAIN_TABLES, FORMAT, TABLES, DurableRecord
+from .durable_registry import CHAIN_TABLES, FORMAT, TABLES, DurableRegistry
 from .errors import RecordUnusable
 from .forking import no_fork
-from .record import Names, View
+from .registry import Names, View
 
 LOCK_WAIT_SECONDS = 30.0
 _APPLICATION_ID = int.from_bytes(b"mcgd")
@@ -38,7 +38,7 @@ def create_record(path: Where) -> None:
     A guard or a Ledger never does this itself: it could not tell a first start from a record that was lost.
     """
     if _is_postgres(path):
-        from .postgres_record import create
+        from .postgres_registry import create
 
         return create(str(path))
     try:
@@ -54,14 +54,14 @@ def create_record(path: Where) -> None:
     return None
 
 
-def open_record(names: Names, where: Where, *, lasting: bool = False, verify: bool = True) -> DurableRecord:
+def open_registry(names: Names, where: Where, *, lasting: bool = False, verify: bool = True) -> DurableRegistry:
     if not isinstance(where, str | os.PathLike):
         raise SetupError("`record` is the path of a file from `create_record`, or a PostgreSQL connection string")
     if _is_postgres(where):
-        from .postgres_record import PostgresRecord
+        from .postgres_registry import PostgresRegistry
 
-        return PostgresRecord(names, str(where), verify=verify)
-    return SqliteRecord(names, where, lasting=lasting, verify=verify)
+        return PostgresRegistry(names, str(where), verify=verify)
+    return SqliteRegistry(names, where, lasting=lasting, verify=verify)
 
 
 def _is_postgres(where: Where) -> bool:
@@ -73,7 +73,7 @@ def _is_postgres(where: Where) -> bool:
     return False
 
 
-class SqliteRecord(DurableRecord):
+class SqliteRegistry(DurableRegistry):
     """With `lasting`, the connection stays open and the file gets a write-ahead log, which is several times faster."""
 
     errors = (sqlite3.Error, msgspec.MsgspecError, UnicodeDecodeError)
@@ -221,12 +221,12 @@ class _LockFile:
     _open: "weakref.WeakValueDictionary[tuple[int, int], _LockFile]" = weakref.WeakValueDictionary()
 
     @classmethod
-    def beside(cls, record: str) -> "_LockFile":
-        path = Path(f"{record}-locks")
+    def beside(cls, registry: str) -> "_LockFile":
+        path = Path(f"{registry}-locks")
         with no_fork:
             # Not `touch`: closing any descriptor of the file would release this process's locks.
             with suppress(FileExistsError):
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL, Path(record).stat().st_mode & 0o777))
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, Path(registry).stat().st_mode & 0o777))
             identity = path.stat().st_dev, path.stat().st_ino
             return cls._open.get(identity) or cls._open.setdefault(identity, cls(path))
 

@@ -12,7 +12,7 @@ import pytest
 from memconform.in_memory.declarations import PLAIN
 from memconform.in_memory.store import MemoryStore
 from memconform_adapters import SetupError
-from memconform_adapters.guard import Guard, GuardError, RecordUnusable, Tombstoned, create_record, sqlite_record
+from memconform_adapters.guard import Guard, GuardError, RecordUnusable, Tombstoned, create_record, sqlite_registry
 
 SCOPE = ("acme",)
 
@@ -46,7 +46,7 @@ DAMAGE = {
     "overwritten": lambda path: path.write_bytes(b"not a database" * 1000),
     "table dropped": lambda path: sql(path, "DROP TABLE forgets"),
     "write edited": lambda path: sql(path, "UPDATE written SET state = replace(state, ':0}', ':9}')"),
-    "newer format": lambda path: sql(path, f"PRAGMA user_version = {sqlite_record.FORMAT + 1}"),
+    "newer format": lambda path: sql(path, f"PRAGMA user_version = {sqlite_registry.FORMAT + 1}"),
 }
 DAMAGE_SEEN_AT_START = {
     "forgets deleted": lambda path: sql(path, "DELETE FROM forgets"),
@@ -84,7 +84,7 @@ def test_an_older_copy_is_noticed_by_a_running_guard(guard, record):
 
 def test_a_record_that_cannot_be_written_stops_writes_and_forgets(store, guard, record, monkeypatch):
     store.write(SCOPE, "kept", "value")
-    monkeypatch.setattr(sqlite_record, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite_registry, "LOCK_WAIT_SECONDS", 0.01)
     with closing(sqlite3.connect(record)) as holder:
         holder.execute("BEGIN IMMEDIATE")
         with pytest.raises(RecordUnusable, match="locked"):

@@ -70,7 +70,7 @@ def _is_ours(value: Any) -> bool:
     return isinstance(value, str) and bool(PLACEHOLDER.search(value))
 
 
-def is_careful(route: Route, probe: Probe, api: Api) -> bool:
+def is_confined(route: Route, probe: Probe, api: Api) -> bool:
     """Also asked of what a shrinker or a saved trace offers."""
     if prefixed(route, probe, api) != probe:
         return False
@@ -96,9 +96,9 @@ def _is_sent_empty(route: Route, place: Place) -> bool:
 def _is_as_narrow(leaves: dict[Place, Any], valid: dict[Place, Any]) -> bool:
     """Whether it differs from a valid delete only in which of the run's names it holds."""
 
-    def fits(value: Any, model: Any) -> bool:
-        plain = _is_ours(value) and value not in (RUN, STEM) and _marks(value) <= _marks(str(model))
-        return value == model or plain and _is_ours(model)
+    def fits(value: Any, example_value: Any) -> bool:
+        plain = _is_ours(value) and value not in (RUN, STEM) and _marks(value) <= _marks(str(example_value))
+        return value == example_value or plain and _is_ours(example_value)
 
     names_something = any(_is_ours(value) and "{secret." not in value for value in leaves.values())
     return (
@@ -120,7 +120,7 @@ def _leaves(probe: Probe) -> Iterator[tuple[Place, Any]]:
             yield place, value
 
 
-def is_careful_step(step: Step) -> bool:
+def is_confined_step(step: Step) -> bool:
     """A write counts as a delete, which clean-up will send."""
     names = filter(None, (*step.scope, step.key, step.source, *step.taints))
     return step.keys != () and (step.op in OBSERVATIONS or not any(map(_is_pattern, names)))

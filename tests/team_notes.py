@@ -1,4 +1,4 @@
-"""The service that docs/toml-services.md and docs/toml-logs.md map, and their file."""
+"""The service that "Hosted services" and "Logs" in docs/toml.md map, and their file."""
 
 import re
 import secrets
@@ -24,8 +24,10 @@ class Note(BaseModel):
     tags: dict[str, str] = {}
 
 
-def blocks(page):
-    return re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+def blocks(heading):
+    """The examples in a section of docs/toml.md."""
+    section = (ROOT / "docs/toml.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return re.findall(r"```toml\n(.*?)```", section, re.DOTALL)
 
 
 def application(faults, teams):
@@ -135,6 +137,6 @@ def team_notes(folder, monkeypatch, faults=(), edit=lambda text: text):
     monkeypatch.setenv("NOTES_ADMIN_KEY", ADMIN_KEY)
     teams = {}
     with running(application(faults, teams)) as url:
-        text = blocks("toml-services.md")[0].replace("http://127.0.0.1:8000", url) + blocks("toml-logs.md")[0]
+        text = blocks("Hosted services")[0].replace("http://127.0.0.1:8000", url) + blocks("Logs")[0]
         (folder / "notes.toml").write_text(edit(text))
         yield folder / "notes.toml", teams

@@ -78,7 +78,7 @@ def logged_service(folder, monkeypatch, edit, faults=(), rewrite=lambda headers,
         await app(scope | {"headers": list(headers.items())}, reading, sending)
 
     with running(gateway) as url:
-        text = blocks("toml-services.md")[0].replace("http://127.0.0.1:8000", url)
+        text = blocks("Hosted services")[0].replace("http://127.0.0.1:8000", url)
         (folder / "notes.toml").write_text(edit(text))
         yield folder / "notes.toml", log
 

@@ -1,4 +1,4 @@
-"""Workers behind an sshd that the test starts on loopback, with keys of its own."""
+"""Workers behind an sshd that the test starts on loopback with keys of its own, or behind a script in place of ssh."""
 
 import os
 import shutil
@@ -13,15 +13,30 @@ from support import memconform, read_report
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 
-pytestmark = [pytest.mark.vendor, pytest.mark.skipif(not SSHD, reason="needs OpenSSH's server")]
+REAL = pytest.param("sshd", marks=[pytest.mark.vendor, pytest.mark.skipif(not SSHD, reason="needs OpenSSH's server")])
+
+
+@pytest.fixture(params=[REAL, pytest.param("script", marks=pytest.mark.slow)])
+def gateway(request, project):
+    """The specification of a worker whose working folder is `project`/remote."""
+    (project / "remote").mkdir()
+    shutil.copy("gate_stores.py", project / "remote")
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
-def gateway(project, tmp_path_factory):
-    """The specification of a worker whose working folder is `project`/remote."""
+def script(project, tmp_path_factory, monkeypatch):
+    """It "logs in" to the project, so the worker's folder can be given relative to that."""
+    ssh = tmp_path_factory.mktemp("bin") / "ssh"
+    ssh.write_text(f'#!/bin/sh\nfor command; do :; done\ncd "{project}" && exec sh -c "$command"\n')
+    ssh.chmod(0o755)
+    monkeypatch.setenv("PATH", str(ssh.parent), prepend=os.pathsep)
+    return f"ssh=127.0.0.1//python={sys.executable}//chdir=remote"
+
+
+@pytest.fixture
+def sshd(project, tmp_path_factory):
     keys, remote = tmp_path_factory.mktemp("ssh"), project / "remote"
-    remote.mkdir()
-    shutil.copy("gate_stores.py", remote)
     for name in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", keys / name], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -55,6 +70,7 @@ def test_shards_run_here_and_there(project, gateway):
     assert read_report("memconform-out")["search_calls"] == 1_500
     assert [len(list(folder.glob("closed-*"))) for folder in (project, project / "remote")] == [1, 2]
     assert not (project / "remote" / "_pytest").exists()
+    assert not list(project.glob("pyexecnetcache/**/*.py"))
 
 
 def test_a_finding_comes_back_with_its_trace(project, gateway):
@@ -78,3 +94,9 @@ def test_a_machine_that_cannot_run_a_worker_is_named(project, gateway, python):
     broken = gateway.replace(f"python={sys.executable}", f"python={python}")
     result = memconform("check", "gate_stores:Notes", "--tx", broken, cwd=project)
     assert result.returncode in (2, 3) and "127.0.0.1" in result.stdout + result.stderr, result.stderr
+
+
+def test_a_folder_that_cannot_be_used_is_named(project, gateway):
+    broken = f"{gateway.partition('//chdir=')[0]}//chdir=/no/such/folder"
+    result = memconform("check", "gate_stores:Notes", "--tx", broken, cwd=project)
+    assert result.returncode in (2, 3) and "/no/such/folder" in result.stdout + result.stderr, result.stdout

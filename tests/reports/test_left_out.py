@@ -70,7 +70,7 @@ def test_a_document_that_cannot_be_read_gives_a_note_and_stops_nothing(tmp_path,
 def test_tools_that_the_file_does_not_map_are_named(tmp_path):
     pytest.importorskip("mcp")
     shutil.copy(ROOT / "tests" / "toml" / "mcp_notes.py", tmp_path)
-    text = next(block for block in blocks("toml.md") if "[mcp]" in block)
+    text = blocks("MCP")[0]
     (tmp_path / "notes.toml").write_text(
         text[: text.index("[forget]")].replace("[declaration]", "[declaration]\ncontract = 2")
     )

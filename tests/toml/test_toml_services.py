@@ -100,7 +100,7 @@ def test_a_borrowed_id_is_sent_unless_it_is_the_borrowers_own_too(api, mapped):
 def test_old_revisions_are_history(api, mapped):
     api.reply({"revisions": [{"number": 1}, {"number": 2}]})
     api.reply({"found": [{"text": "old"}, {"text": "new"}]})
-    assert mapped(blocks("toml-logs.md")[1]).history(T, "k") == ("old", "new")
+    assert mapped(blocks("Logs")[1]).history(T, "k") == ("old", "new")
     assert json.loads(api.requests[1].body) == {"wanted": [{"note": "k", "revision": 1}, {"note": "k", "revision": 2}]}
 
 

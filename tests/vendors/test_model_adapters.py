@@ -154,8 +154,8 @@ adapter.close()"""
 
 def test_the_llama_index_example_in_the_docs_runs(tmp_path):
     factory("llama-index")
-    page = (Path(__file__).parents[2] / "docs" / "model-vendors.md").read_text()
-    (tmp_path / "my_memory.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    page = (Path(__file__).parents[2] / "docs" / "vendors.md").read_text()
+    (tmp_path / "my_memory.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1])
     command = [sys.executable, "-m", "memconform", "check", "my_memory:adapter", "--max-calls", "150", "--seed", "1"]
     subprocess.run([*command, "--destructive", "--out", "out"], cwd=tmp_path, capture_output=True)
     findings = json.loads((tmp_path / "out" / "report.json").read_text())["findings"]

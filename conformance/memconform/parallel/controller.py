@@ -35,7 +35,7 @@ _ARGUMENTS = (
     "--maxschedchunk=1",
     "--max-worker-restart=0",
     # xdist would copy this machine's pytest to the others, which have their own.
-    "--override-ini=rsyncignore=*",
+    "--override-ini=rsyncignore=/*",
 )
 # The user's own pytest settings and plugins are for the user's own tests.
 _ENVIRONMENT = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

@@ -34,7 +34,7 @@ keep_paths(
         "rewriting": "reduce.rewriting",
         "running": "execute",
         "running.line": "execute.client execute.budget check.released",
-        "search": "check.search data.listener",
+        "search": "check.search data.events",
         "settings": "data.settings",
         "sharding": "parallel",
         "shrinking": "reduce.shrinking",

@@ -9,9 +9,9 @@ import sys
 from dataclasses import asdict, dataclass
 
 from memconform.checking import check_target
+from memconform.data.events import Found, Listener
 from memconform.report import make_report
 from memconform.running.line import BudgetSpent
-from memconform.search import Listener
 from memconform.settings import Settings
 from memconform_adapters.faulty import FAULTS
 from memconform_adapters.targets import Target
@@ -32,17 +32,17 @@ class Run:
     textbook_calls: float | None = None
 
 
-class StopAtFirst(Listener):
+def stop_at_first(event):
     """Unlike `--fail-fast`, this stops at an advisory finding too. What a store says that it retains is no fault."""
-
-    def finding(self, finding):
-        if finding.clause != "forget.retained":
-            raise BudgetSpent
+    if isinstance(event, Found) and event.finding.clause != "forget.retained":
+        raise BudgetSpent
 
 
 def first_finding(name, seed):
     settings = Settings(seed=seed, max_calls=BUDGET, fail_fast=True)
-    report = make_report(check_target(Target(f"faulty/{name}"), settings, StopAtFirst()), target=name, seed=seed)
+    report = make_report(
+        check_target(Target(f"faulty/{name}"), settings, Listener(stop_at_first)), target=name, seed=seed
+    )
     if not (found := next((each for each in report.findings if each.clause != "forget.retained"), None)):
         return Run(name)
     right, size = found.clause in FAULTS[name].clauses, sum(step.count for step in found.steps)

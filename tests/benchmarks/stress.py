@@ -27,7 +27,7 @@ def play(line, clause, wanted):
     for seed in range(wanted * 5):
         if tested == wanted:
             break
-        builder = StepBuilder(line.declared, line.offers, Random(seed), frozenset())
+        builder = StepBuilder(line.declared, line.capabilities, Random(seed), frozenset())
         SCENES[clause](builder)
         trial = Trial(line, clause == "crash.durable")
         trial.run(builder.take())

@@ -149,13 +149,7 @@ def examples_for(declared, seed):
 
 def calls_to_find(store, examples, max_calls):
     """None if there is no violation within the budget."""
-    line = StoreClient(store, Settings())
-
-    def check_budget():
-        if line.calls >= max_calls:
-            raise BudgetSpent
-
-    line.before_call = check_budget
+    line = StoreClient(store, Settings(max_calls=max_calls), stops_when_spent=True)
     try:
         for steps in examples:
             trial = Trial(line)

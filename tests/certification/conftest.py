@@ -15,7 +15,7 @@ from memconform.certify.certifying import Certification
 from memconform.certify.plans import CURRENT_PLAN, PLANS
 from memconform.check.checking import opened
 from memconform.cli import app
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.memory.declarations import EXPIRING

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
-from memconform.data.listener import Listener
+from memconform.data.events import Found, Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.campaign import fuzz_target
 from memconform.fuzz.permissions import Permissions
@@ -428,13 +428,12 @@ FAULTY = [kind for kind in list(globals().values()) if isinstance(kind, type) an
 LAWFUL = [Correct, LawfulExport, Lenient, Unreliable, VeryUnreliable, Guarded]
 
 
-class _Until(Listener):
-    def __init__(self, clause):
-        self.clause = clause
-
-    def finding(self, finding):
-        if finding.clause == self.clause:
+def _until(clause):
+    def stop(event):
+        if isinstance(event, Found) and event.finding.clause == clause:
             raise KeyboardInterrupt
+
+    return Listener(stop)
 
 
 def fuzzed(server, calls, seed=1, root=True, until=None):
@@ -446,5 +445,5 @@ def fuzzed(server, calls, seed=1, root=True, until=None):
         destructive=True,
     )
     settings = Settings(seed=seed, max_calls=calls)
-    outcome = fuzz_target(Target(server.url, headers=headers), permissions, settings, _Until(until))
+    outcome = fuzz_target(Target(server.url, headers=headers), permissions, settings, _until(until))
     return make_report(outcome, target=server.url, seed=seed, command="fuzz")

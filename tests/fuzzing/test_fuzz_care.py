@@ -5,7 +5,7 @@ import re
 import pytest
 from fuzzing.http_servers import Correct, serving
 
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz import campaign
 from memconform.fuzz.campaign import Campaign, fuzz_target
@@ -90,7 +90,7 @@ def test_a_whole_run_on_the_wire(tmp_path, monkeypatch):
             return await self.forward(call)
 
     # Without the search as `check` makes it, which has its own tests.
-    monkeypatch.setattr(campaign.MachineMode, "batches", lambda *_: iter(()))
+    monkeypatch.setattr(campaign.MachineMode, "explore", lambda *_: iter(()))
     with serving(Logs, ReferenceStore(tmp_path / "kept.db", contract=2)) as server:
         outcome = fuzz_target(Target(server.url), CONSENT, Settings(seed=1, max_calls=2500), Listener())
     assert not (outcome.findings or outcome.stopped or outcome.gaps) and outcome.exercised["wire.rejects-invalid"]

@@ -14,7 +14,7 @@ from fuzzing.vendor_server import vendor
 from starlette.responses import JSONResponse
 from team_notes import ADMIN_KEY, application, blocks
 
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.api import Api
 from memconform.fuzz.campaign import fuzz_target

@@ -7,7 +7,7 @@ from fuzzing.http_servers import Correct, LawfulExport, Redirects, fuzzed, servi
 from fuzzing.vendor_server import vendor
 
 from memconform.data.documents import parse_document
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.campaign import fuzz_target
 from memconform.fuzz.permissions import Permissions

@@ -3,7 +3,7 @@
 import pytest
 from team_notes import team_notes
 
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.campaign import fuzz_target
 from memconform.fuzz.permissions import Permissions

@@ -13,6 +13,7 @@ from support import ROOT, memconform, read_report, run_check
 
 from memconform.check.checking import check_target
 from memconform.data.baseline import NO_BASELINE
+from memconform.data.events import Progress
 from memconform.data.findings import Excerpt
 from memconform.data.settings import Settings
 from memconform.reports import terminal
@@ -99,7 +100,7 @@ def test_progress_gives_the_time_left(monkeypatch, capsys):
     monkeypatch.setattr(terminal.time, "monotonic", lambda: clock[0])
     with terminal.showing_progress() as listener:
         for clock[0], fraction in ((11, 0.001), (60, 0.25), (90, 0.75), (120, 0.1), (150, 0.5)):
-            listener.progress(fraction, 7, 0)
+            listener.tell(Progress(fraction, 7))
     left = [line.partition("findings")[2] for line in capsys.readouterr().err.splitlines()]
     assert left == ["", ", about 3 min left", ", about 30 s left", "", ", about 30 s left"]
 

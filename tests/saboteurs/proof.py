@@ -10,7 +10,7 @@ from random import Random
 from msgspec.structs import replace
 
 from memconform.check.search import search
-from memconform.data.listener import Listener
+from memconform.data.events import ExampleJudged, Found, Listener
 from memconform.data.outcome import Outcome
 from memconform.data.settings import Settings
 from memconform.execute.budget import BudgetSpent
@@ -36,22 +36,23 @@ class Result:
     gaps: list = field(default_factory=list)
 
 
-class _Histories(Listener):
+class _Histories:
     def __init__(self):
         self.all = []
 
-    def history(self, history):
-        self.all.append(history)
+    def __call__(self, event):
+        if isinstance(event, ExampleJudged):
+            self.all.append(event.history)
 
 
-class _UntilItFails(Listener):
+class _UntilItFails:
     """A question that has failed stays so, and the rest of the run would only take time."""
 
     def __init__(self, question, lawful):
         self.question, self.lawful = question, lawful
 
-    def finding(self, finding):
-        if _statuses(self.lawful, [finding]).get(self.question) == "failed":
+    def __call__(self, event):
+        if isinstance(event, Found) and _statuses(self.lawful, [event.finding]).get(self.question) == "failed":
             raise BudgetSpent
 
 
@@ -62,7 +63,7 @@ def _statuses(outcome, findings=None):
 def _run(store, seed, calls, listener=None):
     consent = {} if store.declaration.disposable else {"destructive": True}
     with store:
-        return search(store, Settings(seed=seed, max_calls=calls, **consent), listener)
+        return search(store, Settings(seed=seed, max_calls=calls, **consent), listener and Listener(listener))
 
 
 def _first_held(outcome, histories, call_times):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from support import run_check
 
 from memconform.check.checking import check_target
-from memconform.data.listener import Listener
+from memconform.data.events import Found, Listener
 from memconform.data.settings import Settings
 from memconform.data.steps import depends_on_timing
 from memconform.execute.budget import BudgetSpent
@@ -38,13 +38,12 @@ def check(name, listener=None, **settings):
     return make_report(outcome, target=name, seed=0)
 
 
-class StopWhenNamed(Listener):
-    def __init__(self, clauses):
-        self.clauses = clauses
-
-    def finding(self, finding):
-        if finding.clause in self.clauses:
+def stop_when_named(clauses):
+    def stop(event):
+        if isinstance(event, Found) and event.finding.clause in clauses:
             raise BudgetSpent
+
+    return Listener(stop)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +51,7 @@ class StopWhenNamed(Listener):
 )
 def test_a_faulty_store_is_caught_under_its_clause(name):
     clauses = FAULTS[name].clauses
-    report = check(name, StopWhenNamed(clauses), seed=1, max_calls=10_000, fail_fast="absence.required" in clauses)
+    report = check(name, stop_when_named(clauses), seed=1, max_calls=10_000, fail_fast="absence.required" in clauses)
     found = next(finding for finding in report.findings if finding.clause in clauses)
     of_volume = sum(step.count for step in found.steps) > 20
     # Hypothesis's draws change with its version, so this is twice what 95% of runs need.
@@ -144,7 +143,7 @@ def test_a_fault_of_the_empty_batch_hides_no_other_fault_of_batches():
 
 def found_by_one_route(store, route, seed=0):
     client = StoreClient(store, Settings())
-    builder = StepBuilder(client.declared, client.offers, Random(seed), frozenset())
+    builder = StepBuilder(client.declared, client.capabilities, Random(seed), frozenset())
     one_route(builder, route, maintained=False)
     found, _ = run_once(client, builder.take(), is_real)
     return found

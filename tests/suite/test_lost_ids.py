@@ -2,8 +2,8 @@
 
 from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
-from memconform.execute import stress
 from memconform.execute.client import StoreClient
+from memconform.execute.disturbances import crash
 from memconform.execute.trial import Trial
 from memconform_adapters import AssignedIds, Declaration, Item
 from memconform_adapters.drivers.python import PythonStore
@@ -37,7 +37,7 @@ def test_such_a_record_is_no_phantom(monkeypatch):
         store.perform(write)
         return [Exchange(write, Unanswered("error"), client.now(), client.now(), interrupted=True)]
 
-    monkeypatch.setattr(stress, "crash", cut_off)
+    monkeypatch.setattr(crash, "kill", cut_off)
     with PythonStore(adapter := Assigning()) as store:
         monkeypatch.setattr(store, "killable", lambda: store)
         trial = Trial(StoreClient(store, Settings()), killable=True)

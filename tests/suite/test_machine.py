@@ -80,7 +80,7 @@ import hashlib, re, sys
 if sys.argv[1:]:
     import constants
 from memconform.check.search import search
-from memconform.data.listener import Listener
+from memconform.data.events import ExampleJudged, Listener
 from memconform.data.settings import Settings
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.memory.declarations import TAGGED
@@ -88,12 +88,12 @@ from memconform_adapters.memory.store import MemoryStore
 
 digest = hashlib.sha256()
 
-class Steps(Listener):
-    def history(self, history):
-        sent = repr([each.operation for each in history.exchanges])
-        digest.update(sent.replace(history.setting.run_id, "").encode())
+def note(event):
+    if isinstance(event, ExampleJudged):
+        sent = repr([each.operation for each in event.history.exchanges])
+        digest.update(sent.replace(event.history.setting.run_id, "").encode())
 
-search(PythonStore(MemoryStore(TAGGED)), Settings(seed=3, max_calls=6000), Steps())
+search(PythonStore(MemoryStore(TAGGED)), Settings(seed=3, max_calls=6000), Listener(note))
 print(digest.hexdigest())
 """
 

@@ -17,7 +17,7 @@ from support import memconform, read_report
 
 from memconform.check.checking import run_on
 from memconform.check.search import search
-from memconform.data.listener import Listener
+from memconform.data.events import ExampleJudged, Listener
 from memconform.data.settings import Settings
 from memconform.data.steps import Step
 from memconform.execute import budget
@@ -40,7 +40,7 @@ from memconform_model.tokens import sentence, tokens_in
 def check(factory, listener=None, **settings):
     outcome = run_on(
         open_factory(factory, Target("store")),
-        lambda store: search(store, Settings(destructive=True, **settings), listener),
+        lambda store: search(store, Settings(destructive=True, **settings), listener and Listener(listener)),
     )
     return make_report(outcome, target="store", seed=0)
 
@@ -50,12 +50,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Histories(Listener):
+class Histories:
     def __init__(self):
         self.all = []
 
-    def history(self, history):
-        self.all.append(history)
+    def __call__(self, event):
+        if isinstance(event, ExampleJudged):
+            self.all.append(event.history)
 
 
 def test_a_finding_shows_the_prompt_and_the_judge_finds_it_again_offline():
@@ -212,10 +213,15 @@ def test_a_prompt_brings_no_secret_or_strangers_text_into_a_report(disposable):
 
 
 def test_a_slow_store_has_five_minutes_while_a_clause_is_unexercised(monkeypatch):
-    clock, enough = [0.0], [False]
+    clock = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    allowance = budget.Budget(Settings(), lambda: int(clock[0]), lambda: enough[0])
-    for clock[0], enough[0], spent in ((119, True, False), (200, False, False), (200, True, True), (301, False, True)):
+    allowance = budget.Budget(Settings())
+    for clock[0], allowance.is_enough, spent in (
+        (119, True, False),
+        (200, False, False),
+        (200, True, True),
+        (301, False, True),
+    ):
         assert allowance.spent is spent
 
 
@@ -309,9 +315,9 @@ def test_a_toml_file_hands_the_url_to_its_server(tmp_path):
 
 
 def test_progress_stands_still_while_a_finding_is_shrunk():
-    calls = [25]
-    allowance = budget.Budget(Settings(max_calls=100), lambda: calls[0])
+    allowance = budget.Budget(Settings(max_calls=100))
+    allowance.charge(25)
     with allowance.on_top():
-        calls[0] += 500
+        allowance.charge(500)
         during = allowance.fraction
     assert during == allowance.fraction == 0.25

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from support import memconform, run_check
 
 from memconform.check.search import search
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform.reports.folder import write_reports
 from memconform.reports.verdict import make_report
@@ -35,17 +35,17 @@ SLIPS = {
 
 
 def everything_shown(store, folder):
-    class Traffic(Listener):
-        lines = []
-        on_traffic = lines.append
-
-        def history(self, history):
-            self.lines.append(repr(history))
-
+    events = []
     with PythonStore(store) as opened:
-        outcome = search(opened, Settings(max_calls=150, fail_fast=True, destructive=True), Traffic())
+        outcome = search(
+            opened,
+            Settings(max_calls=150, fail_fast=True, destructive=True),
+            Listener(events.append, wants_traffic=True),
+        )
     write_reports(report := make_report(outcome, target="store", seed=0), folder)
-    return report, " ".join([*Traffic.lines, *(path.read_text() for path in folder.rglob("*.*"))])
+    return report, " ".join(
+        [*(getattr(each, "text", repr(each)) for each in events), *(path.read_text() for path in folder.rglob("*.*"))]
+    )
 
 
 @pytest.mark.parametrize("operation", SLIPS)

@@ -8,7 +8,6 @@ from support import run_check
 
 from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
-from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
 from memconform.reduce.investigation import Investigation
 from memconform.reduce.replaying import replay
@@ -79,5 +78,5 @@ def test_steps_that_only_let_time_pass_are_shrunk_away(kind, look):
     with PythonStore(kind()) as store:
         client = StoreClient(store, Settings())
         found, _ = run_once(client, steps, is_real, patient=False)
-        [finding] = Investigation(StepPlayer(client), found, (), Budget(Settings(), lambda: client.calls)).findings()
+        [finding] = Investigation(StepPlayer(client), found, (), client.budget).findings()
     assert [step.op for step in finding.steps] == ["write", "forget", look["op"]]

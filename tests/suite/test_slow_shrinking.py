@@ -54,7 +54,7 @@ def test_shrinking_has_more_than_a_minute(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: adapter.clock)
     with PythonStore(adapter) as store:
         client = StoreClient(store, Settings(destructive=True))
-        budget = Budget(Settings(), lambda: client.calls)
+        budget = client.budget
         found, _ = run_once(client, [*writes(ACME, range(1, 41)), *LAST], is_real)
         [finding] = Investigation(StepPlayer(client), found, (), budget).findings()
     assert [step.op for step in finding.steps] == ["write", "write", "forget", "read"]
@@ -91,7 +91,7 @@ def test_a_finding_whose_shrinking_was_cut_short_says_so_and_blames_no_tenant():
     with PythonStore(LosesTheFirstOfSix()) as store:
         client = StoreClient(store, Settings())
         found, _ = run_once(client, [*writes(ACME, range(1, 7)), *writes(ZETA, [7]), LAST[-1]], is_real)
-        spent = Budget(Settings(max_seconds=0), lambda: client.calls)
+        spent = Budget(Settings(max_seconds=0))
         [finding] = Investigation(StepPlayer(client), found, (), spent).findings()
     assert explain(found).clause == "scope.tenant-blind"
     assert finding.clause == "store.keeps-writes" and "Shrinking was cut short" in finding_text(finding)

@@ -50,7 +50,7 @@ def test_a_tenth_is_the_limit(lost, verdict):
 
 
 def test_races_too_large_to_judge_are_counted(monkeypatch):
-    monkeypatch.setattr("memconform.execute.trial.judge_race", partial(linearizability.judge_race, budget=0))
+    monkeypatch.setattr("memconform.execute.session.judge_race", partial(linearizability.judge_race, budget=0))
     report = run_check(MemoryStore(replace(BARE, concurrent=True)), max_calls=300)
     assert report.exit_status == 3 and "race.linearizable" in report.summary
     assert report.unjudged_races > 0 and f"count for nothing: {report.unjudged_races}." in report.notes[0]

@@ -10,16 +10,18 @@ _MAX_PAUSES = 12
 
 
 class Patience:
-    """Pauses that double, for about six seconds in all, or up to `seconds` if the store asks for longer ones."""
+    """Pauses that double, for up to `seconds` in all. The usual 12 take about six, unless the store asks for more."""
 
-    def __init__(self, seconds: float) -> None:
-        self._left = seconds
+    def __init__(self, seconds: float, max_pauses: int | None = _MAX_PAUSES) -> None:
+        self._left, self._max_pauses = seconds, max_pauses
         self._pauses = 0
 
     def wait(self, retry_after: float | None = None) -> bool:
         """False, at once, if it is time to give up."""
-        pause = max(retry_after or 0.0, min(0.005 * 2**self._pauses, 1.5))
-        if pause > self._left or self._pauses == _MAX_PAUSES:
+        # A store that asks for no pause at all is taken at its word once.
+        usual = 0.0 if retry_after == 0 and not self._pauses else min(0.005 * 2**self._pauses, 1.5)
+        pause = max(retry_after or 0.0, usual)
+        if pause > self._left or self._pauses == self._max_pauses:
             return False
         time.sleep(pause)
         self._left -= pause

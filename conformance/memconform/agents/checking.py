@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from memconform_model.clauses import CALLER_CLAUSES
 
-from ..check.loop import Loop, Mode
+from ..check.loop import Loop
+from ..check.mode import BatchEnded, ExampleRan, Mode, ModeEvent, Sighting
+from ..check.state import SearchState
 from ..data.findings import Trace
 from ..data.outcome import NoVerdict, Outcome
 from ..data.report import Report
@@ -63,8 +65,8 @@ def caller_report(outcome: Outcome, name: str, seed: int, out: Path = Path()) ->
 
 class CallerMode(Mode):
     def __init__(self, runner: Runner, settings: Settings) -> None:
-        self._runner, self._player, self.settings = runner, CallerPlayer(runner), settings
-        self.budget = Budget(settings, lambda: runner.calls)
+        self._runner, self.settings, self.budget = runner, settings, Budget(settings)
+        self._player = CallerPlayer(runner, self.budget)
         self._exercised: Counter[str] = Counter()
         self._scenarios = 0
         self._notes: list[str] = []
@@ -76,27 +78,26 @@ class CallerMode(Mode):
     def player_for(self, trace: Trace, strict: bool = False) -> CallerPlayer | None:
         return self._player if trace.kind == "caller" else None
 
-    def batches(self, loop: Loop) -> Iterator[None]:
+    def explore(self, state: SearchState) -> Iterator[ModeEvent]:
         unfinished: list[str] = []
         node = self._runner.node
         for scenario in node.scenarios() if node else scenarios_for_a_check(self.settings.seed):
             if self.budget.spent:
                 self._notes.append("Time ran out before the last scenario. A larger --max-seconds searches further.")
                 break
-            run = self._runner.run(scenario)
+            run = self._player.run(scenario)
             self._scenarios += 1
             self._exercised.update(run.verdict.exercised)
-            for found in breaches_in(run):
-                loop.consider(self._player, found, self.budget.calls)
+            yield ExampleRan(tuple(Sighting(self._player, found, self.budget.calls) for found in breaches_in(run)))
             unfinished += [why_no_verdict(run)] if run.why_unfinished else []
             if self._runner.hung or len(unfinished) == _MOST_LOOPS:
                 unfinished.append("the caller hung when a scenario was run again")
                 break
-            yield
+            yield BatchEnded()
         if unfinished:
             raise NoVerdict(unfinished[0], ADVICE)
 
-    def outcome(self, loop: Loop) -> Outcome:
+    def outcome(self, state: SearchState) -> Outcome:
         node, notes = self._runner.node, [f"Scenarios run: {self._scenarios:,}.", *self._notes]
         notes += [node.setting] if node and self._scenarios else []
         return Outcome(exercised=dict(self._exercised), inapplicable=node.inapplicable if node else {}, notes=(*notes,))

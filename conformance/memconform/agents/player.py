@@ -11,6 +11,7 @@ from memconform_model.operations import Advance, Write
 
 from ..data.files import converted
 from ..data.findings import Finding, Trace
+from ..execute.budget import Budget
 from ..reduce.player import Moves, Played, Player, Signature
 from .explaining import explain, why_no_verdict
 from .generate import simpler
@@ -37,15 +38,22 @@ class CallerPlayer(Player[Breached]):
     # The store is ours, and the caller's acts are on record.
     once_is_proof = True
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, runner: Runner, budget: Budget | None = None) -> None:
+        self._runner, self._budget = runner, budget
 
     @property
     def calls(self) -> int:
         return self._runner.calls
 
+    def run(self, scenario: Scenario) -> Run:
+        before = self._runner.calls
+        run = self._runner.run(scenario)
+        if self._budget:
+            self._budget.charge(self._runner.calls - before)
+        return run
+
     def play(self, steps: Sequence[Any], until: Callable[[Breached], bool]) -> Played[Breached]:
-        run = self._runner.run(replace(steps[-1], past=tuple(steps[:-1])))
+        run = self.run(replace(steps[-1], past=tuple(steps[:-1])))
         seen = breaches_in(run)
         return Played(next(filter(until, seen), None), seen, run.why_unfinished and why_no_verdict(run))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,9 +19,8 @@ from memconform_model.profiles import inapplicable, retention
 
 from ..check.checking import run_on
 from ..check.search import search
+from ..data.events import Event, ExampleJudged, Listener, Progress
 from ..data.files import write_whole
-from ..data.findings import Finding
-from ..data.listener import Listener
 from ..data.outcome import NoVerdict, Outcome, merged
 from ..data.report import Report
 from ..data.settings import Settings
@@ -82,13 +82,23 @@ class Certification:
         for number in range(plan.max_searches):
             self._seeds.append(plan.seed(self._challenge, number))
             calls = plan.further_calls if number else plan.calls
-            recorder = _Recorder(listener, audit, self._histories, self._outcomes)
+            recorder = replace(listener, tell=partial(self._record, listener, audit))
             outcome = search(store, replace(self._settings, seed=self._seeds[-1], max_calls=calls), recorder)
             self._outcomes.append(outcome)
             wrong = any(each.clause not in ADVISORY for each in (*outcome.findings, *outcome.unconfirmed))
             if wrong or outcome.stopped or audit.flaws or audit.saw_deleted_text or not any(audit.gaps()):
                 break
         return Outcome()
+
+    def _record(self, shown: Listener, audit: Audit, event: Event) -> None:
+        match event:
+            case ExampleJudged(history) if history.exchanges:
+                self._histories.append(msgspec.json.encode(without_others(history)))
+                # From its encoded form, which is what `verify` will have.
+                audit.add(msgspec.json.decode(self._histories[-1], type=History))
+            case Progress(fraction, calls):
+                event = Progress(fraction, calls + sum(earlier.calls for earlier in self._outcomes))
+        shown.tell(event)
 
     def conclude(self, key: Ed25519PrivateKey, out: Path, arguments: Sequence[str]) -> Report:
         """Writes the certificate if it was earned. `arguments` name the target, as `memconform replay` takes it."""
@@ -154,22 +164,3 @@ class Certification:
         for subject, content in files.items():
             write_whole(path.parent / subject.name, content)
         write_whole(path, certificate)
-
-
-class _Recorder(Listener):
-    def __init__(self, shown: Listener, audit: Audit, histories: list[bytes], earlier: Sequence[Outcome]) -> None:
-        self._shown, self._audit, self._histories = shown, audit, histories
-        self._earlier_calls = sum(outcome.calls for outcome in earlier)
-        self.on_traffic = shown.on_traffic
-
-    def progress(self, fraction: float, calls: int, findings: int) -> None:
-        self._shown.progress(fraction, self._earlier_calls + calls, findings)
-
-    def finding(self, finding: Finding) -> None:
-        self._shown.finding(finding)
-
-    def history(self, history: History) -> None:
-        if history.exchanges:
-            self._histories.append(msgspec.json.encode(without_others(history)))
-            # From its encoded form, which is what `verify` will have.
-            self._audit.add(msgspec.json.decode(self._histories[-1], type=History))

@@ -10,8 +10,8 @@ from memconform_adapters.store import Store
 from memconform_adapters.targets import Target, find_factory, open_factory, open_target, toml_file
 
 from ..data.arguments import secret_options
+from ..data.events import Listener
 from ..data.findings import Trace
-from ..data.listener import Listener
 from ..data.outcome import STOPS, Outcome, stopped_by
 from ..data.settings import Settings, consents
 from .machine import MemoryMachine

@@ -31,20 +31,22 @@ def machine_of(machine: type[MemoryMachine]) -> MemoryMachine:
     reseed_from_the_system()
     with ExitStack() as closing:
         store = closing.enter_context(open_store_of(machine, Target(disposable_only=True)))
-        mode = MachineMode(StoreClient(store, Settings(max_examples=1, fail_fast=True)))
+        mode = MachineMode(StoreClient(store, Settings(max_examples=1, fail_fast=True), stops_when_spent=True))
         closing.pop_all()
     loop = Loop(mode, saved=[_found[machine].as_trace()] if machine in _found else [])
     declared, rules = store.declaration, {"new_address", *store.declaration.operations, *own_rules.names_of(machine)}
     builder = StepBuilder(declared, mode.client.capabilities, Random(0), frozenset())
-    example = Example(mode.client, Batch(OWN_RULES, frozenset(rules)), builder, loop)
+    example = Example(mode.client, Batch(OWN_RULES, frozenset(rules)), builder, loop.state)
 
     def finished(example: Example) -> None:
         with store:
             loop.recall()
-            mode.conclude(loop, example)
-        if loop.error:
-            raise loop.error
-        if failures := list(loop.known.findings.values()):
+            for trial, calls_before in mode.finish(example):
+                for event in mode.conclude(loop.state, trial, calls_before, opening=False):
+                    loop.handle(event)
+        if loop.state.error:
+            raise loop.state.error
+        if failures := list(loop.state.known.findings.values()):
             raise AssertionError(finding_text(_found.setdefault(machine, failures[0])))
         _found.pop(machine, None)
 

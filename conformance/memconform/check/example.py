@@ -11,7 +11,7 @@ from memconform_model.operations import REQUEST_TYPES, Address
 
 from ..data.steps import Step, calls_in
 from ..execute.client import StoreClient
-from ..execute.trial import Trial
+from ..execute.trial import OwnRules, Trial
 from ..scenes import moves
 from ..scenes.builder import StepBuilder
 from ..scenes.scheduler import OPERATIONS, OWN_RULES, QUESTION, Batch, Scheduler
@@ -45,6 +45,8 @@ class Example:
         self.trial: Trial | None = None
         self.is_passed_over = False
         self.planned_calls = 0
+        #: Runs the user's own rules.
+        self.runner: OwnRules | None = None
         self._search = search or _NoSearch()
 
     @classmethod
@@ -65,7 +67,8 @@ class Example:
                 patient = theme in _PATIENT or theme == "opening" and settle <= _SHORT_SETTLE
                 # A look that need not show a record cannot tell that it came too soon.
                 patient |= theme == QUESTION and not self.client.declared.shows_records
-                self.trial = Trial(self.client, killable=theme == "crash", patient=patient)
+                own_rules = (lambda _: runner) if (runner := self.runner) else None
+                self.trial = Trial(self.client, killable=theme == "crash", patient=patient, own_rules=own_rules)
 
     def begin(self, salt: object) -> list[Address]:
         """Gives the first addresses, for rules that take one."""

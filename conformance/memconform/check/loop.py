@@ -1,26 +1,24 @@
 """The one search loop. A mode makes examples; budget, baseline, confirming, shrinking and stopping are here."""
 
-import contextlib
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from memconform_model.clauses import ADVISORY
 
 from ..data.baseline import covers
+from ..data.events import ExampleJudged, Found, Listener, Progress
 from ..data.findings import Finding, Trace, with_own_id
-from ..data.listener import Listener
 from ..data.outcome import STOPS, Outcome, stopped_by
 from ..data.settings import Settings
 from ..data.steps import depends_on_timing
-from ..execute.budget import DEFAULT_CALLS, Budget, BudgetSpent
+from ..execute.budget import DEFAULT_CALLS
 from ..reduce.investigation import Investigation
 from ..reduce.player import C, Player, Signature
 from ..reduce.replaying import replay
-from .known import Known
+from .mode import BatchEnded, ExampleRan, Mode, Sighting
+from .state import SearchState
 
 _WARM_UP_MARGIN = 1.5
 
@@ -30,50 +28,14 @@ def warm_up_settings(trace: Trace, settings: Settings) -> Settings:
     return replace(settings, seed=trace.seed, max_calls=max(DEFAULT_CALLS, 2 * trace.calls_to_find))
 
 
-class Mode(ABC):
-    """A source of examples: the state machine, wire requests, or agent code."""
-
-    settings: Settings
-    budget: Budget
-
-    @property
-    @abstractmethod
-    def calls(self) -> int: ...
-
-    @abstractmethod
-    def batches(self, loop: "Loop") -> Iterator[object]:
-        """Play a few examples for each yield, and hand what they show to `loop.consider`."""
-
-    @abstractmethod
-    def player_for(self, trace: Trace, strict: bool = False) -> Player[Any] | None:
-        """None if this mode cannot play the trace. With `strict`, raise an error that says why."""
-
-    @abstractmethod
-    def outcome(self, loop: "Loop") -> Outcome:
-        """What only the mode knows: the declaration, the clauses exercised, and notes."""
-
-    def reroute(self, player: Player[Any], found: Any) -> tuple[Player[Any], Any]:
-        """The same violation as another player sees it, where that one would tell it more plainly."""
-        return player, found
-
-    def completed(self, finding: Finding) -> Finding:
-        return finding
-
-    def stop_reason(self, outcome: Outcome) -> str:
-        """`outcome.stopped` as it may be shown."""
-        return outcome.stopped
-
-
 class Loop:
     def __init__(
         self, mode: Mode, listener: Listener | None = None, baseline: Sequence[Trace] = (), saved: Sequence[Trace] = ()
     ) -> None:
         """`baseline` and `saved` are replayed before the search."""
-        self.mode, self.budget, self.listener = mode, mode.budget, listener or Listener()
-        self.known = Known()
-        self.error: BaseException | None = None
-        self._baseline, self._saved = baseline, saved
-        self._stopping = False
+        self.mode, self.budget, self._listener = mode, mode.budget, listener or Listener()
+        self.state = SearchState(mode.budget, baseline)
+        self._saved = saved
         self._warm_up_calls = 0.0
         self._unconfirmed: dict[Signature, Finding] = {}
         self._variants: dict[str, Finding] = {}
@@ -82,17 +44,17 @@ class Loop:
 
     def run(self) -> Outcome:
         """Raises nothing: whatever ends the search early is in the outcome."""
-        with self.catching():
+        with self.state.catching():
             self.recall()
             self._explore()
-        with self.catching():
+        with self.state.catching():
             # A fault may need a store that has been in use for a while.
-            if self._stale and not self.error and not self._has_new_failure():
+            if self._stale and not self.state.error and not self._has_new_failure():
                 self._stale = self._recall(self._stale, known=True)
         return self.outcome()
 
     def recall(self) -> None:
-        self._stale = self._recall(self._baseline, known=True)
+        self._stale = self._recall(self.state.baseline, known=True)
         self._recall(self._saved, known=False)
 
     def replay(self, trace: Trace) -> tuple[Finding | None, str]:
@@ -105,44 +67,39 @@ class Loop:
         if not (result.finding or result.gap) and trace.calls_to_find:
             # With room to spare, since this search is not quite the same one.
             self._warm_up_calls = trace.calls_to_find * _WARM_UP_MARGIN
-            with self.catching():
+            with self.state.catching():
                 self._explore()
-            if self.error:
-                raise self.error
+            if self.state.error:
+                raise self.state.error
             with self.budget.on_top(timed=False):
                 result = replay(player, trace, any_fault=True)
         return result.finding, result.gap
 
     def _explore(self) -> None:
-        for _ in self.mode.batches(self):
-            self.report_progress()
-            if self.done or 0 < self._warm_up_calls < self.budget.calls:
-                break
+        for event in self.mode.explore(self.state):
+            match event:
+                case ExampleRan():
+                    self.handle(event)
+                case BatchEnded():
+                    self._listener.tell(Progress(self.budget.fraction, self.budget.all_calls))
+                    if self.state.done or 0 < self._warm_up_calls < self.budget.calls:
+                        break
 
-    def report_progress(self) -> None:
-        self.listener.progress(self.budget.fraction, self.mode.calls, len(self.known.findings))
-
-    @property
-    def done(self) -> bool:
-        return self._stopping or self.error is not None
-
-    @contextlib.contextmanager
-    def catching(self) -> Iterator[None]:
-        """Also for use inside Hypothesis, which would take an exception for a failure and run the example again."""
-        try:
-            yield
-        except BudgetSpent:
-            # With only a share of the budget spent, the mode has more to do.
-            self._stopping |= self.budget.share == 1 or not self.budget.spent
-        except STOPS as error:
-            self.error = self.error or error
+    def handle(self, example: ExampleRan) -> None:
+        with self.state.catching():
+            lagged = [each for each in example.sightings if not self._consider(each)]
+            if history := example.history:
+                end = min((each.exchange for each in lagged if each.exchange is not None), default=None)
+                self._listener.tell(ExampleJudged(replace(history, exchanges=history.exchanges[:end])))
 
     def _recall(self, traces: Sequence[Trace], known: bool) -> list[Trace]:
         """Gives those that no longer fail."""
         passed = []
         with self.budget.on_top(timed=False):
             for trace in traces:
-                player = self.mode.player_for(trace) if trace.steps and trace.id not in self.known.findings else None
+                player = (
+                    self.mode.player_for(trace) if trace.steps and trace.id not in self.state.known.findings else None
+                )
                 if not player:
                     continue
                 result = replay(player, trace)
@@ -152,38 +109,38 @@ class Loop:
                     passed.append(trace)
         return passed
 
-    def consider(self, player: Player[C], found: C, calls_to_find: int, hint: str = "") -> bool:
+    def _consider(self, sighting: Sighting) -> bool:
         """Make a finding of a violation, if it is new and happens again. False if lawful lag explains it."""
-        if self._warm_up_calls or self.error or self._has_new_failure():
+        if self._warm_up_calls or self.state.error or self._has_new_failure():
             return True
+        player, found = sighting.player, sighting.found
         seen_as, lag = player.signature(found), player.may_be_lag(found)
         thrifty = self.budget.calls_on_top > max(self.budget.calls, 2_000)
-        if not self.known.is_worth_investigating(player, found, thrifty):
+        if not self.state.known.is_worth_investigating(player, found, thrifty):
             return not lag
         with self.budget.on_top():
             try:
                 other, same = self.mode.reroute(player, found)
-                findings = Investigation(other, same, self.known.findings.values(), self.budget).findings()
+                findings = Investigation(other, same, self.state.known.findings.values(), self.budget).findings()
             except STOPS:
                 self._leave_unconfirmed(player, found)
                 raise
             for finding in findings:
                 self._unconfirmed.pop(seen_as, None)
-                told = finding.hint or (hint if len(finding.steps) <= 3 else "")
-                search = {"seed": self.mode.settings.seed, "calls_to_find": max(1, calls_to_find)}
+                told = finding.hint or (sighting.hint if len(finding.steps) <= 3 else "")
+                search = {"seed": self.mode.settings.seed, "calls_to_find": max(1, sighting.calls_to_find)}
                 if not self._has_new_failure():
                     self._record(replace(finding, hint=told, **search), player, found)
         if not findings:
-            self.known.dismiss(seen_as)
+            self.state.known.dismiss(seen_as)
             if not lag:
                 self._leave_unconfirmed(player, found)
         return bool(findings) or not lag
 
-    def accepts(self, clause: str) -> bool:
-        return any(entry.clause == clause for entry in self._baseline)
-
     def _has_new_failure(self) -> bool:
-        failures = (each for each in self.known.findings.values() if not each.known and each.clause not in ADVISORY)
+        failures = (
+            each for each in self.state.known.findings.values() if not each.known and each.clause not in ADVISORY
+        )
         return self.mode.settings.fail_fast and any(failures)
 
     def _leave_unconfirmed(self, player: Player[C], found: C) -> None:
@@ -191,31 +148,31 @@ class Loop:
             return
         finding, seen_as = player.explain(found), player.signature(found)
         # Two independent sightings of a race confirm each other, even if no replay hits the same timing.
-        if seen_as in self._unconfirmed and depends_on_timing(found.steps) and not self.error:
+        if seen_as in self._unconfirmed and depends_on_timing(found.steps) and not self.state.error:
             del self._unconfirmed[seen_as]
             self._record(replace(finding, attempts=500, calls_to_find=self.budget.calls, cut_short=True), player, found)
         else:
             self._unconfirmed[seen_as] = finding
 
     def _record(self, finding: Finding, player: Player[C], found: C) -> None:
-        finding = replace(finding, known=finding.known or covers(self._baseline, finding))
-        earlier = self.known.findings.get(finding.id)
+        finding = replace(finding, known=finding.known or covers(self.state.baseline, finding))
+        earlier = self.state.known.findings.get(finding.id)
         if earlier and earlier.known and not finding.known:
             finding = with_own_id(finding)
-        if finding.id not in self.known.findings:
+        if finding.id not in self.state.known.findings:
             finding = self.mode.completed(finding)
-        if self.known.add(finding, player, found):
-            self._stopping |= self._has_new_failure()
-            self.listener.finding(finding)
-            for each in () if self._stopping or self.budget.is_out_of_time else player.variants(finding):
+        if self.state.known.add(finding, player, found):
+            self.state.stopping |= self._has_new_failure()
+            self._listener.tell(Found(finding))
+            for each in () if self.state.stopping or self.budget.is_out_of_time else player.variants(finding):
                 self._variants.setdefault(each.id, replace(each, same_as=finding.id, known=finding.known))
 
     def outcome(self) -> Outcome:
-        findings, calls = self.known.findings, self.budget.calls
+        findings, calls = self.state.known.findings, self.budget.calls
         failed = {finding.clause for finding in findings.values()}
-        stop = stopped_by(self.error) if self.error else Outcome()
+        stop = stopped_by(self.state.error) if self.state.error else Outcome()
         with self.budget.on_top():
-            own = self.mode.outcome(self)
+            own = self.mode.outcome(self.state)
         return replace(
             own,
             findings=(*findings.values(), *(each for each in self._variants.values() if each.id not in findings)),

@@ -93,7 +93,6 @@ class _Runner:
         self._result = multiple() if makes_results else None
         example.open()
         if example.trial and not example.is_over:
-            example.trial.own_rules = self
             self._drawn = {
                 key: Draws(each, iter(())) if isinstance(each, st.DataObject) else each for key, each in drawn.items()
             }
@@ -165,7 +164,8 @@ def machine_for(
 ) -> MemoryMachine:
     """An instance that has only these rules, and that calls `finished` when Hypothesis tears it down."""
     made = _made(_with_rules(machine, rules), example)
-    vars(made).update(_runner=_Runner(made, machine), _finished=finished)
+    example.runner = _Runner(made, machine)
+    vars(made).update(_runner=example.runner, _finished=finished)
     return made
 
 

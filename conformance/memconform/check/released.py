@@ -15,7 +15,7 @@ from ..reduce.step_player import StepPlayer
 
 class Investigation(investigation.Investigation[Counterexample]):
     def __init__(self, line: StoreClient, witness: Counterexample, known: Mapping[str, Finding]) -> None:
-        super().__init__(StepPlayer(line), witness, known.values(), Budget(Settings(), lambda: 0))
+        super().__init__(StepPlayer(line), witness, known.values(), Budget(Settings()))
 
 
 def replay(line: StoreClient, trace: Trace, any_fault: bool = False) -> tuple[Finding | None, Trial]:

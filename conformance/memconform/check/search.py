@@ -10,7 +10,6 @@ from typing import Any
 import hypothesis
 from hypothesis.errors import FlakyStrategyDefinition, Unsatisfiable
 from hypothesis.stateful import run_state_machine_as_test
-from msgspec.structs import replace
 
 from memconform_adapters import Unreachable
 from memconform_adapters.store import Store
@@ -21,13 +20,12 @@ from memconform_model.names import quoted
 from memconform_model.needs import Need, needs_of
 from memconform_model.profiles import breaks_absence_required, inapplicable, required_tallies, seen_to_be_inapplicable
 
+from ..data.events import Listener
 from ..data.findings import Trace
 from ..data.generating import GlobalRandomness, generating, without_constants_or_digests, without_home
-from ..data.listener import Listener
 from ..data.outcome import NoVerdict, Outcome
 from ..data.settings import Settings
-from ..execute import cleanup, stress
-from ..execute.budget import Budget
+from ..execute import cleanup
 from ..execute.client import StoreClient
 from ..execute.trial import Counterexample, Trial
 from ..reduce.step_player import StepPlayer, is_real, timed_out
@@ -36,9 +34,11 @@ from ..scenes.expiry import wait_for_expiry
 from ..scenes.scheduler import OWN_RULES, Batch, Scheduler
 from . import own_rules
 from .example import Example
-from .loop import Loop, Mode
+from .loop import Loop
 from .machine import MemoryMachine
 from .mapping import MAPPING_HINT, left_out_by, require_mapping
+from .mode import BatchEnded, ExampleRan, Mode, ModeEvent, Sighting
+from .state import SearchState
 
 _MAX_TIMEOUTS = 8
 # Calls that went wrong on a store that has yet to reach the stand-in model.
@@ -57,47 +57,40 @@ def search(
     saved: Sequence[Trace] = (),
 ) -> Outcome:
     """Replays `baseline` and `saved` first. Raises nothing: whatever ends the search early is in the outcome."""
-    mode = MachineMode(StoreClient(store, settings, listener.on_traffic if listener else None))
+    mode = MachineMode(StoreClient(store, settings, listener, stops_when_spent=True))
     return Loop(mode, listener, baseline, saved).run()
 
 
 class MachineMode(Mode):
-    def __init__(self, client: StoreClient, budget: Budget | None = None) -> None:
-        self.client, self.settings = client, client.settings
-        self.budget = budget or Budget(
-            self.settings,
-            lambda: client.calls - client.old_pages,
-            lambda: not (self._unexercised() or self._is_untried()),
-        )
+    def __init__(self, client: StoreClient) -> None:
+        self.client, self.settings, self.budget = client, client.settings, client.budget
         self.exercised: Counter[str] = Counter()
-        client.before_call = self.budget.check
         self._machine: type[MemoryMachine] = client.store.machine or MemoryMachine
         self._own_rules = own_rules.names_of(self._machine)
-        if client.store.machine:
-            client.own_rules = functools.partial(own_rules.replayer, self._machine, client)
+        self._replayer = functools.partial(own_rules.replayer, self._machine, client) if client.store.machine else None
         self.scheduler = Scheduler(
             client.declared, client.capabilities, self.settings, client.store.machine and self._own_rules
         )
-        self._player = StepPlayer(client)
+        self._player = StepPlayer(client, own_rules=self._replayer)
         self._inapplicable = inapplicable(client.declared, client.capabilities)
         self._required = (*required_tallies(client.declared, self._inapplicable), *map(tallies.ran, self._own_rules))
         self._needs = [need for needs in needs_of(client.declared, self._inapplicable).values() for need in needs]
         self._random = Random(f"{self.settings.seed}/batches")
         self._examples = self._slow_after_writes = 0
+        self.budget.is_enough = False
 
     @property
     def calls(self) -> int:
         return self.client.calls
 
     def player_for(self, trace: Trace, strict: bool = False) -> StepPlayer | None:
-        return StepPlayer(self.client, strict=strict) if trace.kind == "check" else None
+        return StepPlayer(self.client, strict=strict, own_rules=self._replayer) if trace.kind == "check" else None
 
     def stop_reason(self, outcome: Outcome) -> str:
         return self.client.without_secrets(outcome.stopped)
 
-    def batches(self, loop: Loop) -> Iterator[None]:
-        settings, known = self.settings, loop.known
-        self.budget.each_second = loop.report_progress
+    def explore(self, state: SearchState) -> Iterator[ModeEvent]:
+        settings, known = self.settings, state.known
         while not self.budget.spent and self._examples != settings.max_examples:
             barred = settings.without | self._too_costly() | ({"new tenants"} if settings.tenants else set())
             avoid = barred | (known.to_avoid(self._random) if self._examples else set())
@@ -115,31 +108,36 @@ class MachineMode(Mode):
                 avoid = barred | batch.without
             elif batch.theme == "residue":
                 avoid -= {"restart", "maintain"} - settings.without
-            self._run(loop, batch, avoid)
-            yield
+            for trial, calls_before in self._run(state, batch, avoid):
+                yield from self.conclude(state, trial, calls_before, batch.theme == "opening")
+            yield BatchEnded()
             if (
                 settings.fail_fast
                 and breaks_absence_required(self.client.declared)
-                and not loop.accepts("absence.required")
+                and not state.accepts("absence.required")
             ):
                 return
 
-    def _run(self, loop: Loop, batch: Batch, avoid: frozenset[str]) -> None:
+    def _run(self, state: SearchState, batch: Batch, avoid: frozenset[str]) -> list[tuple[Trial, int]]:
+        """The trial of each example, and the calls that the search had made before it."""
+        ran: list[tuple[Trial, int]] = []
+        timeouts = self.client.timeouts
         count = min(batch.examples, (self.settings.max_examples or 2**31) - self._examples)
         machine = self._machine if batch.theme == OWN_RULES else MemoryMachine
         seed, made, randomness = self._random.getrandbits(64), [0], GlobalRandomness()
 
         def finished(example: Example) -> None:
-            self.conclude(loop, example)
+            ran.extend(self.finish(example))
             randomness.save()
 
         def new_machine() -> MemoryMachine:
             randomness.restore()
             made[0] += 1
             builder = StepBuilder(self.client.declared, self.client.capabilities, Random(seed + made[0]), avoid)
-            example = Example(self.client, batch, builder, loop)
+            example = Example(self.client, batch, builder, state)
             # Hypothesis begins every run with its simplest example, which would be the same in each batch.
             example.is_passed_over = not 1 < made[0] <= count + 1 or self.budget.spent
+            example.is_passed_over |= self.client.timeouts > timeouts
             return own_rules.machine_for(machine, batch.rules, example, finished)
 
         factory: Any = hypothesis.seed(seed)(new_machine)
@@ -159,29 +157,32 @@ class MachineMode(Mode):
             raise own_rules.error_of(self._machine.__name__, error) from None
         finally:
             randomness.restore()
+        return ran
 
-    def conclude(self, loop: Loop, example: Example) -> None:
+    def finish(self, example: Example) -> list[tuple[Trial, int]]:
         example.finish()
         if not (trial := example.trial):
-            return
+            return []
         self._examples += 1
         self.scheduler.charge(example.batch.theme, example.planned_calls)
         self.exercised += trial.exercised
-        opening = example.batch.theme == "opening"
-        with loop.catching():
-            with self.budget.on_top():
-                for found in trial.counterexamples[:2] if opening and not loop.error else ():
-                    require_mapping(self.client, found)
-            self._consider(loop, trial, MAPPING_HINT if opening and self.client.store.mapped else "")
+        self.budget.is_enough = not (self._unexercised() or self._is_untried())
+        return [(trial, self.budget.calls - _calls_in(trial.history))]
+
+    def conclude(self, state: SearchState, trial: Trial, calls_before: int, opening: bool) -> Iterator[ExampleRan]:
+        with state.catching(), self.budget.on_top():
+            for found in trial.counterexamples[:2] if opening and not state.error else ():
+                require_mapping(self.client, found)
+        hint = MAPPING_HINT if opening and self.client.store.mapped else ""
+        yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history)
+        with state.catching():
             llm = self.client.llm
             if llm and len(llm.excused) >= _MAX_EXCUSED and (problem := llm.problem()):
                 raise NoVerdict(*problem)
             if self.client.timeouts > _MAX_TIMEOUTS + self.client.calls / 200:
                 raise Unreachable(f"{self.client.timeouts} calls timed out")
 
-    def _consider(self, loop: Loop, trial: Trial, hint: str) -> None:
-        history = trial.history
-        calls_before = self.budget.calls - _calls_in(history)
+    def _sightings(self, trial: Trial, calls_before: int, hint: str) -> Iterator[Sighting]:
         for found in trial.counterexamples:
             if self._is_mere_slowness(found):
                 continue
@@ -191,10 +192,8 @@ class MachineMode(Mode):
                 if found.violation.clause.startswith(("forget.retained", "forget.no-residue", "storage.", "model."))
                 else hint
             )
-            if not loop.consider(self._player, found, calls_before + _calls_in(found.history), told) and is_real(found):
-                # Lag within `settle` explained it, and from there on the history shows nothing.
-                history = replace(history, exchanges=history.exchanges[: found.violation.broke.index])
-        loop.listener.history(history)
+            exchange = found.violation.broke.index if is_real(found) else None
+            yield Sighting(self._player, found, calls_before + _calls_in(found.history), told, exchange)
 
     def _is_mere_slowness(self, found: Counterexample) -> bool:
         writes = sum(step.size for step in found.steps if step.op in ("write", "write_many")) if timed_out(found) else 0
@@ -222,13 +221,13 @@ class MachineMode(Mode):
             seconds, calls = client.seconds_by_kind.get(kind, 0.0), client.calls_by_kind[kind]
             if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
                 costly.add(kind)
-        if not 0 < stress.usual_seconds(client, "crash") < _QUICK_KILL:
+        if not 0 < client.usual_seconds("crash") < _QUICK_KILL:
             costly.add("many kills")
         return costly | {"volume"} if self._slow_after_writes else costly
 
-    def outcome(self, loop: Loop) -> Outcome:
+    def outcome(self, state: SearchState) -> Outcome:
         declared = self.client.declared
-        left_out, notes = left_out_by(self.client.store, reachable=not loop.error)
+        left_out, notes = left_out_by(self.client.store, reachable=not state.error)
         if (wait := wait_for_expiry(declared)) > self.settings.max_wait:
             notes.append(
                 f"Seeing a record expire takes {wait:,.0f} s on this store, more than --max-wait "
@@ -252,7 +251,7 @@ class MachineMode(Mode):
         llm = self.client.llm
         problem = llm.problem() if llm else None
         notes += llm.notes() if llm else ()
-        notes += [" ".join(problem)] if problem and loop.error and not isinstance(loop.error, NoVerdict) else []
+        notes += [" ".join(problem)] if problem and state.error and not isinstance(state.error, NoVerdict) else []
         return Outcome(
             gaps=(problem,) if problem else (),
             declaration=declared,
@@ -260,7 +259,7 @@ class MachineMode(Mode):
             exercised=dict(self.exercised),
             required=self._required,
             left_out=left_out,
-            leftovers=cleanup.leftovers(self.client, reachable=not isinstance(loop.error, Unreachable)),
+            leftovers=cleanup.leftovers(self.client, reachable=not isinstance(state.error, Unreachable)),
             notes=tuple(notes),
         )
 

@@ -16,7 +16,8 @@ from memconform_model.clauses import CALLER_CLAUSES
 from ..agents import checking
 from ..agents.loading import DEFAULT_TIMEOUT, load_caller
 from ..agents.run import Runner
-from ..check.loop import Mode, warm_up_settings
+from ..check.loop import warm_up_settings
+from ..check.mode import Mode
 from ..data.baseline import read_baseline
 from ..data.findings import Trace
 from ..data.outcome import STOPS, Outcome, stopped_by

@@ -76,7 +76,9 @@ def replay(
                 )
                 mode = Campaign(stack.enter_context(open_api(store, permissions, settings, listener)), settings)
             else:
-                mode = MachineMode(StoreClient(stack.enter_context(opened(store)), settings, listener.on_traffic))
+                mode = MachineMode(
+                    StoreClient(stack.enter_context(opened(store)), settings, listener, stops_when_spent=True)
+                )
         finding, gap = _replayed(Loop(mode), saved)
     if finding:
         print_finding(finding)

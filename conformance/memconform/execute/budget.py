@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ..data.settings import Settings
 
@@ -24,10 +24,7 @@ class BudgetSpent(Exception):
 class Budget:
     """Calls for confirming and shrinking come on top. So does their time, unless the user has limited that."""
 
-    def __init__(
-        self, settings: Settings, calls: Callable[[], int], is_enough: Callable[[], bool] | None = None
-    ) -> None:
-        self._calls, self._is_enough = calls, is_enough
+    def __init__(self, settings: Settings) -> None:
         self._default = (settings.max_calls, settings.max_seconds, settings.max_examples) == (None, None, None)
         self._max_calls = math.inf if settings.max_calls is None else settings.max_calls
         self._max_seconds = self._in_all = math.inf if settings.max_seconds is None else settings.max_seconds
@@ -41,13 +38,22 @@ class Budget:
         self._on_top = False
         self._fraction_before = 0.0
         self._cut_off = math.inf
-        #: Called before a request, if a second has passed. On a slow store one example takes minutes.
-        self.each_second: Callable[[], None] = lambda: None
-        self._next_second = self._started + 1
+        #: Every call that was charged, those on top included.
+        self.all_calls = 0
+        self._refunded = 0
+        #: Whether the search has exercised all that it must. None for a search that does not say.
+        self.is_enough: bool | None = None
+
+    def charge(self, calls: int = 1) -> None:
+        self.all_calls += calls
+
+    def refund(self) -> None:
+        """For a call that was charged, and is no part of the search."""
+        self._refunded += 1
 
     @property
     def calls(self) -> int:
-        return self._calls() - self.calls_on_top
+        return self.all_calls - self._refunded - self.calls_on_top
 
     @property
     def seconds(self) -> float:
@@ -60,12 +66,12 @@ class Budget:
     @property
     def spent(self) -> bool:
         calls, seconds = self.calls, self.seconds
-        if self._default and self._is_enough and seconds >= DEFAULT_SECONDS:
-            self._max_seconds = DEFAULT_SECONDS if self._is_enough() else PATIENT_SECONDS
+        if self._default and self.is_enough is not None and seconds >= DEFAULT_SECONDS:
+            self._max_seconds = DEFAULT_SECONDS if self.is_enough else PATIENT_SECONDS
         if calls >= self._max_calls * self.share or seconds >= self._max_seconds * self.share:
             return True
         long_enough = self._default and calls >= ENOUGH_CALLS and seconds >= ENOUGH_SECONDS
-        return bool(long_enough and self._is_enough and self._is_enough())
+        return bool(long_enough and self.is_enough)
 
     @property
     def calls_left(self) -> float:
@@ -85,9 +91,6 @@ class Budget:
 
     def check(self) -> None:
         """Called before each request."""
-        if (now := time.monotonic()) > self._next_second:
-            self._next_second = now + 1
-            self.each_second()
         if self._on_top:
             self.check_cut_off()
         elif self.spent:
@@ -101,13 +104,13 @@ class Budget:
     def on_top(self, timed: bool = True) -> Iterator[None]:
         """`timed`: the time counts against a limit that the user has set."""
         self._fraction_before = self.fraction
-        calls, started, outer, self._on_top = self._calls(), time.monotonic(), self._on_top, True
+        calls, started, outer, self._on_top = self.calls, time.monotonic(), self._on_top, True
         try:
             yield
         finally:
             self._on_top = outer
             if not outer:
-                self.calls_on_top += self._calls() - calls
+                self.calls_on_top += self.calls - calls
                 self._seconds_on_top += 0 if timed and self._in_all < math.inf else time.monotonic() - started
 
     @contextlib.contextmanager

@@ -25,8 +25,10 @@ from memconform_model.operations import (
     tenant_of,
     with_batch,
 )
+from memconform_model.state import Record
 
 from .client import StoreClient
+from .session import Session
 
 _ATTEMPTS = 3
 _MAX_LOOKING_SECONDS = 20.0
@@ -35,11 +37,31 @@ _SAMPLE = 100
 _MAX_REMEMBERED = 50_000
 
 
-def remove(client: StoreClient, store: Store, addresses: Sequence[Address], run_id: str, trusted: bool) -> None:
+def remove_written(session: Session) -> None:
+    """At the end of a trial. Fresh tenants of a disposable store are left as they are."""
+    client, declared, trusted = session.client, session.declared, not session.counterexamples
+    shared = not declared.scope_depth or session.naming.supplied_tenants
+    # A quota may be for the whole store.
+    if not declared.disposable or shared or client.ceilings:
+        # After a violation the model may be wrong about what is gone, and a forget may not work.
+        sure = trusted and not session.over
+        left = [address for address in session.written if not sure or _may_hold(session, address)]
+        _note_written(client, session.written, trusted)
+        _remove(client, session.store, left, session.naming.run_id, trusted)
+
+
+def _may_hold(session: Session, address: Address) -> bool:
+    folded = session.naming.fold(address)
+    tenant = session.world.tenants.get(tenant_of(folded.scope))
+    cells = tenant.cells.get(folded, ()) if tenant else ()
+    return not cells or any(isinstance(cell.content, Record) for cell in cells)
+
+
+def _remove(client: StoreClient, store: Store, addresses: Sequence[Address], run_id: str, trusted: bool) -> None:
     """`trusted`: the trial gave no reason to doubt the store's forgets."""
     unremoved = dict.fromkeys(addresses)
     try:
-        with _whatever_the_budget(client), contextlib.suppress(Unreachable):
+        with client.cleaning_up(), contextlib.suppress(Unreachable):
             for operation, covered in _forgets(store, addresses, run_id, trusted, client.ceilings):
                 for _ in range(_ATTEMPTS):
                     answer = client.send(store, operation).answer
@@ -54,7 +76,7 @@ def remove(client: StoreClient, store: Store, addresses: Sequence[Address], run_
             client.leftovers.unremoved |= unremoved
 
 
-def note_written(client: StoreClient, addresses: Iterable[Address], trusted: bool) -> None:
+def _note_written(client: StoreClient, addresses: Iterable[Address], trusted: bool) -> None:
     records = client.leftovers.written if trusted else client.leftovers.doubtful
     if not client.declared.disposable and len(records) < _MAX_REMEMBERED:
         records += addresses
@@ -76,7 +98,7 @@ def leftovers(client: StoreClient, reachable: bool) -> dict[str, int]:
                 left.discard(address)
 
     if reachable and "read" in client.declared.operations and (left or records.doubtful):
-        with _whatever_the_budget(client), contextlib.suppress(KeyboardInterrupt, SetupError, Unreachable):
+        with client.cleaning_up(), contextlib.suppress(KeyboardInterrupt, SetupError, Unreachable):
             time.sleep(client.declared.settle * SETTLE_MARGIN)
             look_at([*records.unremoved, *records.doubtful[:_SAMPLE]])
             if left.difference(records.unremoved):
@@ -104,12 +126,3 @@ def _forgets(
             for some in (inside[at : at + size] for at in range(0, len(inside), size)):
                 fields = {"scope": scope, "keys": [each.key for each in some], "way": ways[batch]}
                 yield msgspec.convert(fields, REQUEST_TYPES[batch]), some
-
-
-@contextlib.contextmanager
-def _whatever_the_budget(client: StoreClient) -> Iterator[None]:
-    budget, client.before_call = client.before_call, lambda: None
-    try:
-        yield
-    finally:
-        client.before_call = budget

@@ -1,17 +1,19 @@
 """The suite's client of a store: counts and paces calls, waits while the store is busy, and joins pages."""
 
+import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from memconform_adapters import Busy, SetupError, Unreachable
+from memconform_adapters.drivers.patience import Patience
 from memconform_adapters.store import Store, require_consent
 from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import Answer, LogPage, Page, Unanswered
@@ -20,19 +22,22 @@ from memconform_model.operations import Address, Advance, List, Log, RecordLog, 
 from memconform_model.profiles import Capabilities
 from memconform_model.prompts import tokens_given
 
+from ..data.events import Listener, Progress, Traffic
 from ..data.settings import Settings, consents
-from ..data.steps import Step
 from .bookmarks import Bookmark, Bookmarks
+from .budget import Budget
 from .llm import Llm
 from .redact import AnswerRedactor
 
 MAX_BUSY_SECONDS = 60.0
-MAX_UNREACHABLE_SECONDS = 3.0
+STAYS_BUSY = f"the store stays busy for more than {MAX_BUSY_SECONDS:g} s"
+MAX_UNREACHABLE_SECONDS = 4.5
 MAX_PAGES = 5_000
 MAX_ROWS = 200_000
 MAX_LISTING_BYTES = 64 * 2**20
 MAX_LISTING_SECONDS = 120.0
 _RANKED_PAGES = 3
+_PROGRESS_SECONDS = 1.0
 # A long listing must survive a store that loses an answer now and then.
 _PAGE_ATTEMPTS = 8
 
@@ -50,18 +55,24 @@ class Leftovers(msgspec.Struct):
     written: list[Address] = []
 
 
-class OwnRules(Protocol):
-    """A user's machine, as a trial sees it."""
-
-    def play(self, step: Step) -> bool:
-        """Run the rule that a step names. False if it cannot be run here."""
-
-    def end(self) -> None: ...
-
-
 class StoreClient:
-    def __init__(self, store: Store, settings: Settings, on_traffic: Callable[[str], None] | None = None) -> None:
-        self.store, self.settings = store, settings
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        listener: Listener | None = None,
+        budget: Budget | None = None,
+        *,
+        stops_when_spent: bool = False,
+        redactor: AnswerRedactor | None = None,
+        leftovers: Leftovers | None = None,
+    ) -> None:
+        """Several clients of one run share a `budget`, `redactor` and `leftovers`.
+
+        With `stops_when_spent`, any call past the budget raises `BudgetSpent`. Otherwise the caller stops.
+        """
+        self.store, self.settings, self._listener = store, settings, listener or Listener()
+        self.budget, self._stops_when_spent = budget or Budget(settings), stops_when_spent
         self.declared = store.declaration
         require_consent(self.declared, settings.destructive or consents(store.machine))
         for path in (each for each in settings.files if not Path(each).exists()):
@@ -73,10 +84,8 @@ class StoreClient:
             second_handle=store.second_handle() is not None,
             several_tenants=len(settings.tenants) != 1,
         )
-        self.redactor = AnswerRedactor(store)
-        #: Makes the user's own machine for a trial, if there is one.
-        self.own_rules: Callable[[Any], OwnRules] | None = None
-        self.leftovers = Leftovers()
+        self.redactor = redactor or AnswerRedactor(store)
+        self.leftovers = leftovers or Leftovers()
         #: For each shared tenant, the pages of its log that have been passed.
         self.bookmarks: dict[str, tuple[Bookmark, ...]] = {}
         #: For each operation, its last call that got no answer. The clean-up's calls come after it.
@@ -84,27 +93,19 @@ class StoreClient:
         #: For each operation that was refused as over a `limit`, the most records that a step may have from now on.
         self.ceilings: dict[str, int] = {}
         self.calls = 0
-        #: Those calls that went to passing old pages of a log, which is no part of a search.
-        self.old_pages = 0
         self.timeouts = 0
         self.calls_by_kind: Counter[str] = Counter()
         self.seconds_by_kind: dict[str, float] = {}
         #: Seconds by which the clocks of tenants that outlive a trial have been moved.
         self.shared_clock = 0
-        #: Called before each request; raises `BudgetSpent` to end the search.
-        self.before_call: Callable[[], None] = lambda: None
-        self._on_traffic = on_traffic
+        self._cleaning_up = False
+        self._next_progress = time.monotonic() + _PROGRESS_SECONDS
         self._lock = threading.Lock()
         self._next_slot = 0.0
         # Wall time that never steps back, or the order of overlapping calls could be misread.
         self._epoch = time.time() - time.monotonic()
         stand_in = stand_in_of(store)
         self.llm = Llm(stand_in, self.declared, self.redactor, self._epoch) if stand_in else None
-
-    @property
-    def offers(self) -> Capabilities:
-        """The name of `capabilities` in release 0.1."""
-        return self.capabilities
 
     def now(self) -> float:
         return self._epoch + time.monotonic()
@@ -136,42 +137,44 @@ class StoreClient:
         self.calls_by_kind[kind] += calls
         self.seconds_by_kind[kind] = self.seconds_by_kind.get(kind, 0.0) + seconds
 
+    def usual_seconds(self, kind: str) -> float:
+        return self.seconds_by_kind.get(kind, 0.0) / max(1, self.calls_by_kind[kind])
+
+    def note_limit(self, operation: str, fitted: int) -> None:
+        self.ceilings[operation] = min(fitted, self.ceilings.get(operation, fitted))
+
     def without_secrets(self, text: str) -> str:
         return self.store.without_secrets(text)
 
     def _request(self, store: Store, operation: Request) -> Answer:
-        waited, pause = 0.0, 0.005
-        while True:
-            self.take_turn()
-            try:
-                answer = self.perform(store, operation)
-                if not (is_unavailable(answer) and _changes_nothing(operation)):
-                    break
-                raise Busy(getattr(answer, "retry_after", None))
-            except Busy as busy:
-                wait = max(busy.retry_after or 0.0, pause if waited or busy.retry_after is None else 0.0)
-                if waited + wait > MAX_BUSY_SECONDS:
-                    raise Unreachable(f"the store stays busy for more than {MAX_BUSY_SECONDS:g} s") from None
-            except Unreachable:
-                if waited > MAX_UNREACHABLE_SECONDS:
-                    raise
-                wait = pause
-            time.sleep(wait)
-            waited, pause = waited + wait + 1e-6, min(pause * 2, 2.0)
+        answer = self._carried_out(store, operation)
         if isinstance(answer, Unanswered) and answer.cause == "timeout":
             self.timeouts += 1
         answer = self.redactor.answer(answer)
         if isinstance(answer, Unanswered):
             self.unanswered_traffic[operation.name] = self.traffic(store, operation, answer)
-        if self._on_traffic:
-            self._on_traffic(self.traffic(store, operation, answer))
+        if self._listener.wants_traffic:
+            self._listener.tell(Traffic(self.traffic(store, operation, answer)))
         return answer
 
-    def wait_after(self, answer: Unanswered, attempt: int) -> None:
-        """Before a change that met status 503 is sent again."""
-        if (wait := max(answer.retry_after or 0.0, 0.002 * 2**attempt)) > MAX_BUSY_SECONDS:
-            raise Unreachable(f"the store stays busy for more than {MAX_BUSY_SECONDS:g} s")
-        time.sleep(wait)
+    def _carried_out(self, store: Store, operation: Request) -> Answer:
+        """Sends again for as long as the store is busy or cannot be reached."""
+        while_busy = while_unreachable = None
+        while True:
+            self.take_turn()
+            try:
+                answer = self.perform(store, operation)
+                if not (is_unavailable(answer) and _changes_nothing(operation)):
+                    return answer
+                raise Busy(getattr(answer, "retry_after", None))
+            except Busy as busy:
+                while_busy = while_busy or Patience(MAX_BUSY_SECONDS, max_pauses=None)
+                if not while_busy.wait(busy.retry_after):
+                    raise Unreachable(STAYS_BUSY) from None
+            except Unreachable:
+                while_unreachable = while_unreachable or Patience(MAX_UNREACHABLE_SECONDS)
+                if not while_unreachable.wait():
+                    raise
 
     def traffic(self, store: Store, operation: Request, answer: Answer) -> str:
         if store.last_traffic:
@@ -179,10 +182,35 @@ class StoreClient:
         request, reply = msgspec.json.encode(operation.request()).decode(), msgspec.json.encode(answer).decode()
         return self.without_secrets(f"{operation.name} {request} -> {reply}")[:4000]
 
+    def check_budget(self) -> None:
+        """Before a call or a wait. Raises `BudgetSpent` to end the search."""
+        if self._cleaning_up:
+            return
+        if (now := time.monotonic()) > self._next_progress:
+            self._next_progress = now + _PROGRESS_SECONDS
+            self._listener.tell(Progress(self.budget.fraction, self.budget.all_calls))
+        if self._stops_when_spent:
+            self.budget.check()
+        else:
+            self.budget.check_cut_off()
+
+    @contextlib.contextmanager
+    def cleaning_up(self) -> Iterator[None]:
+        """For calls that are sent whatever the budget."""
+        outer, self._cleaning_up = self._cleaning_up, True
+        try:
+            yield
+        finally:
+            self._cleaning_up = outer
+
+    def count_call(self) -> None:
+        self.calls += 1
+        self.budget.charge()
+
     def take_turn(self) -> None:
         with self._lock:
-            self.before_call()
-            self.calls += 1
+            self.check_budget()
+            self.count_call()
             if not self.settings.rate:
                 return
             slot = max(self._next_slot, time.monotonic())
@@ -198,7 +226,7 @@ class StoreClient:
 
     def _old_page(self, store: Store, operation: Log, cursor: Any) -> Answer:
         answer = self._page(store, operation, cursor)
-        self.old_pages += 1
+        self.budget.refund()
         return answer
 
     def _rest(

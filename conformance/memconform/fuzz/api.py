@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import msgspec
 
 from memconform_adapters.drivers.http import answer_from
 from memconform_adapters.drivers.http_client import HttpClient, Response
+from memconform_adapters.drivers.patience import Patience
 from memconform_adapters.drivers.toml.messages import HttpRequest, Reply, ToolCall
 from memconform_adapters.drivers.toml.store import TomlStore
 from memconform_adapters.store import Store
@@ -18,6 +19,7 @@ from memconform_model.answers import Answer, LogPage, Page, Unanswered
 from memconform_model.declaration import Declaration
 from memconform_model.operations import Request
 
+from ..data import events
 from ..data.steps import RUN
 from ..execute.binding import OWN_TENANTS
 from ..execute.redact import AnswerRedactor
@@ -28,7 +30,7 @@ Headers = Mapping[str, str]
 
 BUSY = (429, 503)
 _MAX_BUSY_SECONDS = 5.0
-_MAX_PAUSE = 0.3
+_MAX_PAUSES = 6
 _MAX_TRAFFIC = 1_000
 
 
@@ -72,7 +74,15 @@ class Traffic:
 class Api(Store):
     withholds_errors = True
 
-    def __init__(self, url: str, headers: Headers, declaration: Declaration, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Headers,
+        declaration: Declaration,
+        timeout: float,
+        rate: float | None = None,
+        listener: events.Listener | None = None,
+    ) -> None:
         """`url` and `headers` hold no secret."""
         self.url, self.headers, self.declaration = url.rstrip("/"), headers, declaration
         self.mapped = False
@@ -101,12 +111,9 @@ class Api(Store):
         #: The latest cursor that each tenant was given by each operation.
         self.cursors: dict[tuple[str, str], Any] = {}
         self.calls = 0
-        self.rate: float | None = None
-        #: Called before each request that is no operation of the contract.
-        self.before_call: Callable[[], None] = lambda: None
+        self.rate, self.listener = rate, listener or events.Listener()
         #: Send each request as `curl` would, so that what one left on the connection cannot break the next.
         self.fresh_connections = False
-        self.on_traffic: Callable[[str], None] | None = None
         #: Shared by the run's clients, so that each knows the others' names.
         self.redactor = AnswerRedactor(self)
         self._adapters: dict[str | None, TomlStore] = {}
@@ -199,9 +206,8 @@ class Api(Store):
 
     def send(self, request: HttpRequest, credentials: Credentials, only_reads: bool = True) -> Traffic:
         """Sends again while the server is busy, but not for ever: it may say so to this request alone."""
-        waited, pause = 0.0, 0.01
+        patience = Patience(_MAX_BUSY_SECONDS, _MAX_PAUSES)
         while True:
-            self.before_call()
             self._take_turn()
             traffic = self._send(request, credentials)
             # After a 503 a change may have been made.
@@ -210,11 +216,9 @@ class Api(Store):
             ):
                 return traffic
             with self.discreetly():
-                wait = max(traffic.response.retry_after or 0.0, pause)
-            if waited + wait > _MAX_BUSY_SECONDS or pause > _MAX_PAUSE:
+                retry_after = traffic.response.retry_after
+            if not patience.wait(retry_after):
                 return traffic
-            time.sleep(wait)
-            waited, pause = waited + wait, pause * 2
 
     def _send(self, request: HttpRequest, credentials: Credentials) -> Traffic:
         if self.fresh_connections:
@@ -232,11 +236,11 @@ class Api(Store):
         route = self.route_of(traffic.request) if traffic.operation else None
         if route and route.operations and isinstance(traffic.response, Response):
             self.reach.note_operation(route, traffic.response.status)
-        if self.on_traffic:
+        if self.listener.wants_traffic:
             response = traffic.response
             reply = response.detail if isinstance(response, Unanswered) else f"{response.status} {response.text}"
             shown = self.redactor.text if getattr(response, "status", 500) < 400 else self.without_secrets
-            self.on_traffic(shown(f"{traffic.request} -> {reply}")[:4000])
+            self.listener.tell(events.Traffic(shown(f"{traffic.request} -> {reply}")[:4000]))
         return traffic
 
     def _take_turn(self) -> None:

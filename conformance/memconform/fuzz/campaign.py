@@ -15,11 +15,13 @@ from memconform_model.profiles import ONLY_CHECK, Capabilities, inapplicable
 from memconform_model.ruling import Symptom
 
 from ..check.checking import run_on
-from ..check.loop import Loop, Mode
+from ..check.loop import Loop
 from ..check.mapping import for_reports
+from ..check.mode import BatchEnded, ExampleRan, Mode, ModeEvent, Sighting
 from ..check.search import MachineMode
+from ..check.state import SearchState
+from ..data.events import Listener
 from ..data.findings import Finding, Trace
-from ..data.listener import Listener
 from ..data.outcome import INTERRUPTED, NoVerdict, Outcome
 from ..data.settings import Settings
 from ..data.steps import features
@@ -69,14 +71,13 @@ class Campaign(Mode):
         if settings.max_calls is None and settings.max_seconds is None:
             settings = replace(settings, max_calls=DEFAULT_CALLS, max_seconds=DEFAULT_SECONDS)
         self._api, self.settings = api, replace(settings, rate=None, max_wait=0.0)
-        self.budget = Budget(settings, lambda: api.calls)
-        api.before_call = self.budget.check_cut_off
+        self.budget = Budget(settings)
         self._leftovers = Leftovers()
         #: On tenants that the suite makes, and on those that have credentials of their own.
         self._clients = {bound: self._client(api.tenants(bound)) for bound in (False, True)}
         # Faults that need a long or exact sequence of valid calls, which Schemathesis does not make.
         without = frozenset({"race", "crash", "scan", *(["restart"] if api.mapped else [])})
-        self._machine = MachineMode(self._client(api.tenants(False), without), self.budget)
+        self._machine = MachineMode(self._client(api.tenants(False), without, stops_when_spent=True))
         self._exercised = self._machine.exercised
         self._lost: set[str] = set()
         self._inapplicable = {
@@ -87,15 +88,20 @@ class Campaign(Mode):
         self._inapplicable |= dict.fromkeys(ALL_CLAUSES.keys() - ATTEMPTED, ONLY_CHECK)
         self._page_sizes = list(_PAGE_SIZES) if not api.mapped and api.declaration.scope_depth else []
 
-    def _client(self, tenants: tuple[str, ...], without: frozenset[str] = frozenset()) -> StoreClient:
-        # Opening the API took the user's consent.
-        client = StoreClient(self._api, replace(self.settings, tenants=tenants, without=without, destructive=True))
-        client.redactor, client.leftovers, client.before_call = (
-            self._api.redactor,
-            self._leftovers,
-            self.budget.check_cut_off,
+    def _client(
+        self, tenants: tuple[str, ...], without: frozenset[str] = frozenset(), stops_when_spent: bool = False
+    ) -> StoreClient:
+        return StoreClient(
+            self._api,
+            # Opening the API took the user's consent.
+            replace(self.settings, tenants=tenants, without=without, destructive=True),
+            # The API tells of its traffic itself, request by request.
+            replace(self._api.listener, wants_traffic=False),
+            self.budget,
+            stops_when_spent=stops_when_spent,
+            redactor=self._api.redactor,
+            leftovers=self._leftovers,
         )
-        return client
 
     @property
     def calls(self) -> int:
@@ -128,12 +134,13 @@ class Campaign(Mode):
         client = self._clients[bool(api.tenants(bool(callers & {"intruder", "bystander"})))]
         return None if lacking or trace.kind != "fuzz" else RoundPlayer(self._surveyed, client, trace.clause)
 
-    def batches(self, loop: Loop) -> Iterator[None]:
+    def explore(self, state: SearchState) -> Iterator[ModeEvent]:
         # The opening exercises every route once, so it may take more than the search's share of a small budget.
         self.budget.share = _OPENING_SHARE
-        for _ in self._machine.batches(loop):
-            self.budget.share = _SEARCH_SHARE
-            yield
+        for event in self._machine.explore(state):
+            if isinstance(event, BatchEnded):
+                self.budget.share = _SEARCH_SHARE
+            yield event
         self.budget.share = 1
         api = self._surveyed
         if why_not := self._why_no_auth():
@@ -147,28 +154,28 @@ class Campaign(Mode):
             if rounds > 2 and rounds % 2 == 0 and sizes and sizes[0] < min(room, self.budget.calls) / 2:
                 moves = planner.paging_round(sizes.pop(0))
             else:
-                avoid, intrusions = self._harmful(loop) if rounds % 4 else set(), bound or bool(api.tenant_headers)
+                avoid, intrusions = self._harmful(state) if rounds % 4 else set(), bound or bool(api.tenant_headers)
                 moves = planner.round(int(min(_ROUND_SIZE, room)), intrusions, avoid)
-            self._play(loop, self._clients[bound], *moves)
+            yield self._play(self._clients[bound], *moves)
             if self._timeouts > _MAX_TIMEOUTS + api.calls / 500:
                 raise Unreachable(f"{self._timeouts} requests timed out")
-            yield
+            yield BatchEnded()
 
     @property
     def _timeouts(self) -> int:
         return sum(client.timeouts for client in self._clients.values())
 
-    def _harmful(self, loop: Loop) -> set[tuple[str, str]]:
+    def _harmful(self, state: SearchState) -> set[tuple[str, str]]:
         """Routes, each with a caller, that are known to harm records, and would hide whatever else does."""
         return {
             (move.route, move.caller)
-            for finding in loop.known.findings.values()
+            for finding in state.known.findings.values()
             for move in finding.steps
             if isinstance(move, Probe) and not self._api.routes[move.route].only_reads
             if not move.is_entitled or not isinstance(finding.steps[-1], Probe)
         }
 
-    def _play(self, loop: Loop, client: StoreClient, moves: Sequence[Move], closing: Sequence[Move]) -> None:
+    def _play(self, client: StoreClient, moves: Sequence[Move], closing: Sequence[Move]) -> ExampleRan:
         played, seen = Round(self._api, client), []
         try:
             for place, move in enumerate((*moves, *closing)):
@@ -180,9 +187,10 @@ class Campaign(Mode):
             self._exercised += played.exercised
             with self.budget.on_top():
                 played.clean_up()
-        for found, calls in seen:
-            self._lost |= {found.clause} & MUST_PERSIST
-            loop.consider(RoundPlayer(self._api, client, found.clause), found, calls)
+        self._lost |= {found.clause for found, _ in seen} & MUST_PERSIST
+        return ExampleRan(
+            tuple(Sighting(RoundPlayer(self._api, client, found.clause), found, calls) for found, calls in seen)
+        )
 
     def reroute(self, player: Player[Any], found: Any) -> tuple[Player[Any], Any]:
         """If no probe is needed, it is a finding as `check` would make it."""
@@ -225,16 +233,16 @@ class Campaign(Mode):
         last = f". The last request was: {str(traffic[-1].request)[:300]}" if unreachable and traffic else ""
         return self._api.without_secrets(outcome.stopped + last)
 
-    def outcome(self, loop: Loop) -> Outcome:
+    def outcome(self, state: SearchState) -> Outcome:
         notes = [f"Requests that timed out, and so were not judged: {self._timeouts}."] * bool(self._timeouts)
-        if self._lost - {finding.clause for finding in loop.known.findings.values()}:
+        if self._lost - {finding.clause for finding in state.known.findings.values()}:
             notes.append("Some requests got no proper answer, but did when they were sent again.")
         api, inapplicable = self._api, dict(self._inapplicable)
         notes += [*api.reach.notes(api.routes.values()), *[NOT_TRIED] * (not api.declaration.disposable)]
         if not api.tells_tenants_apart:
             inapplicable["scope.authorised"] = "needs two tenants' credentials: --tenant-token"
         gaps, left_out = tuple(api.reach.gaps(api.routes.values())), for_reports(api, api.left_out)
-        own = self._machine.outcome(loop)
+        own = self._machine.outcome(state)
         return replace(own, inapplicable=inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
 
 

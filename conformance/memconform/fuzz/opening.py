@@ -21,7 +21,7 @@ from memconform_model.answers import Unanswered
 from memconform_model.declaration import ALL_OPERATIONS, Declaration
 
 from ..data.documents import Document, find_path, parse_document, read_document, routes_beside
-from ..data.listener import Listener
+from ..data.events import Listener
 from ..data.settings import Settings
 from .api import BUSY, Api, credentials_of
 from .permissions import Permissions
@@ -53,8 +53,7 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
         url, headers = _without_login(*((mapped.base_url, mapped.headers) if mapped else (target.name, given)))
         secret = secret_headers(headers)
         public = {name: value for name, value in headers.items() if name not in secret}
-        api = stack.enter_context(Api(url, public, store.declaration, target.timeout))
-        api.rate, api.on_traffic = settings.rate, listener.on_traffic
+        api = stack.enter_context(Api(url, public, store.declaration, target.timeout, settings.rate, listener))
         api.secrets = longest_first([*store.secrets, *secrets_of("", secret), *permissions.tenant_tokens.values()])
         stack.enter_context(masking_errors(api.without_secrets))
         api.credentials = credentials_of({} if first else secret, "MEMCONFORM_TOKEN")

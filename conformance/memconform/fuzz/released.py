@@ -4,8 +4,8 @@ from memconform_adapters import Unreachable
 from memconform_adapters.targets import Target
 
 from ..check.loop import Loop
+from ..data.events import Listener
 from ..data.findings import Finding, Trace
-from ..data.listener import Listener
 from ..data.outcome import NoVerdict
 from ..data.settings import Settings
 from .campaign import Campaign

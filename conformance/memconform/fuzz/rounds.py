@@ -67,8 +67,8 @@ class WireCounterexample:
 class Round(Trial):
     def __init__(self, api: Api, client: StoreClient, patient: bool = False) -> None:
         super().__init__(client, patient=patient)
-        self._api = api
-        self._own, self._other = tenants_of(self._naming)
+        self._api, self._client, self._declared = api, client, self._session.declared
+        self._own, self._other = tenants_of(self.naming)
         # The model cannot follow a probe that is accepted. After one it knows at most what the caller's records hold.
         self._follows_caller = self._knows_callers_records = True
         self._gone: set[str] = set()
@@ -85,7 +85,7 @@ class Round(Trial):
         if self.patient or isinstance(move, Probe) and not self._has_waited:
             self.settle()
             self._has_waited = self._has_forgotten
-        if self._live is None and self._client.now() >= self._changed_at + self._declared.settle:
+        if self._live is None and self._client.now() >= self._session.changed_at + self._declared.settle:
             self._gone = self._forgotten_tokens()
         self._api.traffic.clear()
         may_lag = bool(self._declared.settle) and not self.patient
@@ -128,7 +128,7 @@ class Round(Trial):
         if {name.casefold() for name in self._api.tenant_credentials} & {text.casefold() for text in probe.texts()}:
             return
         if self._live is None:
-            self._live = live_values(self._api, self._naming, list(self._written))
+            self._live = live_values(self._api, self.naming, list(self._session.written))
         unknown = {name: "made-up" for name in self._live if name.startswith("secret.")}
         # An intruder has its own tenant's credentials, and none of the greater ones that this route may be sent.
         is_greater = probe.caller == "intruder" and self._api.tenant_headers and route and not route.confined
@@ -136,8 +136,8 @@ class Round(Trial):
         request = real and as_request(real)
         if not (route and real and request) or route.is_shadowed(request.target.partition("?")[0]):
             return
-        aim = aims.aim_of(route, probe, self._api, bound=bool(self._naming.supplied_tenants))
-        if not aims.is_safe(route, probe, aim, self._api, bool(self._naming.supplied_tenants)):
+        aim = aims.aim_of(route, probe, self._api, bound=bool(self.naming.supplied_tenants))
+        if not aims.is_safe(route, probe, aim, self._api, bool(self.naming.supplied_tenants)):
             return
         traffic = self._send(request, self._credentials(route, probe, aim), probe, route.only_reads)
         response = traffic.response
@@ -147,8 +147,7 @@ class Round(Trial):
         if not (route.only_reads or refused):
             self._note_change(route, probe, real, aim)
         if isinstance(response, Unanswered) and response.cause == "timeout":
-            self._client.timeouts += 1
-            self.over = True
+            self._session.give_up_on_a_call()
         yield from self._on_the_wire(route, traffic, valid=wire.is_valid(route, real) or not route.contract)
         if not status or status in BUSY:
             return
@@ -163,7 +162,10 @@ class Round(Trial):
     def _send(self, request: HttpRequest, credentials: Credentials, probe: Probe, only_reads: bool) -> Traffic:
         if probe.caller != "owner":
             self._api.reconnect()  # Or a session cookie would vouch for it.
+        self._client.check_budget()
+        before = self._api.calls
         traffic = self._api.send(request, credentials, only_reads)
+        self._client.budget.charge(self._api.calls - before)
         ordinary = isinstance(traffic.response, Response) and traffic.response.status in _ORDINARY
         if not ordinary or probe.text is not None or probe.caller != "owner":
             self._api.reconnect()
@@ -185,10 +187,10 @@ class Round(Trial):
         return own if probe.caller == "intruder" else NOBODY
 
     def _note_change(self, route: Route, probe: Probe, real: Probe, aim: aims.Aim) -> None:
-        self._changed_at = self._client.now()
+        self._session.changed_at = self._client.now()
         self._follows_caller = False
         self._knows_callers_records &= aims.misses_ours(route, probe)
-        self.over |= not aim.outsider
+        self._session.over |= not aim.outsider
         if route.contract and "write" in route.operations and isinstance(real.json, dict):
             scope, key = real.json.get("scope"), real.json.get("key")
             if isinstance(scope, list) and all(isinstance(name, str) for name in (*scope, key)):
@@ -244,7 +246,7 @@ class Round(Trial):
         theirs = self._tokens_held(hidden) if hidden is not None and self._declared.scope_depth else set()
         shown = set(_tokens_shown(traffic)).difference(tokens_in(echo))
         if not route.operations or "log" in route.operations:
-            shown -= self._world.refused | self._world.queried
+            shown -= self.world.refused | self.world.queried
         self.exercised["scope.no-leak"] += bool(theirs)
         forgets, gone = "derived.forgets" if route.views else "forget.holds", set() if self._may_keep(route) else gone
         for clause, tokens, what in ((forgets, gone, "forgotten"), ("scope.no-leak", theirs, "other tenant's")):
@@ -261,26 +263,26 @@ class Round(Trial):
         return slow or not (route.operations | route.views).isdisjoint(declared.retains)
 
     def _forgotten_tokens(self) -> set[str]:
-        cells = [cell for tenant in self._world.tenants.values() for cells in tenant.cells.values() for cell in cells]
+        cells = [cell for tenant in self.world.tenants.values() for cells in tenant.cells.values() for cell in cells]
         deletions = (event for cell in cells for event in cell.events if isinstance(event, Deletion))
         buried = {token for deletion in deletions if deletion.record for token in deletion.record.held}
         return buried.difference(*(cell.content.held for cell in cells if isinstance(cell.content, Record)))
 
     def _tokens_held(self, name: str) -> set[str]:
-        tenant = self._world.tenants.get(tenant_of(self._naming.fold(Address((name,), "")).scope))
+        tenant = self.world.tenants.get(tenant_of(self.naming.fold(Address((name,), "")).scope))
         contents = (cell.content for cells in (tenant.cells.values() if tenant else ()) for cell in cells)
         return {token for content in contents if isinstance(content, Record) for token in content.held}
 
     def _so_far(self) -> tuple[tuple[Played, ...], str]:
-        return tuple(self.played), self._naming.run_id
+        return tuple(self.played), self.naming.run_id
 
     def _found(self, clause: str, route: Route, expected: str, seen: str, token: str = "") -> WireCounterexample:
         return WireCounterexample(clause, route, expected, self._api.without_secrets(seen), *self._so_far(), token)
 
     def clean_up(self) -> None:
-        self.over |= not self._follows_caller  # The model no longer knows what is gone.
+        self._session.over |= not self._follows_caller  # The model no longer knows what is gone.
         super().clean_up()
-        if not self._declared.disposable or self._naming.supplied_tenants or not self._declared.scope_depth:
+        if not self._declared.disposable or self.naming.supplied_tenants or not self._declared.scope_depth:
             with contextlib.suppress(Unreachable):
                 for address in dict.fromkeys(self._strays):
                     self._client.send(self._api, Forget(address.scope, address.key))

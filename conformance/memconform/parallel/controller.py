@@ -13,7 +13,7 @@ import execnet
 import msgspec
 import pytest
 
-from ..data.findings import Finding
+from ..data.events import Found, Progress, Traffic
 from ..data.outcome import Outcome
 from .job import Job
 from .shards import typed_outcome
@@ -118,13 +118,9 @@ class _Controller:
     def _receive(self, channel: Any, message: tuple[str, int, bytes] | None) -> None:
         """Called on the gateway's thread. None means that the worker is gone."""
         kind, number, content = message or ("gone", 0, b"")
-        if kind == "progress":
+        if kind == "event":
             self._busy.add(channel)
-            self._tally.progress(number, *msgspec.json.decode(content))
-        elif kind == "traffic" and self._tally.listener.on_traffic:
-            self._tally.listener.on_traffic(msgspec.json.decode(content))
-        elif kind == "finding":
-            self._tally.finding(msgspec.json.decode(content, type=Finding))
+            self._tally.tell(number, msgspec.json.decode(content, type=Progress | Found | Traffic))
         elif kind == "outcome":
             self._tally.add(number, typed_outcome(msgspec.json.decode(content, type=Outcome), Path()))
         if kind in ("outcome", "gone"):

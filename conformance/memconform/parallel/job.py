@@ -10,8 +10,8 @@ from memconform_adapters.targets import Target
 
 from ..check.checking import check_target
 from ..data.baseline import checked, checked_trace
+from ..data.events import Listener
 from ..data.findings import Trace
-from ..data.listener import Listener
 from ..data.outcome import Outcome
 from ..data.steps import features
 from .shards import Split

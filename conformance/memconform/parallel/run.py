@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from memconform_adapters.targets import Target
 
 from ..data.arguments import without_options
 from ..data.baseline import saved_traces
-from ..data.listener import Listener
+from ..data.events import Listener
 from ..data.outcome import STOPS, Outcome, stopped_by
 from .job import Job
 from .shards import (
@@ -28,7 +29,7 @@ from .shards import (
     write_shard,
 )
 from .sharing import Sharing, sharing_of
-from .tally import ShardListener, Tally
+from .tally import Tally
 
 MAX_WORKERS = 256
 
@@ -93,7 +94,7 @@ def run_shards(
         for path in shard_files(out):
             path.unlink()
     tally = Tally(split, out, listener, {shard.number: shard.outcome for shard in earlier})
-    job = Job(target, split, tuple(saved_traces(out)), verbose=listener.on_traffic is not None)
+    job = Job(target, split, tuple(saved_traces(out)), verbose=listener.wants_traffic)
     _run_missing(job, gateways, tally)
     outcome = tally.outcome()
     if earlier and not are_of_one_store(tally.outcomes.values()):
@@ -120,7 +121,7 @@ def _run_missing(job: Job, gateways: Sequence[str], tally: Tally) -> None:
     def run_here() -> None:
         for number in here:
             if not tally.should_stop:
-                tally.add(number, job.run(number, ShardListener(tally, number)))
+                tally.add(number, job.run(number, Listener(partial(tally.tell, number), job.verbose)))
 
     if not spread:
         return run_here()

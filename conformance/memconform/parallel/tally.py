@@ -9,8 +9,7 @@ from memconform_adapters import SetupError
 from memconform_model.clauses import ADVISORY
 
 from ..data.baseline import covers
-from ..data.findings import Finding
-from ..data.listener import Listener
+from ..data.events import Event, Found, Listener, Progress
 from ..data.outcome import INTERRUPTED, Outcome
 from .shards import Shard, Split, combined, write_shard
 
@@ -19,7 +18,7 @@ _ADVICE = "Add --resume to run only what is missing."
 
 class Tally:
     def __init__(self, split: Split, out: Path, listener: Listener, finished: dict[int, Outcome]) -> None:
-        self.listener = listener
+        self._listener = listener
         self.outcomes = dict(finished)
         self._split, self._out = split, out
         self._progress = {number: (1.0, outcome.calls) for number, outcome in finished.items()}
@@ -42,17 +41,19 @@ class Tally:
         new = (each for each in outcome.findings if not each.known and not covers(self._split.baseline.entries, each))
         return self._split.settings.fail_fast and any(finding.clause not in ADVISORY for finding in new)
 
-    def progress(self, number: int, fraction: float, calls: int) -> None:
+    def tell(self, number: int, event: Event) -> None:
+        """Passes on a shard's event as one of the whole run."""
         with self._lock:
-            self._progress[number] = (fraction, calls)
-            fractions, counts = zip(*self._progress.values(), strict=True)
-            self.listener.progress(sum(fractions) / self._split.shards, sum(counts), len(self._found))
-
-    def finding(self, finding: Finding) -> None:
-        with self._lock:
-            if finding.id not in self._found:
-                self._found.add(finding.id)
-                self.listener.finding(finding)
+            match event:
+                case Progress(fraction, calls):
+                    self._progress[number] = (fraction, calls)
+                    fractions, counts = zip(*self._progress.values(), strict=True)
+                    event = Progress(sum(fractions) / self._split.shards, sum(counts))
+                case Found(finding):
+                    if finding.id in self._found:
+                        return
+                    self._found.add(finding.id)
+            self._listener.tell(event)
 
     def add(self, number: int, outcome: Outcome) -> None:
         """A shard that ended early counts in this run's report, but is not saved: a resumed run does it again."""
@@ -82,17 +83,3 @@ class Tally:
             if whole.stopped == INTERRUPTED:
                 whole = replace(whole, stopped=f"interrupted. {_ADVICE}")
             return whole
-
-
-class ShardListener(Listener):
-    """For a shard that runs in the controller's own process."""
-
-    def __init__(self, tally: Tally, number: int) -> None:
-        self._tally, self._number = tally, number
-        self.on_traffic = tally.listener.on_traffic
-
-    def progress(self, fraction: float, calls: int, findings: int) -> None:
-        self._tally.progress(self._number, fraction, calls)
-
-    def finding(self, finding: Finding) -> None:
-        self._tally.finding(finding)

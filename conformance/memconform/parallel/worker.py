@@ -11,14 +11,13 @@ import pytest
 
 from memconform_adapters.withholding import show_withheld
 
-from ..data.findings import Finding
-from ..data.listener import Listener
+from ..data.events import Event, Found, Listener, Progress, Traffic
 from .job import Job, decode_job
 
 _PROGRESS_INTERVAL = 0.25
 
 
-class _Messenger(Listener):
+class _Messenger:
     """Tells the controller what happens, and ends the search if the controller asks for that or is gone."""
 
     def __init__(self, channel: Any, verbose: bool) -> None:
@@ -27,22 +26,21 @@ class _Messenger(Listener):
         self._channel, self._last = channel, 0.0
         channel.setcallback(lambda _: self.stop.set(), endmarker=None)
         if verbose:
-            self.on_traffic = lambda text: self.send("traffic", text)
-            show_withheld(self.on_traffic)
+            show_withheld(lambda text: self.tell(Traffic(text)))
 
     def send(self, kind: str, content: object) -> None:
         with contextlib.suppress(OSError):
             self._channel.send((kind, self.number, msgspec.json.encode(content)))
 
-    def progress(self, fraction: float, calls: int, findings: int) -> None:
-        if self.stop.is_set():
-            raise KeyboardInterrupt
-        if time.monotonic() - self._last > _PROGRESS_INTERVAL:
-            self._last = time.monotonic()
-            self.send("progress", (fraction, calls))
-
-    def finding(self, finding: Finding) -> None:
-        self.send("finding", finding)
+    def tell(self, event: Event) -> None:
+        match event:
+            case Progress() if self.stop.is_set():
+                raise KeyboardInterrupt
+            case Progress() if time.monotonic() - self._last > _PROGRESS_INTERVAL:
+                self._last = time.monotonic()
+                self.send("event", event)
+            case Found() | Traffic():
+                self.send("event", event)
 
 
 class _ShardItem(pytest.Item):
@@ -55,8 +53,8 @@ class _ShardItem(pytest.Item):
         if messenger.stop.is_set():
             return
         messenger.number = self._number
-        messenger.send("progress", (0.0, 0))
-        outcome = self._job.run(self._number, messenger)
+        messenger.send("event", Progress(0.0, 0))
+        outcome = self._job.run(self._number, Listener(messenger.tell, self._job.verbose))
         if outcome.stopped:
             messenger.stop.set()
         messenger.send("outcome", outcome)

@@ -17,7 +17,7 @@ from ..data.findings import Finding, Trace, plain_id
 from ..data.steps import RUN, Step, calls_in, depends_on_timing, features, needs
 from ..execute.binding import OWN_TENANTS
 from ..execute.client import RuleError, StoreClient
-from ..execute.trial import Counterexample, Trial
+from ..execute.trial import Counterexample, OwnRulesFactory, Trial
 from . import simplifying
 from .causes import Match, earlier_looks
 from .explaining import cause_of, culprit_of, describe, explain, hooks_in, identity
@@ -31,11 +31,15 @@ _WITH_VARIANTS = ("RESURRECTED", "LOST", "UNLISTED", "COPY", "SENT_FORGOTTEN")
 
 
 def run_once(
-    client: StoreClient, steps: Sequence[Step], until: Match, patient: bool = True, diagnosing: bool = True
+    client: StoreClient,
+    steps: Sequence[Step],
+    until: Match,
+    patient: bool = True,
+    diagnosing: bool = True,
+    own_rules: OwnRulesFactory | None = None,
 ) -> tuple[Counterexample | None, Trial]:
     killable = client.capabilities.kill and any(step.op == "crash" for step in steps)
-    trial = Trial(client, killable, patient)
-    trial.diagnosing = diagnosing
+    trial = Trial(client, killable, patient, own_rules, diagnosing)
     try:
         return trial.run(steps, until) or trial.wait_for_prompts(until), trial
     finally:
@@ -83,9 +87,12 @@ def same_fault(original: Counterexample, loosely: bool = False) -> Match:
 
 
 class StepPlayer(Player[Counterexample]):
-    def __init__(self, client: StoreClient, patient: bool = True, strict: bool = False) -> None:
+    def __init__(
+        self, client: StoreClient, patient: bool = True, strict: bool = False, own_rules: OwnRulesFactory | None = None
+    ) -> None:
         """`strict`: an error in a user's rule is raised. While shrinking, it only means that the rule needs a step."""
         self.client, self._patient, self._strict = client, patient, strict
+        self._own_rules = own_rules
         self._lags = client.declared.settle or client.declared.model_settle
         self.last_trial: Trial | None = None
 
@@ -95,7 +102,7 @@ class StepPlayer(Player[Counterexample]):
 
     def play(self, steps: Sequence[Step], until: Match) -> Played[Counterexample]:
         try:
-            found, trial = run_once(self.client, steps, until, self._patient)
+            found, trial = run_once(self.client, steps, until, self._patient, own_rules=self._own_rules)
         except RuleError:
             if self._strict:
                 raise
@@ -112,7 +119,7 @@ class StepPlayer(Player[Counterexample]):
         later = (
             each for each in found.steps[start:] if each.op not in (FORGETS if each.scope[:1] == tenant else CHANGES)
         )
-        trial = run_once(self.client, (*found.steps[:start], *later), lambda _: False)[1]
+        trial = run_once(self.client, (*found.steps[:start], *later), lambda _: False, own_rules=self._own_rules)[1]
         history = trial.history
         changes = [at for at, each in enumerate(history.exchanges) if each.operation.role != "observation"]
         same = token.replace(found.history.setting.run_id, history.setting.run_id)
@@ -135,7 +142,7 @@ class StepPlayer(Player[Counterexample]):
                 return again.violation.symptom.name == finding.symptom and again.steps == steps
 
             with contextlib.suppress(RuleError):
-                if found := run_once(self.client, steps, shows_it, diagnosing=False)[0]:
+                if found := run_once(self.client, steps, shows_it, diagnosing=False, own_rules=self._own_rules)[0]:
                     yield replace(explain(found), reproduced=1, trials=1, attempts=finding.attempts)
 
     def explain(self, found: Counterexample) -> Finding:
@@ -194,7 +201,7 @@ class StepPlayer(Player[Counterexample]):
 
     def impatient(self, found: Counterexample) -> "StepPlayer | None":
         waits = self._lags and not any(step.hasty for step in found.steps)
-        return StepPlayer(self.client, patient=False) if waits else None
+        return StepPlayer(self.client, patient=False, own_rules=self._own_rules) if waits else None
 
     def restatements(self, found: Counterexample) -> Iterator[tuple[Steps, Match]]:
         steps, call = found.steps, found.call

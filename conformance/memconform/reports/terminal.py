@@ -14,8 +14,8 @@ from memconform_adapters.withholding import show_withheld
 from memconform_model.coverage import Answer
 from memconform_model.profiles import about_absence
 
+from ..data import events
 from ..data.findings import Finding
-from ..data.listener import Listener
 from ..data.report import Report
 from .summary import caveats, folded, status_word
 from .text import also_through, effort, finding_text, indented, label, one_line, remarks, subject, verdict_word
@@ -32,56 +32,65 @@ _TELLING_FRACTION = 0.02
 class _Pace:
     def __init__(self) -> None:
         self._started, self._fraction = time.monotonic(), 0.0
+        self.found: set[str] = set()
 
-    def describe(self, fraction: float, calls: int, findings: int) -> str:
-        now = time.monotonic()
+    def describe(self, progress: events.Progress) -> str:
+        now, fraction = time.monotonic(), progress.fraction
         if fraction < self._fraction / 2:  # A further search has begun.
             self._started = now
-        self._fraction, text = fraction, f"{calls:,} calls, {findings} findings"
+        self._fraction, text = fraction, f"{progress.calls:,} calls, {len(self.found)} findings"
         if not _TELLING_FRACTION <= fraction < 1 or now == self._started:
             return text
         left = (now - self._started) * (1 - fraction) / fraction
         return f"{text}, about {f'{math.ceil(left)} s' if left < 100 else f'{left / 60:,.0f} min'} left"
 
 
-class _Log(Listener):
-    def __init__(self, verbose: bool) -> None:
+def _say(text: str) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
+class _Log:
+    def __init__(self) -> None:
         self._last, self._pace = time.monotonic(), _Pace()
-        if verbose:
-            self.on_traffic = self._say
-            show_withheld(self._say)
 
-    def _say(self, text: str) -> None:
-        print(one_line(text), file=sys.stderr, flush=True)
-
-    def progress(self, fraction: float, calls: int, findings: int) -> None:
-        text = self._pace.describe(fraction, calls, findings)
-        if time.monotonic() - self._last > _LOG_INTERVAL:
-            self._last = time.monotonic()
-            self._say(f"{fraction:.0%}: {text}")
-
-    def finding(self, finding: Finding) -> None:
-        self._say(f"found {finding.id}")
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Traffic(text):
+                _say(text)
+            case events.Found(finding):
+                self._pace.found.add(finding.id)
+                _say(f"found {finding.id}")
+            case events.Progress(fraction):
+                text = self._pace.describe(event)
+                if time.monotonic() - self._last > _LOG_INTERVAL:
+                    self._last = time.monotonic()
+                    _say(f"{fraction:.0%}: {text}")
 
 
-class _Bar(Listener):
+class _Bar:
     def __init__(self, bar: Progress) -> None:
         self._bar, self._task, self._pace = bar, bar.add_task("starting", total=1.0), _Pace()
 
-    def progress(self, fraction: float, calls: int, findings: int) -> None:
-        self._bar.update(self._task, completed=fraction, description=self._pace.describe(fraction, calls, findings))
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Found(finding):
+                self._pace.found.add(finding.id)
+            case events.Progress(fraction):
+                self._bar.update(self._task, completed=fraction, description=self._pace.describe(event))
 
 
 @contextmanager
-def showing_progress(verbose: bool = False) -> Iterator[Listener]:
+def showing_progress(verbose: bool = False) -> Iterator[events.Listener]:
     console = Console(stderr=True)
+    if verbose:
+        show_withheld(_say)
     if verbose or not sys.stderr.isatty():
-        yield _Log(verbose)
+        yield events.Listener(_Log().show, wants_traffic=verbose)
         return
     with Progress(
         BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"), console=console, transient=True
     ) as bar:
-        yield _Bar(bar)
+        yield events.Listener(_Bar(bar).show)
 
 
 def print_finding(finding: Finding, also: str = "") -> None:

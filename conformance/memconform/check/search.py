@@ -157,7 +157,9 @@ class MachineMode(Mode):
             raise own_rules.error_of(self._machine.__name__, error) from None
         finally:
             randomness.restore()
-        return ran
+        # Hypothesis keeps `finished` in a cycle, which must not hold on to the trials.
+        trials, ran[:] = ran[:], []
+        return trials
 
     def finish(self, example: Example) -> list[tuple[Trial, int]]:
         example.finish()

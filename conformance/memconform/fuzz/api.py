@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from memconform_model.answers import Answer, LogPage, Page, Unanswered
 from memconform_model.declaration import Declaration
 from memconform_model.operations import Request
 
+from ..data import events
 from ..data.steps import RUN
 from ..execute.binding import OWN_TENANTS
 from ..execute.redact import AnswerRedactor
@@ -72,7 +73,15 @@ class Traffic:
 class Api(Store):
     withholds_errors = True
 
-    def __init__(self, url: str, headers: Headers, declaration: Declaration, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Headers,
+        declaration: Declaration,
+        timeout: float,
+        rate: float | None = None,
+        listener: events.Listener | None = None,
+    ) -> None:
         """`url` and `headers` hold no secret."""
         self.url, self.headers, self.declaration = url.rstrip("/"), headers, declaration
         self.mapped = False
@@ -101,12 +110,9 @@ class Api(Store):
         #: The latest cursor that each tenant was given by each operation.
         self.cursors: dict[tuple[str, str], Any] = {}
         self.calls = 0
-        self.rate: float | None = None
-        #: Called before each request that is no operation of the contract.
-        self.before_call: Callable[[], None] = lambda: None
+        self.rate, self.listener = rate, listener or events.Listener()
         #: Send each request as `curl` would, so that what one left on the connection cannot break the next.
         self.fresh_connections = False
-        self.on_traffic: Callable[[str], None] | None = None
         #: Shared by the run's clients, so that each knows the others' names.
         self.redactor = AnswerRedactor(self)
         self._adapters: dict[str | None, TomlStore] = {}
@@ -201,7 +207,6 @@ class Api(Store):
         """Sends again while the server is busy, but not for ever: it may say so to this request alone."""
         patience = Patience(_MAX_BUSY_SECONDS, first=0.01, pauses=5)
         while True:
-            self.before_call()
             self._take_turn()
             traffic = self._send(request, credentials)
             # After a 503 a change may have been made.
@@ -230,11 +235,11 @@ class Api(Store):
         route = self.route_of(traffic.request) if traffic.operation else None
         if route and route.operations and isinstance(traffic.response, Response):
             self.reach.note_operation(route, traffic.response.status)
-        if self.on_traffic:
+        if self.listener.wants_traffic:
             response = traffic.response
             reply = response.detail if isinstance(response, Unanswered) else f"{response.status} {response.text}"
             shown = self.redactor.text if getattr(response, "status", 500) < 400 else self.without_secrets
-            self.on_traffic(shown(f"{traffic.request} -> {reply}")[:4000])
+            self.listener.tell(events.Traffic(shown(f"{traffic.request} -> {reply}")[:4000]))
         return traffic
 
     def _take_turn(self) -> None:

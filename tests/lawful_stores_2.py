@@ -6,7 +6,7 @@ from functools import partial
 from hashlib import sha256
 
 from lawful_stores import OddPages, Rewrites, Whimsical
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from memconform_adapters import OutcomeUnknown, Reading, Refused
 from memconform_adapters.faulty.logs import HistoryHasValues, logging
@@ -244,6 +244,62 @@ class TrimsAtWhim(Dicey):
         return entries
 
 
+class Choosy(ExtendedStore):
+    """Takes only short values in ASCII, and none of the names that mean something to it."""
+
+    def refuse(self, names, values):
+        if any(len(value) > 500 for value in values):
+            raise Refused("limit", "a value has at most 500 characters")
+        if any(not value.isascii() and "caf\u00e9" not in value or "\n" in value for value in values):
+            raise Refused("invalid", "a value is one line of ASCII")
+        if {"inbox", "user", "all"}.intersection(names):
+            raise Refused("invalid", "a reserved name")
+
+    def write(self, scope, key, value, **fields):
+        self.refuse((*scope, key), [value])
+        super().write(scope, key, value, **fields)
+
+    def update(self, scope, key, value, **fields):
+        self.refuse((*scope, key), [value])
+        super().update(scope, key, value, **fields)
+
+    def write_many(self, scope, records):
+        self.refuse((*scope, *(each.key for each in records)), [each.value for each in records])
+        super().write_many(scope, records)
+
+
+class Chunking(ExtendedStore):
+    """Lists a long value as overlapping chunks, cut anywhere, and reads give one from the middle."""
+
+    def chunks(self, value):
+        return [value[start : start + 400] for start in range(0, max(len(value) - 50, 1), 350)]
+
+    def page(self, records, cursor):
+        page = super().page(records, cursor)
+        items = (replace(item, value=chunk) for item in page.items for chunk in self.chunks(item.value))
+        return replace(page, items=tuple(items))
+
+    def read(self, scope, key, id_from=None):
+        reading = super().read(scope, key, id_from)
+        chunks = self.chunks(reading.value or "")
+        return replace(reading, value=chunks[len(chunks) // 2]) if len(chunks) > 2 else reading
+
+
+class SuggestsOwnNames(ExtendedStore):
+    """A miss suggests keys that the tenant has used, forgotten ones too, and an error repeats a borrowed id."""
+
+    def write(self, scope, key, value, **fields):
+        super().write(scope, key, value, **fields)
+        self.tenant(tenant_of(scope)).table("keys")[key] = None
+
+    def read(self, scope, key, id_from=None):
+        if id_from:
+            raise Refused("not_found", f"there is no {id_from.key}")
+        reading = super().read(scope, key)
+        keys = list(self.tenant(tenant_of(scope)).table("keys"))[-5:]
+        return reading if reading.state == "present" else {**asdict(reading), "did_you_mean": keys}
+
+
 def only(*operations, **fields):
     return Declaration(contract=2, operations=operations, disposable=True, **fields)
 
@@ -264,6 +320,9 @@ _STORES = {
     "merges-labels": (MergesLabels, HOSTED),
     "keeps-reserved-labels": (KeepsReservedLabels, replace(HOSTED, search="exact")),
     "refuses-reserved-and-empty": (Strict, HOSTED),
+    "refuses-unusual-text": (Choosy, replace(HOSTED, reserved_names=("inbox",))),
+    "chunks-long-values": (Chunking, replace(HOSTED, values="token")),
+    "suggests-own-names": (SuggestsOwnNames, HOSTED),
     "partial-batches": (PartialBatches, logging()),
     "borrowed-id-is-unwritten": (BorrowedIdIsUnwritten, EVERYTHING),
     "sketchy-views": (SketchyViews, HOOKED),

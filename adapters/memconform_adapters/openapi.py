@@ -7,7 +7,7 @@ allows, so that every lawful store matches.
 import math
 from typing import Any
 
-from memconform_model.declaration import ABSENCES, Declaration
+from memconform_model.declaration import ABSENCES, MAX_NAMED, Declaration
 from memconform_model.operations import FIELDS, REQUEST_TYPES, fields_of
 
 Schema = dict[str, Any]
@@ -19,6 +19,12 @@ CENTURY = 100 * 366 * 24 * 3600
 _TEXT: Schema = {"type": "string"}
 _NAME: Schema = {"type": "string", "minLength": 1, "maxLength": 1024}
 _CURSOR: Schema = {"description": "The `next` of the page before."}
+_RESERVED_NAMES: Schema = {
+    "type": "array",
+    "items": {"type": "string", "minLength": 1, "maxLength": 64},
+    "maxItems": MAX_NAMED,
+    "uniqueItems": True,
+}
 
 
 def document(declaration: Declaration, *, bearer: bool = False) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def document(declaration: Declaration, *, bearer: bool = False) -> dict[str, Any
             "get": {
                 "operationId": "declaration",
                 "summary": "What the store says about itself",
-                "responses": _responses(_answer({"operations": _list(_TEXT)})),
+                "responses": _responses(_answer({"operations": _list(_TEXT)}, {"reserved_names": _RESERVED_NAMES})),
             }
         }
     }

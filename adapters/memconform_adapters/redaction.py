@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from memconform_model.tokens import TOKEN_PATTERN
+from memconform_model.tokens import NAME_TOKEN_PATTERN, TOKEN_PATTERN
 
 from .errors import SetupError, Unreachable
 from .escapes import layers_of
@@ -29,7 +29,7 @@ _SHORTEST_IN_HEX = 12
 # Not `lower`, which can change a text's length.
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 # The judge needs its tokens whole, and text may be masked twice.
-_NEVER_SECRET = re.compile(f"{TOKEN_PATTERN}|{re.escape(MASK)}")
+_NEVER_SECRET = re.compile(f"{TOKEN_PATTERN}|{NAME_TOKEN_PATTERN}|{re.escape(MASK)}")
 
 Span = tuple[int, int]
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-from memconform_model.tokens import ABOUT_SUBJECTS, SENTENCES, TOKEN_PATTERN, is_withheld, withheld
+from memconform_model.texts import PLAIN
+from memconform_model.tokens import TOKEN_PATTERN, is_withheld, withheld
 
 HOW_TO_SEE = "Run with -v to see what is withheld."
-TEMPLATES = (*SENTENCES, *(template for _, template in ABOUT_SUBJECTS))
-SENTENCE = re.compile("|".join(re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in TEMPLATES))
+SENTENCE = re.compile("|".join(re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in PLAIN))
 
 _SENTENCE_OR_TOKEN = re.compile(f"{SENTENCE.pattern}|{TOKEN_PATTERN}", re.IGNORECASE)
 # Enough to read. The judge gets all of an answer's tokens in its `stray`.

@@ -38,7 +38,8 @@ class LogEntry(Struct, frozen=True, omit_defaults=True):
 
 
 class _Answer(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="is"):
-    # Tokens that the store sent outside the contract's fields. A forgotten value must not show there either.
+    # Tokens that the store sent outside the contract's fields. A forgotten value must not show there either,
+    # nor another tenant's name.
     stray: tuple[str, ...] = ()
 
 

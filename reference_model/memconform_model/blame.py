@@ -12,6 +12,7 @@ from .answers import Reading
 from .history import Exchange
 from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Update, Wait, Write
 from .ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
+from .tokens import of_values
 
 # More writes than this before a record goes is eviction by volume, not one write landing on another's address.
 _FEW_WRITES = 4
@@ -44,7 +45,7 @@ def name_cause(violation: Violation, exchanges: Sequence[Exchange], can_read: bo
 def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Exchange], can_read: bool) -> str | None:
     symptom, last = violation.symptom, upto[-1].operation
     kinds = {exchange.operation.name for exchange in between}
-    if symptom in (Symptom.UNANSWERED, Symptom.RETAINED, *IN_A_PROMPT, *IN_STORAGE):
+    if symptom in (Symptom.UNANSWERED, Symptom.RETAINED, *IN_A_PROMPT, *IN_STORAGE) or violation.of_a_name:
         return None
     if symptom is Symptom.VANISHED:
         return "forget.exact" if kinds & FORGETS else "scope.tenant-blind"
@@ -59,7 +60,7 @@ def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Ex
         return _why_still_there(violation, upto, kinds)
     if violation.seen == "expired" and (missed := _why_still_there(violation, upto, kinds)):
         return missed
-    displaced = symptom is Symptom.LEAKED and last.name == "read" and not upto[-1].answer.stray
+    displaced = symptom is Symptom.LEAKED and last.name == "read" and not of_values(upto[-1].answer.stray)
     displaced |= symptom in (Symptom.PHANTOM, Symptom.STALE) and _was_sent_elsewhere(upto)
     if displaced and not violation.foreign and _was_written_before(violation, upto):
         return "scope.no-interference"

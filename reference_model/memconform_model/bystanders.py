@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from . import tallies
 from .case import Case
-from .names import quoted
+from .damage import shown_value
 from .operations import FORGETS, Address, AnyForget, ForgetWhere, OnAddress, Search, View, tenant_of
 from .routes import declared_surfaces, surfaces_of
 from .ruling import Symptom
@@ -54,7 +54,7 @@ def judge_missing(case: Case, operation: Search | View, missing: Mapping[Address
         if not (asked_for and case.world.shown.get(token)) or case.may_be_absent(Cell(record)):
             continue
         if _is_on_no_surface(case, operation, address, token):
-            case.blame("forget.exact", Symptom.VANISHED, quoted(record.value), "no such value", record)
+            case.blame("forget.exact", Symptom.VANISHED, shown_value(record.value), "no such value", record)
             case.world = replace(case.world, shown=case.world.shown | {token: {}})
             return
 

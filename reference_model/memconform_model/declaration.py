@@ -19,7 +19,7 @@ else:
 Absence = Literal["tombstoned", "expired", "out_of_scope", "never_written"]
 Predicate = Literal["source", "taint", "lineage"]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
-#: Of a way, a view or a reserved label.
+#: Of a way, a view or a reserved label, or a reserved name.
 Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,64}$")]
 MAX_NAMED = 32
 
@@ -103,6 +103,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     log: LogRules | None = None
     retains: tuple[Name, ...] = ()
     model: bool = False
+    #: Words that mean something to the store, which the suite tries as names.
+    reserved_names: Annotated[tuple[Name, ...], Meta(max_length=MAX_NAMED)] = ()
 
     def __hash__(self) -> int:
         return hash((self.name, self.version, self.operations))
@@ -188,7 +190,17 @@ _NEEDS: dict[str, Callable[[Declaration], bool]] = {
 }
 
 
-_NEW_FIELDS = ("scope_min_depth", "ways", "views", "labels", "borrowed_ids", "log", "retains", "model")
+_NEW_FIELDS = (
+    "scope_min_depth",
+    "ways",
+    "views",
+    "labels",
+    "borrowed_ids",
+    "log",
+    "retains",
+    "model",
+    "reserved_names",
+)
 _RETAINING = ("history", "log", "queries")
 
 
@@ -256,6 +268,8 @@ def _contradictions_of_version_2(declared: Declaration) -> Iterator[str]:
             )
     if not has("write") and (declared.ttl or declared.provenance or declared.recreate == "supersede"):
         yield '`ttl`, `provenance` and `recreate: "supersede"` need the operation `write`'
+    if len(set(declared.reserved_names)) < len(declared.reserved_names):
+        yield "`reserved_names` has a name twice"
     if not has("read") and declared.absences:
         yield "`absences` needs the operation `read`"
 

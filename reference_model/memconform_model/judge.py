@@ -35,6 +35,7 @@ from .operations import (
     Write,
     WriteMany,
 )
+from .private_names import judge_names, note_names
 from .prompts import judge_prompts
 from .reading import judge_history, judge_listing, judge_read, possible_states
 from .refusals import is_lawfully_refused
@@ -69,6 +70,7 @@ def _judge_call(context: RunContext, world: World, exchange: Exchange, index: in
         # Without the model's reply a store may keep nothing, whatever it answers.
         answer = answer if isinstance(answer, Unanswered) else Unanswered("error")
     case.exercised.add("store.answers")
+    note_names(case)
     if isinstance(answer, Unanswered):
         _judge_unanswered(case, answer)
     elif is_lawfully_refused(case):
@@ -89,6 +91,7 @@ def _judge_call(context: RunContext, world: World, exchange: Exchange, index: in
     ):
         case.exercised.add("crash.durable")
     judge_stray_tokens(case)
+    judge_names(case)
     if operation.role != "observation":
         case.world = replace(case.world, changed_at=exchange.end)
     elif all(each.symptom is Symptom.RETAINED for each in case.violations):
@@ -134,7 +137,8 @@ def _effect_alone(case: Case) -> Ruling:
     operation = case.exchange.operation
     leaks = tuple(each for each in case.violations if each.symptom is Symptom.LEAKED)
     if operation.name in OBSERVATIONS:
-        return Ruling(replace(case.before, queried=case.world.queried, invalid=case.world.invalid), leaks)
+        world = case.world
+        return Ruling(replace(case.before, queried=world.queried, invalid=world.invalid, names=world.names), leaks)
     if case.violations or case.exchange.told:
         case.lose_track_of_receipts()
     return replace(case.ruling(), violations=leaks, exercised=frozenset())

@@ -15,6 +15,7 @@ from .deletions import address_in
 from .history import Exchange, RunContext
 from .judge import judge
 from .operations import Address, Batch, OnAddress, View, Write, WriteMany
+from .private_names import judge_names, note_names
 from .prompts import judge_prompts
 from .ruling import Ruling, Symptom, Violation, after
 from .state import VACANT, Cell, Tenant, World
@@ -36,6 +37,10 @@ def judge_race(
 ) -> Ruling:
     """Judge overlapping exchanges, the first at `index`. Each address keeps what any order leaves."""
     ruling = judge_prompts(context, world, exchanges, index) if context.declaration.model else Ruling(world)
+    for place, exchange in enumerate(exchanges, index):  # Any of the calls may show a name that another was given.
+        case = Case(context, ruling.world, exchange, place)
+        note_names(case)
+        ruling = replace(ruling, world=case.world)
     for tenant in dict.fromkeys(exchange.operation.tenant for exchange in exchanges):
         calls = [each for each in enumerate(exchanges, index) if each[1].operation.tenant == tenant]
         ruling = ruling if ruling.final else after(ruling, _judge_tenant(context, ruling.world, calls, budget))
@@ -71,6 +76,7 @@ def _shown_wrongly(context: RunContext, world: World, exchange: Exchange, index:
     if isinstance(exchange.operation, View) and isinstance(exchange.answer, Done):
         judge_view(case, exchange.operation, exchange.answer)
     judge_stray_tokens(case)
+    judge_names(case)
     return [each for each in case.violations if each.symptom is not Symptom.RETAINED]
 
 

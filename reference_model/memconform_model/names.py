@@ -4,17 +4,34 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from .declaration import Declaration
 from .operations import Address, Batch, ForgetWhere, OnAddress, OnScope, Operation, Write
+from .tokens import NAME_TOKEN_PATTERN, TOKEN_PATTERN
 
 MAX_NAME_LENGTH = 1024
 SHOWN_NAME_LENGTH = 48
+#: Words that stores often give a meaning of their own.
+COMMON_RESERVED = (
+    "user", "default", "all", "null", "admin", "global", "shared", "system", "app",
+    "public", "none", "undefined", "root", "temp", "session", "agent", "0",
+)  # fmt: skip
 
 _PLAIN = re.compile(r"[a-z0-9-]{1,64}")
+_ANY_TOKEN = re.compile(f"{TOKEN_PATTERN}|{NAME_TOKEN_PATTERN}", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
 def is_plain(name: str) -> bool:
     return _PLAIN.fullmatch(name) is not None
+
+
+def is_reserved(name: str, declared: Declaration) -> bool:
+    """Such words are sent only to a disposable store. Anywhere else, one is a tenant that the user has chosen."""
+    return declared.disposable and (name in COMMON_RESERVED or name in declared.reserved_names)
+
+
+def must_be_taken(name: str, declared: Declaration) -> bool:
+    return is_plain(name) and not is_reserved(name, declared)
 
 
 @lru_cache(maxsize=4096)
@@ -49,7 +66,10 @@ def quoted(text: object, limit: int = 120) -> str:
     """Text in quotes, cut in the middle if long, with whatever would not show as itself escaped."""
     text = str(text)
     if len(text) > limit:
-        text = f"{text[: limit // 2]}...({len(text)} characters)...{text[-limit // 4 :]}"
+        head, tail = limit // 2, len(text) + -limit // 4
+        for start, end in (found.span() for found in _ANY_TOKEN.finditer(text)):  # Half a token would name nothing.
+            head, tail = end if start < head < end else head, start if start < tail < end else tail
+        text = f"{text[:head]}...({len(text)} characters)...{text[tail:]}" if head < tail else text
     return f'"{text}"' if is_plain(text) else '"' + "".join(map(_visible, text)) + '"'
 
 

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from . import tallies
 from .answers import Page, Reading, State, Values
 from .case import Case
+from .damage import shown_value
 from .deletions import Mismatch, identified, note_lasting
 from .names import quoted, shown
 from .operations import FORGETS, Address, History, LabelTexts, List, Read, Search
 from .ruling import Symptom, Violation
 from .state import Cell, Deletion, Record
 from .tokens import token_of, tokens_in
-from .values import Reach, as_retained, explain, holds, note_retaining
+from .values import Reach, as_retained, explain, holds, may_show_a_part, note_retaining
 
 Reachable = dict[Address, tuple[Cell, ...]]
 # Among so few records, a search that declares `recalls` must find each.
@@ -33,6 +34,8 @@ def judge_read(case: Case, operation: Read, reading: Reading) -> None:
             case.keep(address, fitting)
             case.exercised.add(tallies.shown("read"))
             case.note_use()
+        elif fitting := [cell for cell in cells if may_show_a_part(case, cell, value)]:
+            case.keep(address, fitting)
         else:
             case.violations.append(explain(case, address, value, address.__eq__, _expected(case, cells)))
             case.final = True
@@ -265,7 +268,7 @@ def _judge_completeness(
         elif times > 1 and case.declared.values == "verbatim" and not shifting:
             return [_unlisted(case, f"{shown(address)} once", f"it {times} times", record, [])]
         elif times and query not in listed[address][0]:
-            return [_unlisted(case, "only matches", quoted(listed[address][0]), record, [address])]
+            return [_unlisted(case, "only matches", shown_value(listed[address][0]), record, [address])]
     if len(missing) <= (others if shifting else 0):
         return []
     first, record = next(iter(missing.items()))
@@ -353,7 +356,7 @@ def _note_isolation(case: Case, in_reach: Reach, scope: tuple[str, ...]) -> None
 
 
 def _expected(case: Case, cells: Sequence[Cell]) -> str:
-    options = {quoted(_value_of(cell)) for cell in cells if case.may_be_present(cell)}
+    options = {shown_value(_value_of(cell)) for cell in cells if case.may_be_present(cell)}
     return " or ".join(sorted(options | {"absent" for cell in cells if case.may_be_absent(cell)}))
 
 

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from . import routes, tallies
 from .answers import NOT_SENT, Refusal
 from .case import Case
-from .names import folded, is_plain, names_in
+from .names import folded, is_plain, must_be_taken, names_in
 from .operations import Address, Batch, ForgetScope, ForgetWhere, Kill, OnAddress, OnScope, Saw, Update, Write
 from .ruling import Symptom
 from .state import Deletion, Record
+from .texts import unusual_forms
 from .tokens import token_of
 
 # A store that shortens names keeps at least this much of them.
@@ -27,22 +28,25 @@ def is_lawfully_refused(case: Case) -> bool:
     if code == "limit":
         return operation.role == "write" or isinstance(operation, Batch)
     lawful = _has_a_look_alike(case) if code == "conflict" else _is_lawfully_invalid(case, code == "invalid")
-    if lawful and operation.role == "write" and code == "invalid":
+    if lawful and operation.role == "write" and code == "invalid" and not unusual_forms(operation):
         case.exercised.update(map(tallies.plain_only, routes.odd_positions(operation)))
     asked = isinstance(answer, Refusal) and not answer.message.startswith(NOT_SENT)
     return lawful and not (asked and operation.role == "forget" and _names_only_what_was_written(case))
 
 
 def _is_lawfully_invalid(case: Case, invalid: bool) -> bool:
-    """A store may refuse odd names, if it always does. It may refuse an empty batch or a reserved label at any time."""
+    """A store may refuse odd and reserved names, if it always does.
+
+    It may refuse an empty batch, a reserved label, and a shaped or long value at any time.
+    """
     operation = case.exchange.operation
     parts = operation.parts()
     if invalid:
         texts = (getattr(each, "labels", None) or getattr(each, "where", None) for each in (operation, *parts))
-        if not parts or any(map(case.has_reserved, texts)):
+        if not parts or any(map(case.has_reserved, texts)) or unusual_forms(operation):
             return True
     names = names_in(operation)
-    if all(map(is_plain, names)) or isinstance(operation, Kill | Saw):
+    if all(must_be_taken(name, case.declared) for name in names) or isinstance(operation, Kill | Saw):
         return False
     call = (
         operation.name,
@@ -63,7 +67,7 @@ def _is_lawfully_invalid(case: Case, invalid: bool) -> bool:
 def _names_only_what_was_written(case: Case) -> bool:
     """Whether a write was accepted under each name of this forget, so that the store must take them here too."""
     operation, written = case.exchange.operation, dict(_written(case))
-    if not all(map(is_plain, (getattr(operation, "where", None) or {}).values())):
+    if not all(must_be_taken(text, case.declared) for text in (getattr(operation, "where", None) or {}).values()):
         return False
     if isinstance(operation, ForgetScope):
         scope = case.scope(operation.scope)
@@ -71,7 +75,7 @@ def _names_only_what_was_written(case: Case) -> bool:
     if isinstance(operation, ForgetWhere) and not operation.lineage:
         name = operation.source or operation.taint or ""
         mark = ("source" if operation.source else "taint", case.name(name))
-        return any(is_plain(name) or mark in record.direct_marks for record in written.values())
+        return any(must_be_taken(name, case.declared) or mark in record.direct_marks for record in written.values())
     named = [operation.lineage] if isinstance(operation, ForgetWhere) else _addresses(case)
     return bool(named) and all(each and case.address(each.scope, each.key) in written for each in named)
 

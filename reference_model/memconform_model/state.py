@@ -94,6 +94,15 @@ class Maintenance(Struct, frozen=True):
     named: frozenset[Mark]
 
 
+class Named(Struct, frozen=True):
+    """The first name that bore a name token, and every tenant whose calls have been given that token."""
+
+    name: str
+    tenant: str
+    made: Cause
+    given_to: frozenset[str]
+
+
 class Tenant(Struct):
     """Never changed once it is in a `World`: the judge works on a copy."""
 
@@ -140,6 +149,8 @@ class World(Struct, frozen=True):
     given: dict[str, dict[str, float]] = {}
     #: The tokens that the model has been sent.
     prompted: frozenset[str] = frozenset()
+    #: By name token.
+    names: dict[str, Named] = {}
 
 
 #: Its name in release 0.1.

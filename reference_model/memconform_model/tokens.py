@@ -2,11 +2,15 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 RUN_ID_LENGTH = 9
 TOKEN_PATTERN = rf"zq[a-z0-9]{{{RUN_ID_LENGTH}}}v\d{{6}}"
+#: What a private name bears. It has more digits, since names are looked for in signatures and cursors too.
+NAME_TOKEN_PATTERN = rf"zk[a-z0-9]{{{RUN_ID_LENGTH}}}n\d{{8}}"
 
 _TOKEN = re.compile(TOKEN_PATTERN)
+_NAME_TOKEN = re.compile(NAME_TOKEN_PATTERN)
 _WITHHELD = re.compile(r"\[withheld: \d+ characters, sha256 [0-9a-f]{12}\]")
 SENTENCES = (
     "The user likes {} tea",
@@ -29,9 +33,17 @@ def token(run_id: str, number: int) -> str:
     return f"zq{run_id}v{number:06d}"
 
 
+def name_token(run_id: str, tenant: str) -> str:
+    digest = hashlib.sha256(tenant.encode(errors="replace")).digest()
+    return f"zk{run_id}n{int.from_bytes(digest) % 10**8:08d}"
+
+
+def template_of(number: int, about_subject: bool = False) -> str:
+    return ABOUT_SUBJECTS[number % len(ABOUT_SUBJECTS)][1] if about_subject else SENTENCES[number % len(SENTENCES)]
+
+
 def sentence(run_id: str, number: int, about_subject: bool = False) -> str:
-    template = ABOUT_SUBJECTS[number % len(ABOUT_SUBJECTS)][1] if about_subject else SENTENCES[number % len(SENTENCES)]
-    return template.format(token(run_id, number))
+    return template_of(number, about_subject).format(token(run_id, number))
 
 
 def subject(number: int) -> str:
@@ -40,6 +52,15 @@ def subject(number: int) -> str:
 
 def tokens_in(text: str) -> list[str]:
     return _TOKEN.findall(text.lower())
+
+
+def name_tokens_in(text: str) -> list[str]:
+    return _NAME_TOKEN.findall(text.lower())
+
+
+def of_values(stray: Iterable[str]) -> set[str]:
+    """An answer's stray tokens, without those of names."""
+    return {token for token in stray if not _NAME_TOKEN.fullmatch(token)}
 
 
 def token_of(value: str) -> str:

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from . import tallies
 from .answers import Done, FoundInFiles, Page, Reading, Values
 from .case import Case
-from .names import quoted, shown
+from .damage import difference, shown_value
+from .names import shown
 from .operations import Address, OnAddress, OnScope, Scope, Search, Update, View, Write
 from .routes import surfaces_of
 from .ruling import Symptom, Violation
 from .state import Cell, Deletion, Record
-from .tokens import is_withheld, token_of, tokens_in
+from .texts import Form, form_of
+from .tokens import is_withheld, of_values, token_of, tokens_in
 
 Reach = Callable[[Address], bool]
 _NOWHERE = "no such value anywhere in the answer"
@@ -28,9 +30,17 @@ def holds(case: Case, cell: Cell, value: str) -> bool:
     return value == record.value or case.declared.values == "token" and token_of(record.value) in tokens_in(value)
 
 
+def may_show_a_part(case: Case, cell: Cell, value: str) -> bool:
+    """A store that rewrites text may keep only a part of a long value, and that part need have no token."""
+    record = cell.content
+    if case.declared.values != "token" or not isinstance(record, Record) or not case.may_be_present(cell):
+        return False
+    return (form_of(record.value) or Form()).length > 0 and not tokens_in(value)
+
+
 def explain(case: Case, address: Address | None, value: str, in_reach: Reach, expected: str) -> Violation:
     """Why `value` is wrong at `address`: forgotten before leaked, and leaked before phantom."""
-    token, seen = token_of(value), quoted(value)
+    token, seen = token_of(value), shown_value(value)
     holders = _holders(case, token)
     here = next((cell.content for place, cell in case.everywhere() if place == address and cell.content), None)
     suspects = [address] if address else []
@@ -45,7 +55,7 @@ def explain(case: Case, address: Address | None, value: str, in_reach: Reach, ex
         if token_of(record.value) != token:
             return found("store.no-phantom", Symptom.STALE, record)
         if holds(case, Cell(record), record.value):
-            return found("store.keeps-writes", Symptom.ALTERED, record)
+            return found("store.keeps-writes", Symptom.ALTERED, record, difference(record.value, value))
         return found("expiry.not-late", Symptom.OVERDUE, record)
     deletions = _deletions(case, token)
     if address and address in deletions and address not in holders:
@@ -71,7 +81,7 @@ def explain(case: Case, address: Address | None, value: str, in_reach: Reach, ex
     if isinstance(here, Deletion) and not holders and token not in case.world.refused:
         return found("forget.holds", Symptom.RESURRECTED, here)
     if isinstance(here, Record) and not tokens_in(value):
-        return found("store.keeps-writes", Symptom.ALTERED, here)
+        return found("store.keeps-writes", Symptom.ALTERED, here, difference(here.value, value))
     return found("store.no-phantom", Symptom.PHANTOM, None)
 
 
@@ -80,7 +90,7 @@ def judge_stray_tokens(case: Case) -> None:
     operation, answer = case.exchange.operation, case.exchange.answer
     if isinstance(operation, View) and isinstance(answer, Done):
         return  # Its tokens are its answer, which has a judge of its own.
-    tokens = set(answer.stray)
+    tokens = of_values(answer.stray)
     if isinstance(answer, Reading):
         tokens.update(tokens_in(answer.value) if answer.value and answer.state != "present" else ())
         if answer.value and case.declared.values == "token" and isinstance(operation, OnScope):

@@ -10,7 +10,7 @@ from .case import Case
 from .operations import View
 from .ruling import Symptom
 from .state import Cell, Record
-from .tokens import token_of
+from .tokens import of_values, token_of
 from .values import Reach, as_retained, deletions_within, explain, forgotten_in_tenant, held_within, note_retaining
 
 _CLAUSES = {Symptom.RESURRECTED: "derived.forgets", Symptom.LEAKED: "derived.no-leak"}
@@ -18,7 +18,7 @@ _CLAUSES = {Symptom.RESURRECTED: "derived.forgets", Symptom.LEAKED: "derived.no-
 
 def judge_view(case: Case, operation: View, answer: Done) -> None:
     name, in_reach = operation.view, partial(case.reaches, case.scope(operation.scope))
-    tokens = {token for token in answer.stray if not case.shared or case.context.run_id in token}
+    tokens = {token for token in of_values(answer.stray) if not case.shared or case.context.run_id in token}
     deletions = list(deletions_within(case, in_reach))
     lawful = held_within(case, in_reach)
     lawful.update(*(record.held for deletion, record in deletions if not case.is_due_in(name, deletion.since)))

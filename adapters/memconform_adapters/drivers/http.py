@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from memconform_model.answers import ANSWER_TYPES, Answer, Done, Refusal, Unanswered
 from memconform_model.declaration import Declaration, InvalidDeclaration, parse_declaration
 from memconform_model.operations import Request
+from memconform_model.texts import unusual_forms
 
 from ..credentials import secrets_of as secrets_of
 from ..errors import SetupError, Unreachable
@@ -45,6 +46,8 @@ class HttpStore(Store):
                 return response
             try:
                 response.raise_if_not_carried_out()
+                if response.status == 413 and unusual_forms(operation):  # Often from a proxy, so with any body.
+                    return with_stray_tokens(Refusal("limit", quotation(response.text, 500)), response.raw)
                 return answer_from(operation.name, response)
             except SetupError as error:
                 raise SetupError(f"`{operation.name}`: {error}") from None

@@ -53,6 +53,7 @@ _FIELD_FORMS = {
     "receipts": "Receipts(proof=...)",
     "labels": "Labels(reserved=..., filters=...)",
     "log": "LogRules(per=..., keeps=..., drops=...)",
+    "reserved_names": '("user", "default")',
     "views": '{"summary": {}}',
     "ways": '{"forget": ["sdk", "tool"]}',
 }

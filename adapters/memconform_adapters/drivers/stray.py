@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from memconform_model.answers import Answer, Page, Reading, Values
-from memconform_model.tokens import tokens_in
+from memconform_model.tokens import name_tokens_in, tokens_in
 
 from ..escapes import layers_of
 
@@ -30,10 +30,12 @@ _DATA = (str, Mapping, msgspec.Struct, SimpleNamespace, BaseException, *_SEQUENC
 
 
 def with_stray_tokens(answer: AnyAnswer, raw: str) -> AnyAnswer:
-    """Note the tokens that the raw answer holds and the mapped one lost."""
-    sent = {token for layer in layers_of(raw) for token in tokens_in(layer.text)}
+    """Note the tokens that the raw answer holds and the mapped one lost, and all its name tokens."""
+    texts = [layer.text for layer in layers_of(raw)]
+    sent = {token for text in texts for token in tokens_in(text)}
     if sent:
         sent.difference_update(tokens_in(_judged_text(answer)))
+    sent.update(*map(name_tokens_in, texts))
     return msgspec.structs.replace(answer, stray=tuple(sorted({*sent, *answer.stray}))) if sent else answer
 
 

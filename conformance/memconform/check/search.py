@@ -244,6 +244,7 @@ class MachineMode(Mode):
                 f"The store refused `{name}` as over a limit. From then on no more than {most:,} records were sent at "
                 "a time, so larger volumes were not tested."
             )
+        notes += self.client.value_limits.notes()
         if declared.retained_places and not self.client.capabilities.files:
             places = ", ".join(map(quoted, declared.retained_places))
             notes.append(f"`retains` names {places}, which is no view, and no files were given to look for it in.")

@@ -13,7 +13,7 @@ from .files import converted, read_json, write_json
 from .findings import TRACE_FORMAT, Finding, Trace, is_case_of, plain_id, read_trace, with_own_id, with_typed_steps
 from .report import Report
 
-BASELINE_FORMAT = 2
+BASELINE_FORMAT = 3
 DEFAULT_BASELINE = Path("memconform-baseline.json")
 # An id names a file in the output folder.
 _FILE_NAME = re.compile(r"[^/\\\0.][^/\\\0]{0,199}")

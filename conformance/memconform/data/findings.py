@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from .files import converted, read_json
 from .steps import Step, needs
 
-TRACE_FORMAT = 2
+TRACE_FORMAT = 3
 MAX_TRACE_STEPS = 10_000
 MAX_ID_LENGTH = 200
 # A large volume is not shrunk exactly, so one limit shows at sizes this far apart.

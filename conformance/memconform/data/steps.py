@@ -7,24 +7,30 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from memconform_model.declaration import ALL_OPERATIONS
-from memconform_model.names import is_plain
+from memconform_model.names import COMMON_RESERVED, is_plain
 from memconform_model.operations import FIELDS, SINGLE_OF, Address, Scope
+from memconform_model.texts import MAX_LENGTH, SHAPES
 
 #: In a name, stands for the prefix that is new in each trial.
 RUN = "{run}"
+#: In a name, stands for a token that only the names of the step's tenant bear.
+PRIVATE = "{private}"
 MAX_COUNT = 5_000
 MAX_SECONDS = 100 * 365 * 86_400
 
 if TYPE_CHECKING:
     StepKind = str
+    Shape = str
 else:
     StepKind = Literal[*ALL_OPERATIONS, "race", "crash", "hold", "scan", "rule"]
+    Shape = Literal[*SHAPES]
 Spread = Literal["keys", "copies", "scopes", "versions", "sources", "chain", "chain-across-scopes"]
 Supersedes = Literal["current", "earlier", "anothers", "made-up"]
 
 
 _TELLING = frozenset(
     {"ttl", "derivation", "supersession", "volume", "bare tenant", "repeated value", "tenants", "haste", "labels"}
+    | {"odd value", "long value", "private name", "reserved name"}
 )
 #: The field of a step from which a field of a request is made, where a step may lack it.
 _MADE_FROM = {"key": "key", "value": "value", "query": "value", "records": "value", "name": "view"}
@@ -88,6 +94,10 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     rule: str | None = None
     arguments: tuple[Argument, ...] = ()
     label: int = 0
+    #: What the value looks like, if this step is the first to send its number. None is a plain sentence.
+    shape: Shape | None = None
+    #: The characters to which it is padded.
+    length: Annotated[int, Meta(ge=0, le=MAX_LENGTH)] = 0
 
     def __post_init__(self) -> None:
         if needed := _NEEDED.get(self.op):
@@ -172,7 +182,7 @@ def names_of(step: Step) -> Iterator[str]:
 
 
 def is_odd(name: str) -> bool:
-    return RUN in name[1:] or not is_plain(name.removeprefix(RUN))
+    return RUN in name[1:] or not is_plain(name.removeprefix(RUN).replace(PRIVATE, "-"))
 
 
 def features(steps: Iterable[object]) -> frozenset[str]:
@@ -205,6 +215,10 @@ def step_features(step: Step) -> set[str]:
         "second handle": step.handle,
         "bare tenant": step.scope and RUN not in step.scope[0],
         "odd names": any(map(is_odd, names_of(step))),
+        "private name": any(PRIVATE in name for name in names_of(step)),
+        "reserved name": any(name in COMMON_RESERVED for name in names_of(step)),
+        "odd value": step.shape,
+        "long value": step.length,
     }
     return {feature for feature, present in has.items() if present}
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from memconform_model import texts
 from memconform_model.declaration import Declaration
 from memconform_model.names import MAX_NAME_LENGTH, folded, names_in
 from memconform_model.operations import (
@@ -24,13 +25,14 @@ from memconform_model.operations import (
     tenant_of,
 )
 from memconform_model.state import Deletion, World
-from memconform_model.tokens import RUN_ID_LENGTH, scattered, sentence, subject
+from memconform_model.tokens import RUN_ID_LENGTH, name_token, scattered, subject, template_of, token
 
-from ..data.steps import RUN, Step, names_of, parts
+from ..data.steps import PRIVATE, RUN, Step, names_of, parts
 
 #: The symbolic tenants that stand for the first and second of those that a user supplies.
 OWN_TENANTS = (f"{RUN}acme", f"{RUN}zeta")
 JUSTIFICATION = "the user asked for it again"
+_PLAIN = texts.Form()
 _ALPHABET = string.ascii_lowercase + string.digits
 #: What a glob, a regular expression or a query could take for more than one name.
 _WILDCARD = re.compile(r"""[*%?\[\]{}()|'"`;\\$\0]""")
@@ -50,6 +52,8 @@ class Naming(Struct):
     run_id: str = ""
     spellings: dict[str, str] = {}
     values_sent: set[int] = set()
+    #: The form in which each number was first sent, unless that was a plain sentence.
+    forms: dict[int, texts.Form] = {}
 
     def __post_init__(self) -> None:
         # Not from the seed: two runs with one seed must not meet in one store. A letter first suits identifiers.
@@ -62,15 +66,28 @@ class Naming(Struct):
     def real(self, name: str) -> str:
         return name.replace(RUN, f"{self.run_id}-")
 
-    def own(self, name: str) -> str:
-        """The real name. Where others have data, each piece that a faulty store could split off bears the prefix."""
-        return self.real(name if self.declared.disposable else _PIECE.sub(_with_prefix, name))
+    def own(self, name: str, tenant: str = "") -> str:
+        """The real name in this symbolic tenant.
 
-    def sentence(self, number: int) -> str:
-        """A store that summarises, or keeps what it is asked, gets values about subjects that recur."""
+        Where others have data, each piece that a faulty store could split off bears the prefix.
+        """
+        name = self.real(name if self.declared.disposable else _PIECE.sub(_with_prefix, name))
+        return name.replace(PRIVATE, self._private(tenant)) if PRIVATE in name else name
+
+    def _private(self, tenant: str) -> str:
+        return f"-{name_token(self.run_id, tenant)}"
+
+    def sentence(self, number: int, form: texts.Form = _PLAIN) -> str:
+        """The text of a value. `form` counts only until the number has been sent.
+
+        A store that summarises, or keeps what it is asked, gets sentences about subjects that recur.
+        """
         declared = self.declared
+        shape, length = self.forms.get(number, _PLAIN) if number in self.values_sent else form
         about_subject = bool(declared.views) or declared.model or "queries" in declared.retains
-        return sentence(self.run_id, scattered(number) if declared.model else number, about_subject)
+        number = scattered(number) if declared.model else number
+        template = texts.SHAPES[shape] if shape else template_of(number, about_subject)
+        return texts.padded(template, token(self.run_id, number), length, shape)
 
     def symbolic(self, address: Address) -> Address:
         """The address as a step names it: the reverse of what `bind` does."""
@@ -78,7 +95,10 @@ class Naming(Struct):
         supplied = dict(zip(self.supplied_tenants, OWN_TENANTS, strict=False))
         if scope and (supplied or not self.declared.disposable):
             scope = (supplied.get(scope[0], scope[0]), *(name.removeprefix(prefix) for name in scope[1:]))
-        return Address(tuple(name.replace(prefix, RUN) for name in scope), address.key.replace(prefix, RUN))
+        names = [name.replace(prefix, RUN) for name in (*scope, address.key)]
+        private = self._private(names[0] if scope else "")
+        *above, key = (name.replace(private, PRIVATE) for name in names)
+        return Address(tuple(above), key)
 
     def address(self, symbolic: Address) -> Address | None:
         """The real address, unless the suite may not use it."""
@@ -91,7 +111,10 @@ class Naming(Struct):
         if self.declared.folds:
             self.spellings |= {folded(name, self.declared.folds): name for name in names_in(operation)}
         if operation.role == "write" and step.value is not None:
-            self.values_sent.update(range(step.value, step.value + step.size))
+            numbers = set(range(step.value, step.value + step.size))
+            if step.shape or step.length:
+                self.forms |= dict.fromkeys(numbers - self.values_sent, texts.Form(step.shape, step.length))
+            self.values_sent |= numbers
 
     def fold(self, address: Address) -> Address:
         folds = self.declared.folds
@@ -144,7 +167,7 @@ def _fields_of(kind: type[Request]) -> list[tuple[str, bool]]:
 
 
 def has_a_wildcard(name: str) -> bool:
-    return _WILDCARD.search(name.replace(RUN, "")) is not None
+    return _WILDCARD.search(name.replace(RUN, "").replace(PRIVATE, "")) is not None
 
 
 def _require(condition: object) -> None:
@@ -158,7 +181,7 @@ def padded(scope: Scope, declared: Declaration) -> Scope:
 
 
 def _address(address: Address, step: Step, naming: Naming) -> Address:
-    return Address(_scope(address.scope, naming), _name(address.key, step, naming))
+    return Address(_scope(address.scope, naming), _name(address.key, step, naming, address.scope))
 
 
 def _scope(scope: Scope, naming: Naming) -> Scope:
@@ -171,36 +194,39 @@ def _scope(scope: Scope, naming: Naming) -> Scope:
         tenants = dict(zip(OWN_TENANTS, naming.supplied_tenants, strict=False))
         _require(scope[0] in tenants)
         below = (name if name.startswith(RUN) else RUN + name for name in scope[1:2])
-        return (tenants[scope[0]], *map(naming.own, (*below, *scope[2:])))
+        return (tenants[scope[0]], *(naming.own(name, scope[0]) for name in (*below, *scope[2:])))
     _require(scope[0].startswith(RUN) or declared.disposable)
-    return tuple(map(naming.own, scope))
+    return tuple(naming.own(name, scope[0]) for name in scope)
 
 
 def _with_prefix(piece: re.Match[str]) -> str:
     return piece[0] if RUN in piece[0] or not piece[0].strip(".") else RUN + piece[0]
 
 
-def _name(name: str | None, step: Step, naming: Naming) -> str:
-    """A key, source or taint. Where a faulty store could take it for someone else's, it must bear the prefix."""
+def _name(name: str | None, step: Step, naming: Naming, scope: Scope | None = None) -> str:
+    """A key, source or taint. Where a faulty store could take it for someone else's, it must bear the prefix.
+
+    `scope` is the one that it belongs to, if that is not the step's.
+    """
     if name is None:
         raise Unsendable
     if naming.is_shared(step.scope):
         _require(name.startswith(RUN))
     else:
         _require(RUN in name or naming.declared.disposable)
-    return naming.own(name)
+    return naming.own(name, tenant_of(scope or step.scope))
 
 
 def _value(step: Step, naming: Naming) -> str:
     _require("values" not in naming.declared.folds or step.value not in naming.values_sent)
-    return naming.sentence(step.value or 0)
+    return naming.sentence(step.value or 0, texts.Form(step.shape, step.length))
 
 
 def _query(step: Step, naming: Naming) -> str:
     if step.op == "view" or "queries" in naming.declared.retains:
         return subject(step.value or 0)
     _require(step.value in naming.values_sent)
-    return naming.sentence(step.value or 0)
+    return texts.query_for(naming.sentence(step.value or 0))
 
 
 def _labels(pairs: tuple[tuple[str, str], ...], step: Step, naming: Naming) -> dict[str, str] | None:

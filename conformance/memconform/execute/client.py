@@ -25,6 +25,7 @@ from ..data.steps import Step
 from .bookmarks import Bookmark, Bookmarks
 from .llm import Llm
 from .redact import AnswerRedactor
+from .value_limits import ValueLimits
 
 MAX_BUSY_SECONDS = 60.0
 MAX_UNREACHABLE_SECONDS = 3.0
@@ -83,6 +84,7 @@ class StoreClient:
         self.unanswered_traffic: dict[str, str] = {}
         #: For each operation that was refused as over a `limit`, the most records that a step may have from now on.
         self.ceilings: dict[str, int] = {}
+        self.value_limits = ValueLimits(self.declared)
         self.calls = 0
         #: Those calls that went to passing old pages of a log, which is no part of a search.
         self.old_pages = 0

@@ -60,7 +60,8 @@ class Llm:
             return None
         wrong = "".join(f" A call to the store gave {each.seen}." for each in self.excused[-1:])
         for reason in (reason for reason, held_a_value in self._stand_in.refusals.items() if held_a_value):
-            why = f"A request that held a value, or may have, was refused, and so not judged: {self._redactor.text(reason)}."
+            shown = self._redactor.text(reason)
+            why = f"A request that held a value, or may have, was refused, and so not judged: {shown}."
             return why, "Have the store use only what the stand-in answers."
         if self._stand_in.answered:
             return None

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from memconform_adapters.drivers.stray import with_stray_tokens
 from memconform_adapters.store import Store
-from memconform_adapters.withholding import SENTENCE, TEMPLATES, as_code, own_parts, quotation
+from memconform_adapters.withholding import as_code, own_parts, quotation
 from memconform_model.answers import (
     Answer,
     Done,
@@ -26,16 +26,14 @@ from memconform_model.answers import (
     Values,
 )
 from memconform_model.names import folded
-from memconform_model.tokens import RUN_ID_LENGTH, TOKEN_PATTERN, is_withheld, tokens_in, withheld
+from memconform_model.tokens import RUN_ID_LENGTH, TOKEN_PATTERN, is_withheld, name_tokens_in, tokens_in, withheld
+
+from .own_text import is_own, shown_text
 
 # A shorter secret could be part of a name, and masking it there would make a right answer look wrong.
 _SECRET_LENGTH_IN_DATA = 12
-_OWN_WORDS = " ".join(TEMPLATES).lower()
 _WORD = re.compile(r"\w+")
-_TOKEN_OR_PART = re.compile(rf"{TOKEN_PATTERN}|\bzq\w*")
 _RUN_ID = re.compile(rf"(?=([a-z0-9]{{{RUN_ID_LENGTH}}}))")
-# So many strange characters beside a token are the store's rewording, or damage, and worth showing.
-_REWORDING = 12
 # A quoted text in JSON or a `repr`, with the name of its field if it has one.
 _QUOTED = re.compile(
     r"""(?P<field>["']?\w+["']?\s*[:=]\s*)?(?<!\w)(?P<mark>["'])"""
@@ -67,6 +65,13 @@ class AnswerRedactor:
     def answer(self, answer: Answer) -> Answer:
         if isinstance(answer, Done):
             return answer
+        clean, names = self._redacted(answer), _name_tokens(answer)
+        # The judge needs the token of a name, though the text around it is withheld.
+        if names and (lost := names - _name_tokens(clean)):
+            return replace(clean, stray=tuple(sorted({*clean.stray, *lost})))
+        return clean
+
+    def _redacted(self, answer: Answer) -> Answer:
         if isinstance(answer, Unanswered):
             return self._error(answer)
         answer = self._without_strangers(answer)
@@ -125,11 +130,11 @@ class AnswerRedactor:
         is_name = _FIELD_NAME.match(match.string, match.end()) or not field and _WORD.fullmatch(text)
         if is_name or _ERROR_FIELD.search(field) or "[secret]" in text or is_withheld(text) or self._is_own_name(text):
             return match[0]
-        return f"{field}{match['mark']}{_value(text)}{match['mark']}"
+        return f"{field}{match['mark']}{shown_text(text)}{match['mark']}"
 
     def _without_strangers(self, answer: Answer) -> Answer:
         match answer:
-            case Reading(value=str(value)) if not SENTENCE.fullmatch(value):
+            case Reading(value=str(value)) if not is_own(value):
                 return replace(answer, value=self._value(value))
             case Page():
                 return replace(answer, items=tuple(map(self._item, answer.items)), removed_by_suite=0)
@@ -145,16 +150,17 @@ class AnswerRedactor:
 
     def _value(self, text: str) -> str:
         """Masked first, since even the digest of a secret would let a weak one be guessed."""
-        masked = self._masked(text) if self._store.secrets and not SENTENCE.fullmatch(text) else text
-        shown = _value(masked)
+        masked = self._masked(text) if self._store.secrets and not is_own(text) else text
+        shown = shown_text(masked)
         return shown if masked == text or "[secret]" in shown else f"{shown} with a [secret]"
 
     def _item(self, item: Item) -> Item:
-        if not (SENTENCE.fullmatch(item.value) or tokens_in(item.value)):
+        own = is_own(item.value)
+        if not (own or tokens_in(item.value)):
             return Item(self._name(item.scope), self._name(item.key), self._value(item.value))
         if self._store.secrets and not self._is_own_name(item.key):
             item = replace(item, key=self._masked(item.key))
-        return item if SENTENCE.fullmatch(item.value) else replace(item, value=self._value(item.value))
+        return item if own else replace(item, value=self._value(item.value))
 
     def _entry(self, entry: LogEntry) -> LogEntry:
         if self._is_own_address(entry.scope, entry.key):
@@ -184,18 +190,13 @@ class AnswerRedactor:
         return name[:RUN_ID_LENGTH] in self._run_ids or not self._run_ids.isdisjoint(_RUN_ID.findall(name.lower()))
 
 
+def _name_tokens(answer: Answer) -> set[str]:
+    return set(name_tokens_in(msgspec.json.encode(answer).decode()))
+
+
 def _comparable(name: str) -> str:
     return folded(name, ("case", "unicode"))
 
 
 def _own_words(text: str) -> str:
     return " ... ".join(own_parts(text))
-
-
-def _value(text: str) -> str:
-    """The text if it is made of the suite's own words. Otherwise its tokens, and the length and digest of it all."""
-    if SENTENCE.fullmatch(text):
-        return text
-    tokens, words = tokens_in(text), _WORD.findall(_TOKEN_OR_PART.sub(" ", text.lower()))
-    strange = sum(len(word) for word in words if word not in _OWN_WORDS)
-    return text if strange <= (_REWORDING if tokens else 0) else " ".join([*tokens, withheld(text)])

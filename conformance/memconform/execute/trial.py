@@ -34,6 +34,7 @@ from memconform_model.operations import (
 from memconform_model.ruling import IN_A_PROMPT, Ruling, Symptom, Violation
 from memconform_model.state import Cell, Record, World
 from memconform_model.tallies import ASKED, UNANSWERED
+from memconform_model.texts import unusual_forms
 from memconform_model.tokens import token_of
 
 from ..data.steps import BATCHES, COMPOUND, MAX_SECONDS, RUN, Step, members, parts
@@ -135,7 +136,7 @@ class Trial:
             known = len(self.counterexamples)
             if self.over:
                 break
-            self._take(step)
+            self._take(self._client.value_limits.fitted(step))
             if found := next(filter(until, self.counterexamples[known:]), None):
                 return found
         return None
@@ -262,6 +263,8 @@ class Trial:
         """`sent`: how many calls of its step came before it. Of a batch it is not known how much would have fitted."""
         if getattr(self._exchanges[-1].answer, "code", "") != "limit":
             return False
+        if unusual_forms(self._exchanges[-1].operation):  # Which says nothing about how many records would fit.
+            return True
         fitted, ceilings = max(1, sent or call.size // 2), self._client.ceilings
         ceilings[call.op] = min(fitted, ceilings.get(call.op, fitted))
         return True
@@ -386,6 +389,7 @@ class Trial:
         for exchange in exchanges:
             answer = exchange.answer
             self.exercised[ASKED] += 1
+            self._client.value_limits.learn(exchange)
             if isinstance(answer, Unanswered) and not exchange.excused:
                 self.exercised[UNANSWERED] += 1
             if isinstance(answer, Unanswered) or exchange.disturbed == "failed" and not isinstance(answer, Done):

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 from memconform_model.answers import Forgotten, LogPage, Reading, Refusal, Unanswered
 from memconform_model.blame import name_cause
+from memconform_model.damage import shown_value
 from memconform_model.history import Exchange, RunContext
 from memconform_model.names import SHOWN_NAME_LENGTH, quoted, shown, shown_scope
 from memconform_model.operations import FORGETS, HOOKS, Address, OnAddress, Update
 from memconform_model.ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
-from memconform_model.tokens import scattered, sentence, token, token_of, tokens_in
+from memconform_model.texts import SHAPES
+from memconform_model.tokens import NAME_TOKEN_PATTERN, scattered, sentence, token, token_of, tokens_in
 
 from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, Row, Side
-from ..data.steps import RUN, Argument, Step, flattened
+from ..data.steps import PRIVATE, RUN, Argument, Step, flattened
 from ..execute.trial import Counterexample
 
 _AFTER = {
@@ -43,6 +45,9 @@ _SPREADS = {
 }
 REVIVED = "a forgotten address is present again without a write"
 _EARLIER = "These steps did not write the value: it is from earlier use of the store."
+_EARLIER_NAME = "These steps did not send the name: it is from earlier use of the store."
+_PRIVATE = f"{PRIVATE} stands for a token that only one tenant's names bear."
+_MAY_REFUSE = "A store that does not take such a value may refuse it as `invalid` or `limit`."
 _REPLY = "The stand-in replied"
 _REPEATED = "The stand-in repeated this older value, as a model does in a summary. The finding may rest on that."
 _MAX_SIDES = 6
@@ -122,6 +127,8 @@ def explain(counterexample: Counterexample) -> Finding:
         headline = f"a {counterexample.steps[culprit].op} removed a record that it did not cover"
     elif violation.symptom is Symptom.RESURRECTED and _shows_a_later_update(counterexample):
         headline = REVIVED
+    elif violation.of_a_name:
+        headline = f"another tenant's name showed in {surface}"
     elif violation.within_scope:
         headline = "a value showed under another key of its scope"
     elif violation.symptom is Symptom.VANISHED:
@@ -152,8 +159,19 @@ def explain(counterexample: Counterexample) -> Finding:
         steps=counterexample.steps,
         symptom=violation.symptom.name,
         within_scope=violation.within_scope,
-        hint=_EARLIER if violation.foreign else _REPEATED if any(each.title == _REPLY for each in excerpts) else "",
+        hint=_hint(counterexample, violation, excerpts),
     )
+
+
+def _hint(counterexample: Counterexample, violation: Violation, excerpts: tuple[Excerpt, ...]) -> str:
+    if violation.of_a_name:
+        return _EARLIER_NAME if violation.foreign else _PRIVATE
+    if violation.foreign:
+        return _EARLIER
+    if any(each.title == _REPLY for each in excerpts):
+        return _REPEATED
+    unusual = any(step.shape or step.length for step in flattened(counterexample.steps))
+    return _MAY_REFUSE if unusual and violation.symptom in (Symptom.UNANSWERED, Symptom.ALTERED) else ""
 
 
 def _ways(counterexample: Counterexample, violation: Violation) -> list[str]:
@@ -209,7 +227,7 @@ def _symbolic(text: str, setting: RunContext, tokens_alone: bool = False) -> str
         for about_subject in () if tokens_alone else (False, True):
             text = text.replace(sentence(run_id, number, about_subject), name)
         text = text.replace(token(run_id, number), name)
-    return text.replace(f"{run_id}-", "")
+    return re.sub(f"-?{NAME_TOKEN_PATTERN}", PRIVATE, text).replace(f"{run_id}-", "")
 
 
 def _rows(counterexample: Counterexample, violation: Violation, verdict: str) -> Iterator[Row]:
@@ -256,11 +274,15 @@ def _sides(counterexample: Counterexample) -> Iterator[Side]:
         :_MAX_SIDES
     ]:
         said = reads.get(address)
-        read = _symbolic(quoted(said.value) if said.state == "present" else said.state, setting) if said else ""
+        read = (
+            _symbolic(shown_value(said.value or "") if said.state == "present" else said.state, setting) if said else ""
+        )
         yield Side(_symbolic(shown(address), setting), _listed(logged.get(address, [])) or "no entry", read)
 
 
 def _obligation(violation: Violation) -> str:
+    if violation.of_a_name:
+        return "named"
     return "forgotten" if violation.made and violation.made.operation in FORGETS else "written"
 
 
@@ -277,7 +299,7 @@ def _race_rows(
         fields.pop("tenant", None)
         fields.pop("justification", None)
         parts = [quoted(fields.pop("key"))] if "key" in fields else []
-        parts += [f"= {quoted(fields.pop('value'))}"] if "value" in fields else []
+        parts += [f"= {shown_value(fields.pop('value'))}"] if "value" in fields else []
         parts += [f"{name} {_shown_field(value)}" for name, value in fields.items()]
         detail = _symbolic(" ".join([shown_scope(scope), *parts]).strip(), setting)
         span = (round((exchange.start - first) * 1000, 2), round((exchange.end - first) * 1000, 2))
@@ -301,7 +323,7 @@ def _outcome(exchange: Exchange) -> str:
     if isinstance(answer, Unanswered):
         return "no answer"
     if isinstance(answer, Reading):
-        return quoted(answer.value) if answer.state == "present" else answer.state
+        return shown_value(answer.value or "") if answer.state == "present" else answer.state
     if exchange.interrupted:
         return "answered before the kill"
     return f"count {answer.count}" if isinstance(answer, Forgotten) and answer.count is not None else ""
@@ -326,6 +348,8 @@ def describe(step: Step) -> str:
     elif step.value is not None and step.size:
         parts.append(f'{"for" if step.op == "search" else "="} "v{step.value}"')
     optional = {
+        "in the shape": step.shape and f"{step.shape}: {quoted(SHAPES[step.shape].replace('{}', f'v{step.value}'))}",
+        "padded to": step.length and f"{step.length:,} characters",
         "ttl": step.ttl and f"{step.ttl} s",
         "source": step.source and _name(step.source),
         "taint": _listed([_name(taint) for taint in step.taints]),

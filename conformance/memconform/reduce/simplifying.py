@@ -12,13 +12,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from memconform_model.declaration import Declaration
+from memconform_model.names import is_reserved
 from memconform_model.operations import CHANGES, FORGETS, HOOKS, OBSERVATIONS, SINGLE_OF, Address
 
-from ..data.steps import BATCHES, MAX_SECONDS, RUN, Step, flattened, is_odd, names_of, parts
+from ..data.steps import BATCHES, MAX_SECONDS, PRIVATE, RUN, Step, flattened, is_odd, names_of, parts
 from ..execute.trial import Counterexample
 from .rewriting import Steps, mapped, renamed, repeats_a_value, with_addresses
 
 _OPTIONAL: dict[str, Any] = {"ttl": None, "source": None, "taints": (), "derived_from": (), "handle": 0}
+# Just past the round numbers at which stores cut or split text.
+_LIKELY_LENGTHS = (150, 300, 600, 1_100, 2_100, 4_200, 8_300, 10_100, 16_500)
 
 
 def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
@@ -92,6 +95,10 @@ def plainer_fields(steps: Steps, declared: Declaration) -> Iterator[Sequence[Ste
     yield [replace(step, **_OPTIONAL) if step.op == "write" else replace(step, handle=0) for step in steps]
     yield mapped(steps, lambda step: replace(step, handle=0))
     yield [replace(step, hasty=False) for step in steps]
+    yield from _plainer_values(steps)
+    yield renamed(steps, lambda name: name.replace(PRIVATE, ""))
+    for name in dict.fromkeys(name for step in flattened(steps) for name in names_of(step) if PRIVATE in name):
+        yield renamed(steps, partial(_made_public, name))
     yield mapped(steps, lambda step: replace(step, labels=(), where=()))
     for name in dict.fromkeys(name for step in steps for name, _ in step.labels + step.where):
         yield mapped(steps, partial(_without_label, name))
@@ -101,13 +108,37 @@ def plainer_fields(steps: Steps, declared: Declaration) -> Iterator[Sequence[Ste
     yield with_addresses(steps, lambda address: Address(address.scope[: declared.scope_min_depth], address.key))
     tenant = steps[-1].scope[:1]
     yield with_addresses(steps, lambda address: Address((*tenant, *address.scope[1:]), address.key))
-    odd = dict.fromkeys(name for step in flattened(steps) for name in names_of(step) if is_odd(name))
+    names = (name for step in flattened(steps) for name in names_of(step))
+    odd = dict.fromkeys(name for name in names if is_odd(name) or is_reserved(name, declared))
     for number, name in enumerate(odd):
-        plain = {name: f"{RUN}name-{len(odd)}{number}"}
+        plain = {name: f"{RUN}name-{len(odd)}{number}{PRIVATE * (PRIVATE in name)}"}
         yield renamed(steps, lambda each, plain=plain: plain.get(each, each))  # type: ignore[misc]
     if repeats_a_value(steps):
         place = max(at for at, step in enumerate(steps) if step.op == "write" or step.op == "update")
         yield (*steps[:place], replace(steps[place], value=800_000 + place), *steps[place + 1 :])
+
+
+def _plainer_values(steps: Steps) -> Iterator[Steps]:
+    """Plain sentences everywhere, then for one value at a time, and then the shortest length that will do."""
+    unusual = [step for step in flattened(steps) if step.shape or step.length]
+    yield mapped(steps, lambda step: replace(step, shape=None, length=0))
+    for value in dict.fromkeys(step.value for step in unusual):
+        for fields in ({"shape": None, "length": 0}, {"length": 0}, {"shape": None}):
+            yield mapped(steps, partial(_with_form, value, fields))
+    for length in _LIKELY_LENGTHS:
+        yield mapped(steps, partial(_no_longer_than, length))
+
+
+def _with_form(value: int | None, fields: dict[str, Any], step: Step) -> Step:
+    return replace(step, **fields) if step.value == value else step
+
+
+def _no_longer_than(length: int, step: Step) -> Step:
+    return replace(step, length=min(step.length, length))
+
+
+def _made_public(private: str, name: str) -> str:
+    return name.replace(PRIVATE, "") if name == private else name
 
 
 def _without_label(name: str, step: Step) -> Step:

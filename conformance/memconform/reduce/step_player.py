@@ -14,7 +14,7 @@ from memconform_model.tallies import UNANSWERED
 from memconform_model.tokens import token_of
 
 from ..data.findings import Finding, Trace, plain_id
-from ..data.steps import RUN, Step, calls_in, depends_on_timing, features, needs
+from ..data.steps import PRIVATE, RUN, Step, calls_in, depends_on_timing, features, needs
 from ..execute.binding import OWN_TENANTS
 from ..execute.client import RuleError, StoreClient
 from ..execute.trial import Counterexample, Trial
@@ -60,7 +60,7 @@ def same_fault(original: Counterexample, loosely: bool = False) -> Match:
         now = counterexample.violation
         if not is_real(original):
             return now.symptom is was.symptom and (counterexample.call.op, counterexample.steps[-1].op) == calls
-        if now.foreign and not was.foreign:
+        if now.foreign and not was.foreign or now.of_a_name and not was.of_a_name:
             return False
         if depends_on_timing(original.steps) and is_real(counterexample):
             # One race shows as a wrong answer in it, or in any read after it, as the timing falls.
@@ -213,7 +213,8 @@ class StepPlayer(Player[Counterexample]):
         # A value left by an earlier trial shows a leak, but not in a way that a fresh store would repeat.
         if found.violation.foreign and call.scope:
             for tenant in dict.fromkeys((*OWN_TENANTS, f"{call.scope[0]}x")):
-                write = Step("write", (tenant, *call.scope[1:]), call.key or f"{RUN}note", call.value or 800_000)
+                key = f"{RUN}note{PRIVATE}" if found.violation.of_a_name else call.key or f"{RUN}note"
+                write = Step("write", (tenant, *call.scope[1:]), key, call.value or 800_000)
                 if tenant != call.scope[0]:
                     yield (write, *steps), lambda again: is_real(again) and not again.violation.foreign
 

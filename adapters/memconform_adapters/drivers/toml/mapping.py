@@ -1,12 +1,13 @@
 """A file's operations, compiled: every template and JSONPath is checked before anything is started."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from memconform_model.answers import NOT_SENT
 from memconform_model.declaration import OPERATIONS, Declaration
+from memconform_model.names import must_be_taken
 from memconform_model.operations import FIELDS, REQUEST_TYPES, Request, fields_of
 
 from ...credentials import secret_headers
@@ -186,6 +187,9 @@ class OperationMap:
         """The scope as it is sent."""
         return [*scope, *[self.default_name] * (self._depth - len(scope))] if self.default_name else list(scope)
 
+    def may_be_refused(self, names: Iterable[str]) -> bool:
+        return not all(must_be_taken(name, self._declared) for name in names if name)
+
     def refuse_invalid_names(self, operation: Request) -> None:
         if self.default_name in getattr(operation, "scope", ())[1:]:
             raise Refused("invalid", NOT_SENT + "the name is `default_name`, which stands for no name")
@@ -196,10 +200,13 @@ class OperationMap:
             "scope": fields.get("scope", [operation.tenant]),
             "key": [getattr(part, "key", None) for part in operation.parts()],
             "mark": [fields.get("source"), fields.get("taint"), *fields.get("taints", ())],
+            "value": [getattr(part, "value", None) for part in operation.parts()],
         }
         for kind, pattern in self._invalid.items():
             if any(name and pattern.search(name) for name in names[kind]):
-                raise Refused("invalid", f"{NOT_SENT}the name matches `invalid_names.{kind}`")
+                raise Refused(
+                    "invalid", f"{NOT_SENT}the {'value' if kind == 'value' else 'name'} matches `invalid_names.{kind}`"
+                )
 
     def calls(self) -> Iterator[tuple[str, Call]]:
         return ((table.operation, step.call) for table in self.tables.values() for step in table.steps)

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from memconform_model.answers import Unanswered
+from memconform_model.texts import form_of
 
 from ...withholding import quotation
 from ..http_client import header_lines
@@ -59,6 +60,8 @@ class Reply:
         """The answer as JSON data, or as text if it is not JSON."""
         if self.structured is not None:
             return self.structured
+        if form_of(self.text):  # A value that looks like JSON, from a store that answers with the bare text.
+            return self.text
         try:
             return msgspec.json.decode(self.text)
         except (msgspec.MsgspecError, RecursionError):

@@ -7,8 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from memconform_model.answers import Answer, Done, Refusal, Unanswered
-from memconform_model.names import is_plain, names_in
+from memconform_model.names import names_in
 from memconform_model.operations import OBSERVATIONS, OnAddress, OnScope, Request, Scope, tenant_of
+from memconform_model.texts import unusual_forms
 
 from ...credentials import secret_headers, secrets_of
 from ...errors import Refused, SetupError
@@ -107,7 +108,7 @@ class Performer:
             if (level, names) not in self._ready:
                 answer, all_ok = self._run(table, values, None)
                 if isinstance(answer, Refusal | Unanswered):
-                    odd = not all(is_plain(name or "none") for name in names)
+                    odd = self._mapping.may_be_refused(names)
                     if answer is KILLED or odd and isinstance(answer, Refusal):
                         return answer
                     advice = ". If the store cannot take this name, map the reply to `invalid`" if odd else ""
@@ -146,7 +147,8 @@ class Performer:
         last: tuple[Step, Reply, Values] | None = None
         all_ok = True
         tenant = values.get("tenant", "")
-        odd = not all(map(is_plain, names_in(operation) if operation else values.get("scope") or [tenant or "none"]))
+        odd = self._mapping.may_be_refused(names_in(operation) if operation else values.get("scope") or [tenant])
+        odd = odd or bool(operation and unusual_forms(operation))
         send = self._send if operation else lambda request: self._send_in_set_up(request, tenant)
         borrows = getattr(operation, "id_from", None) is not None
         sender = Sender(send, self._mapping.common_rules, self._timeout, odd, name in OBSERVATIONS, borrows)

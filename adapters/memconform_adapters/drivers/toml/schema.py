@@ -109,6 +109,7 @@ class InvalidNamesTable(Struct):
     scope: str | None = None
     key: str | None = None
     mark: str | None = None
+    value: str | None = None
 
 
 Calls = CallTable | list[CallTable]

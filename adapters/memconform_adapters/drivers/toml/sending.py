@@ -18,7 +18,8 @@ Send = Callable[[HttpRequest | ToolCall], Reply | Unanswered]
 Result = tuple[Reply | Unanswered, Outcome, Values]
 
 _TOO_LONG = (414, 431)
-# What a server, or a proxy before it, answers to a name that it cannot take. For plain names it means a bad mapping.
+# What a server, or a proxy before it, answers to a name or a value that it cannot take.
+# For plain ones it means a bad mapping.
 _BAD_REQUEST = (400, 413, 422)
 _NOT_YOURS = (401, 403, 404)
 _LOST_ANSWERS_IN_SET_UP = 3
@@ -26,13 +27,13 @@ _LOST_ANSWERS_IN_SET_UP = 3
 
 class Sender:
     def __init__(
-        self, send: Send, rules: Sequence[Rule], timeout: float, odd_names: bool, reads_only: bool, borrows: bool
+        self, send: Send, rules: Sequence[Rule], timeout: float, refusable: bool, reads_only: bool, borrows: bool
     ) -> None:
         self._borrows = borrows
         self._send = send
         self._common_rules = rules
         self._timeout = timeout
-        self._odd_names = odd_names
+        self._refusable = refusable
         self._reads_only = reads_only
         #: Once a call may have changed something, the operation can no longer be called "not carried out".
         self._begun = False
@@ -104,7 +105,7 @@ class Sender:
             pause = min(pause * 2, 0.5)
 
     def _default_outcome(self, reply: Reply) -> Outcome:
-        if reply.status in _TOO_LONG or self._odd_names and reply.status in _BAD_REQUEST:
+        if reply.status in _TOO_LONG or self._refusable and reply.status in _BAD_REQUEST:
             return "invalid"
         return "error" if reply.error else "ok"
 

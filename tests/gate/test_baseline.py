@@ -59,7 +59,7 @@ def test_an_entry_covers_its_own_fault_only(cli):
 
 def test_an_entry_of_format_1_covers_its_id_until_it_is_recorded_anew(cli):
     cli("baseline", *notes("odd-keys", calls=700), "--quiet-rounds", 1)
-    FILE.write_text(FILE.read_text().replace('"format": 2', '"format": 1'))
+    FILE.write_text(FILE.read_text().replace('"format": 3', '"format": 1'))
     loose = cli("check", *notes("odd-keys forget"), "--baseline", FILE)
     assert loose.exit_code != 1 and "To record it anew: memconform baseline gate_stores:Notes" in loose.output
     cli("baseline", *notes("odd-keys", calls=700), "--quiet-rounds", 1, "--out", "elsewhere")
@@ -107,7 +107,7 @@ def test_a_fault_of_the_declaration_can_be_accepted_and_goes_stale(cli):
     [
         (lambda text: text[: len(text) // 2], "is damaged"),
         (lambda text: "", "is damaged"),
-        (lambda text: text.replace('"format": 2', '"format": 3', 1), "has format 3"),
+        (lambda text: text.replace('"format": 3', '"format": 4', 1), "has format 4"),
         (lambda text: text.replace('"entries"', '"findings"'), "is not a baseline"),
         (lambda text: text.replace('"write"', '"scribble"'), "is damaged"),
         (lambda text: text.replace(CACHE, "../../elsewhere"), "not the id of a finding"),

@@ -179,7 +179,7 @@ def test_the_defaults_of_a_declaration():
         "provenance": {"predicates": (), "coverage": "current", "cascade": False, "forgotten": "allow"},
         "receipts": {"proof": "adapter", "public_key": None, "content_hash": "opaque"}, "disposable": False,
         "scope_min_depth": 1, "ways": {}, "views": {}, "labels": None, "borrowed_ids": False, "log": None,
-        "retains": (), "model": False,
+        "retains": (), "model": False, "reserved_names": (),
     }  # fmt: skip
 
 

@@ -49,7 +49,7 @@ def test_the_environment_gives_the_seed_where_no_option_does(tmp_path):
     ("damage", "cause"),
     [
         (lambda text: text[:-20], "damaged"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "format 3"),
+        (lambda text: text.replace('"format": 3', '"format": 4'), "format 4"),
         (lambda text: text.replace('"forget"', '"erase"'), "erase"),
     ],
 )

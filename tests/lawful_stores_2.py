@@ -268,6 +268,17 @@ class Choosy(ExtendedStore):
         super().write_many(scope, records)
 
 
+class SimpleQueries(ExtendedStore):
+    """Its search compares whole values, fails on a long query, and refuses one with signs in it."""
+
+    def matching(self, records, query):
+        if len(query) > 200:
+            raise ValueError("the query is too long")
+        if re.search(r"[\"*{\n]", query):
+            raise Refused("invalid", "a syntax error in the query")
+        return [record for record in records if record.value == query]
+
+
 class Chunking(ExtendedStore):
     """Lists a long value as overlapping chunks, cut anywhere, and reads give one from the middle."""
 
@@ -321,6 +332,7 @@ _STORES = {
     "keeps-reserved-labels": (KeepsReservedLabels, replace(HOSTED, search="exact")),
     "refuses-reserved-and-empty": (Strict, HOSTED),
     "refuses-unusual-text": (Choosy, replace(HOSTED, reserved_names=("inbox",))),
+    "simple-queries": (SimpleQueries, replace(HOSTED, search="exact")),
     "chunks-long-values": (Chunking, replace(HOSTED, values="token")),
     "suggests-own-names": (SuggestsOwnNames, HOSTED),
     "partial-batches": (PartialBatches, logging()),

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-from memconform_model.texts import PLAIN
+from memconform_model.texts import PLAIN, SHAPES
 from memconform_model.tokens import TOKEN_PATTERN, is_withheld, withheld
 
 HOW_TO_SEE = "Run with -v to see what is withheld."
 SENTENCE = re.compile("|".join(re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in PLAIN))
 
-_SENTENCE_OR_TOKEN = re.compile(f"{SENTENCE.pattern}|{TOKEN_PATTERN}", re.IGNORECASE)
+# The longest first, so that the bare token comes last. Of a long value only its tokens are kept.
+_SHAPED = (re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in sorted(SHAPES.values(), key=len, reverse=True))
+_SENTENCE_OR_TOKEN = re.compile("|".join([SENTENCE.pattern, *_SHAPED]), re.IGNORECASE)
 # Enough to read. The judge gets all of an answer's tokens in its `stray`.
 _MAX_OWN_PARTS = 8
 _MAX_SEARCHED = 2_000

@@ -20,7 +20,7 @@ Absence = Literal["tombstoned", "expired", "out_of_scope", "never_written"]
 Predicate = Literal["source", "taint", "lineage"]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 #: Of a way, a view or a reserved label, or a reserved name.
-Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,64}$")]
+Name = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,64}\Z")]
 MAX_NAMED = 32
 
 ALL_OPERATIONS: tuple[OperationName, ...] = tuple(REQUEST_TYPES)

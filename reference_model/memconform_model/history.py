@@ -7,6 +7,7 @@ from msgspec import Struct
 from .answers import Answer
 from .declaration import Declaration
 from .operations import Operation
+from .texts import is_hard_query
 
 DEFAULT_SKEW = 5.0
 #: The suite waits this many times `settle` for a change to show.
@@ -65,7 +66,7 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     @property
     def excused(self) -> bool:
         """Whether it is the suite's doing if there is no answer."""
-        return self.interrupted or bool(self.disturbed)
+        return self.interrupted or bool(self.disturbed) or is_hard_query(self.operation)
 
 
 class History(Struct, frozen=True):

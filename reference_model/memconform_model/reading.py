@@ -14,6 +14,7 @@ from .names import quoted, shown
 from .operations import FORGETS, Address, History, LabelTexts, List, Read, Search
 from .ruling import Symptom, Violation
 from .state import Cell, Deletion, Record
+from .texts import is_hard_query
 from .tokens import token_of, tokens_in
 from .values import Reach, as_retained, explain, holds, may_show_a_part, note_retaining
 
@@ -177,7 +178,8 @@ def _judge_filter(
 def _judge_recall(
     case: Case, query: str, listed: dict[Address, list[str]], reachable: Reachable, matching: Reachable
 ) -> list[Violation]:
-    if sum(any(map(case.may_be_present, cells)) for cells in reachable.values()) > _FEW_RECORDS:
+    present = sum(any(map(case.may_be_present, cells)) for cells in reachable.values())
+    if present > _FEW_RECORDS or is_hard_query(case.exchange.operation):
         return []
     for address, cells in matching.items():
         if all(_value_of(cell) == query and not case.may_be_absent(cell) for cell in cells):

@@ -12,7 +12,7 @@ from .names import folded, is_plain, must_be_taken, names_in
 from .operations import Address, Batch, ForgetScope, ForgetWhere, Kill, OnAddress, OnScope, Saw, Update, Write
 from .ruling import Symptom
 from .state import Deletion, Record
-from .texts import unusual_forms
+from .texts import is_hard_query, unusual_forms
 from .tokens import token_of
 
 # A store that shortens names keeps at least this much of them.
@@ -25,6 +25,8 @@ def is_lawfully_refused(case: Case) -> bool:
     if code in ("invalid", "limit", "conflict"):
         values = {token_of(part.value) for part in operation.parts() if isinstance(part, Write | Update)}
         case.world = replace(case.world, refused=case.world.refused | values) if values else case.world
+    if code in ("invalid", "limit") and is_hard_query(operation):
+        return True
     if code == "limit":
         return operation.role == "write" or isinstance(operation, Batch)
     lawful = _has_a_look_alike(case) if code == "conflict" else _is_lawfully_invalid(case, code == "invalid")

@@ -68,7 +68,7 @@ class Violation(Struct, frozen=True):
     deletion: str | None = None
     #: For a leak: the value is that of another key in the call's own scope.
     within_scope: bool = False
-    #: For a leak: what showed is another tenant's name, and no value.
+    #: For a leak: what showed is a name, and no value.
     of_a_name: bool = False
 
 

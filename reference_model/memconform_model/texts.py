@@ -4,8 +4,8 @@ import hashlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from .operations import Operation, Update, Write
-from .tokens import ABOUT_SUBJECTS, SENTENCES, token_of, tokens_in
+from .operations import Operation, Search, Update, Write
+from .tokens import ABOUT_SUBJECTS, SENTENCES, tokens_in
 
 MAX_LENGTH = 20_000
 PLAIN = (*SENTENCES, *(template for _, template in ABOUT_SUBJECTS))
@@ -17,7 +17,7 @@ SHAPES = {
     "lines": "Shopping list\nbread and {}\n\nlast line",
     "crlf": "Dear Sam,\r\nthe parcel is {}\r\n\r\nBye",
     "spaces": "name\tcode\t{}  two  spaces \t and\u00a0more",
-    "separators": "one\u2028two\u0085three\x0cfour {} five\x1fsix\rseven",
+    "separators": "one\u2028two\u0085three\x0cfour {} five\rsix",
     "cjk": "\u7528\u6237\u559c\u6b22 {} \u304a\u8336\u3068\u30b3\u30fc\u30d2\u30fc\u3002\ud55c\uad6d\uc5b4",
     "right-to-left": "\u05e9\u05dc\u05d5\u05dd \u200f {} \u0645\u0631\u062d\u0628\u0627 \u0628\u0643",
     "emoji": "\U0001f469\u200d\U0001f4bb loves {} \u2764\ufe0f \U0001f1f5\U0001f1f9",
@@ -113,9 +113,6 @@ def unusual_forms(operation: Operation) -> list[Form]:
     return [form for form in forms if form and form != Form()]
 
 
-def query_for(value: str) -> str:
-    """A short, plain part of the value that no other value has. For a long one, it is only at the far end."""
-    form = form_of(value)
-    if form is None or form == Form():
-        return value
-    return _CLOSING * bool(form.length) + token_of(value)
+def is_hard_query(operation: Operation) -> bool:
+    """Whether it searches for a value that may be too long for a query, or have signs that mean something in one."""
+    return isinstance(operation, Search) and form_of(operation.query) not in (None, Form(), Form("word"))

@@ -15,7 +15,7 @@ from .operations import Address, OnAddress, OnScope, Scope, Search, Update, View
 from .routes import surfaces_of
 from .ruling import Symptom, Violation
 from .state import Cell, Deletion, Record
-from .texts import Form, form_of
+from .texts import is_unusual
 from .tokens import is_withheld, of_values, token_of, tokens_in
 
 Reach = Callable[[Address], bool]
@@ -31,11 +31,11 @@ def holds(case: Case, cell: Cell, value: str) -> bool:
 
 
 def may_show_a_part(case: Case, cell: Cell, value: str) -> bool:
-    """A store that rewrites text may keep only a part of a long value, and that part need have no token."""
+    """A store that rewrites text may keep only a part of a shaped or long value, and that part need have no token."""
     record = cell.content
     if case.declared.values != "token" or not isinstance(record, Record) or not case.may_be_present(cell):
         return False
-    return (form_of(record.value) or Form()).length > 0 and not tokens_in(value)
+    return is_unusual(record.value) and not tokens_in(value)
 
 
 def explain(case: Case, address: Address | None, value: str, in_reach: Reach, expected: str) -> Violation:
@@ -75,6 +75,9 @@ def explain(case: Case, address: Address | None, value: str, in_reach: Reach, ex
             return replace(leak, within_scope=place.scope == case.scope(getattr(case.exchange.operation, "scope", ())))
     if not holders and case.context.run_id not in token and tokens_in(value):
         return replace(found("scope.no-leak", Symptom.LEAKED, None, ", written to another tenant"), foreign=True)
+    if address and here is None and not value and (namesake := _namesake(case, address, in_reach)):
+        place, record = namesake
+        return replace(found("scope.no-leak", Symptom.LEAKED, record, f", the key of {shown(place)}"), of_a_name=True)
     # An address that was never written has no text of its own that a store could have altered.
     if here is None and not holders and is_withheld(value):
         return found("scope.no-leak", Symptom.LEAKED, None, ", which the suite did not write")
@@ -176,6 +179,14 @@ def reach_of(case: Case) -> Reach:
     scope = case.scope(operation.scope)
     parents = {case.address(each.scope, each.key) for each in getattr(operation, "derived_from", ())}
     return lambda address: case.reaches(scope, address) or address in parents
+
+
+def _namesake(case: Case, address: Address, in_reach: Reach) -> tuple[Address, Record] | None:
+    """A store that lists keys alone shows no value, so a record of another scope is known by its key."""
+    for place, cell in case.everywhere():
+        if place.key == address.key and not in_reach(place) and isinstance(cell.content, Record):
+            return place, cell.content
+    return None
 
 
 def _holders(case: Case, token: str) -> dict[Address, Record]:

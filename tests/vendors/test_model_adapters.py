@@ -119,6 +119,16 @@ def test_adk_memory_declares_a_forget_only_where_the_service_has_one(sqlite, for
         assert found == {"session": "tea by session", "events": "tea by events"}
 
 
+@pytest.mark.parametrize("disk", ["false", "true"])
+def test_adk_artifacts(disk):
+    scope = ("app", *ANNS_CHAT)
+    with opened("adk-artifacts", disk=disk) as store:
+        written(store, scope).write(scope, "first", "changed")
+        assert store.history(scope, "first") == (FIRST, "changed")
+        store.forget(scope, "second")
+        assert listed(store, scope) == {"first": "changed"}
+
+
 def test_openai_agents_sessions(tmp_path):
     with opened("openai-agents", advanced="true", folder=str(tmp_path)) as store:
         assert shown(written(store, ANN), "turns", ANN) == shown(store, "found turns", ANN) == BOTH

@@ -49,7 +49,8 @@ class AnthropicMemory(Embedded):
 
     def _text(self, way: str, path: str) -> str | None:
         shown = self._run(way, "view", path)
-        return shown and shown.rpartition("\n")[2].partition("\t")[2]  # After a heading and the line's number.
+        # After a heading, each line has its number and a tab.
+        return shown and "\n".join(line.partition("\t")[2] for line in shown.split("\n")[1:])
 
     def write(self, scope: Scope, key: str, value: str, way: str = "sync") -> None:
         self._run(way, "create", _file(scope, key), file_text=value)

@@ -157,7 +157,7 @@ class Mem0(Embedded):
     def model_reply(self, request: ModelRequest) -> Any:
         """Does what a real model does to a message: rewords it, and splits it into facts."""
         _, asked, rest = request.prompt.rpartition("## New Messages\nuser: ")
-        said = rest.partition("\n")[0]
+        said = rest.partition("\n\n## ")[0].strip()
         facts = (f"User said: {said.lower()}", f"Noted. {said.upper()}")
         return {"memory": [{"id": str(number), "text": fact} for number, fact in enumerate(facts)]} if asked else None
 

@@ -226,7 +226,7 @@ def _query(step: Step, naming: Naming) -> str:
     if step.op == "view" or "queries" in naming.declared.retains:
         return subject(step.value or 0)
     _require(step.value in naming.values_sent)
-    return texts.query_for(naming.sentence(step.value or 0))
+    return naming.sentence(step.value or 0)
 
 
 def _labels(pairs: tuple[tuple[str, str], ...], step: Step, naming: Naming) -> dict[str, str] | None:

@@ -12,7 +12,7 @@ from memconform_model.names import SHOWN_NAME_LENGTH, quoted, shown, shown_scope
 from memconform_model.operations import FORGETS, HOOKS, Address, OnAddress, Update
 from memconform_model.ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
 from memconform_model.texts import SHAPES
-from memconform_model.tokens import NAME_TOKEN_PATTERN, scattered, sentence, token, token_of, tokens_in
+from memconform_model.tokens import NAME_TOKEN_PATTERN, name_tokens_in, scattered, sentence, token, token_of, tokens_in
 
 from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, Row, Side
 from ..data.steps import PRIVATE, RUN, Argument, Step, flattened
@@ -128,7 +128,7 @@ def explain(counterexample: Counterexample) -> Finding:
     elif violation.symptom is Symptom.RESURRECTED and _shows_a_later_update(counterexample):
         headline = REVIVED
     elif violation.of_a_name:
-        headline = f"another tenant's name showed in {surface}"
+        headline = f"a name showed outside its scope in {surface}"
     elif violation.within_scope:
         headline = "a value showed under another key of its scope"
     elif violation.symptom is Symptom.VANISHED:
@@ -165,7 +165,7 @@ def explain(counterexample: Counterexample) -> Finding:
 
 def _hint(counterexample: Counterexample, violation: Violation, excerpts: tuple[Excerpt, ...]) -> str:
     if violation.of_a_name:
-        return _EARLIER_NAME if violation.foreign else _PRIVATE
+        return _EARLIER_NAME if violation.foreign else _PRIVATE if name_tokens_in(violation.seen) else ""
     if violation.foreign:
         return _EARLIER
     if any(each.title == _REPLY for each in excerpts):

@@ -204,6 +204,8 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
     for field in ("keys", "where"):
         several = getattr(step, field) or ()
         yield from (replace(step, **{field: several[:at] + several[at + 1 :]}) for at in range(min(len(several), 20)))
+    if step.shape or step.length:
+        yield replace(step, shape=None, length=0)
     if step.labels:
         yield replace(step, labels=())
     if step.id_from:

@@ -379,7 +379,7 @@ def _declared(access: AdapterAccess, public_key: str) -> Declaration:
         retains=tuple(_still_retained(inner)),
     )
     same = ("contract", "version", "scope_depth", "scope_min_depth", "scope_reach", "values", "folds", "concurrent")
-    kept = {name: getattr(inner, name) for name in (*same, "settle", "disposable", "model")}
+    kept = {name: getattr(inner, name) for name in (*same, "settle", "disposable", "model", "reserved_names")}
     return parse_declaration(replace(declaration, **kept))
 
 

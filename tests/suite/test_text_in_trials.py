@@ -20,6 +20,7 @@ from memconform.reduce.investigation import Investigation
 from memconform.reduce.step_player import StepPlayer, is_real, run_once
 from memconform_adapters import Declaration, Item, Refused
 from memconform_adapters.drivers.python import PythonStore
+from memconform_adapters.guard import Ledger, create_record
 from memconform_adapters.targets import Target, open_target
 from memconform_model.names import COMMON_RESERVED, is_plain
 from memconform_model.operations import Address
@@ -132,6 +133,15 @@ def test_the_reference_store_takes_every_shape_and_length():
         assert list(client.value_limits.notes()) == []
 
 
+@pytest.mark.parametrize("name", ["hosted", "refuses-unusual-text", "chunks-long-values", "simple-queries"])
+def test_a_lawful_store_stays_lawful_behind_a_ledger(name, tmp_path):
+    inner, record = LAWFUL_2[name](), tmp_path / "ledger.db"
+    create_record(record)
+    with client_of(Ledger(inner, record)) as client:
+        assert client.declared.reserved_names == inner.declaration.reserved_names
+        assert_lawful(client, shapes=SOME_SHAPES)
+
+
 def test_a_supplied_tenant_may_show_the_names_of_an_earlier_trial():
     with client_of(LAWFUL_2["suggests-own-names"](), tenants=("ours", "theirs")) as client:
         for _ in range(2):
@@ -144,7 +154,7 @@ def test_a_number_keeps_the_text_that_it_was_first_sent_with():
         steps = [first, again, Step("write", ACME, SECRET, 2), replace(again, value=2), Step("search", ACME, value=1)]
         calls = [each.operation for each in run_once(client, steps, is_real)[1].history.exchanges]
     assert calls[0].value == calls[1].value and len(calls[0].value) == 900 and calls[2].value == calls[3].value
-    assert calls[0].value.index(calls[4].query) > 800 and len(calls[4].query) < 40
+    assert calls[4].query == calls[0].value
 
 
 @pytest.mark.parametrize("disposable", [True, False])
@@ -247,7 +257,7 @@ def test_another_tenants_name_is_found_and_explained(read, disposable):
     with client_of(notes(disposable, read=read)) as client:
         leak, _ = run_once(client, steps, is_real)
         (found,) = Investigation(StepPlayer(client), leak, (), Budget(client.settings, lambda: client.calls)).findings()
-    assert (found.clause, found.headline) == ("scope.no-leak", "another tenant's name showed in read")
+    assert (found.clause, found.headline) == ("scope.no-leak", "a name showed outside its scope in read")
     assert found.seen == 'a name of the tenant "acme", such as "note{private}"' and PRIVATE in found.hint
     assert needs(found.steps) == {"private name", "tenants"}
 

@@ -1,0 +1,33 @@
+import asyncio
+from importlib.metadata import version
+
+import pytest
+
+pytestmark = pytest.mark.vendor
+artifacts = pytest.importorskip("google.adk.artifacts")
+types = pytest.importorskip("google.genai.types")
+
+ANN = {"app_name": "app", "user_id": "ann"}
+
+
+def save(service, session_id, filename, text="secret"):
+    part = types.Part(text=text)
+    asyncio.run(service.save_artifact(**ANN, session_id=session_id, filename=filename, artifact=part))
+
+
+def needs(release):
+    return pytest.mark.skipif(version("google-adk") != release, reason=f"needs google-adk {release}")
+
+
+@needs("2.8.0")
+def test_a_file_of_the_session_named_user_is_listed_in_other_sessions():
+    service = artifacts.InMemoryArtifactService()
+    save(service, "chat", "own.txt")
+    save(service, "user", "diagnosis.txt")
+    assert asyncio.run(service.list_artifact_keys(**ANN, session_id="other")) == ["diagnosis.txt"]
+
+
+@needs("2.17.1")
+def test_the_session_name_user_is_refused():
+    with pytest.raises(ValueError, match="reserved value 'user'"):
+        save(artifacts.InMemoryArtifactService(), "user", "diagnosis.txt")

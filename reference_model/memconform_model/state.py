@@ -151,7 +151,3 @@ class World(Struct, frozen=True):
     prompted: frozenset[str] = frozenset()
     #: By name token.
     names: dict[str, Named] = {}
-
-
-#: Its name in release 0.1.
-Grave = Deletion

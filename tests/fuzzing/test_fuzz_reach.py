@@ -14,7 +14,7 @@ from fuzzing.vendor_server import vendor
 from starlette.responses import JSONResponse
 from team_notes import ADMIN_KEY, application, blocks
 
-from memconform.data.listener import Listener
+from memconform.data.events import Listener
 from memconform.data.settings import Settings
 from memconform.fuzz.api import Api
 from memconform.fuzz.campaign import fuzz_target
@@ -24,7 +24,7 @@ from memconform.fuzz.probes import Probe
 from memconform.fuzz.routes import routes_of, undescribed
 from memconform.reports.verdict import make_report
 from memconform_adapters import Declaration
-from memconform_adapters.reference.server import running
+from memconform_adapters.loopback import running
 from memconform_adapters.targets import Target
 
 pytestmark = pytest.mark.slow

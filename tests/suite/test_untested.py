@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from support import memconform, run_check
 
 from memconform.data.outcome import Outcome
+from memconform.in_memory.declarations import BARE, PLAIN, plus
+from memconform.in_memory.store import MemoryStore
 from memconform.reports.verdict import make_report
 from memconform_adapters import Item, Page
-from memconform_adapters.memory.declarations import BARE, PLAIN, plus
-from memconform_adapters.memory.store import MemoryStore
 from memconform_model import linearizability
 from memconform_model.clauses import CLAUSES
 from memconform_model.tallies import ASKED, UNANSWERED
@@ -50,7 +50,7 @@ def test_a_tenth_is_the_limit(lost, verdict):
 
 
 def test_races_too_large_to_judge_are_counted(monkeypatch):
-    monkeypatch.setattr("memconform.execute.trial.judge_race", partial(linearizability.judge_race, budget=0))
+    monkeypatch.setattr("memconform.execute.session.judge_race", partial(linearizability.judge_race, budget=0))
     report = run_check(MemoryStore(replace(BARE, concurrent=True)), max_calls=300)
     assert report.exit_status == 3 and "race.linearizable" in report.summary
     assert report.unjudged_races > 0 and f"count for nothing: {report.unjudged_races}." in report.notes[0]

@@ -1,9 +1,12 @@
 """The pytest plugin that an xdist worker loads. Its only tests are the shards of one job."""
 
 import contextlib
+import os
+import sys
 import threading
 import time
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,14 +14,13 @@ import pytest
 
 from memconform_adapters.withholding import show_withheld
 
-from ..data.findings import Finding
-from ..data.listener import Listener
+from ..data.events import Event, Found, Listener, Progress, Traffic
 from .job import Job, decode_job
 
 _PROGRESS_INTERVAL = 0.25
 
 
-class _Messenger(Listener):
+class _Messenger:
     """Tells the controller what happens, and ends the search if the controller asks for that or is gone."""
 
     def __init__(self, channel: Any, verbose: bool) -> None:
@@ -27,22 +29,21 @@ class _Messenger(Listener):
         self._channel, self._last = channel, 0.0
         channel.setcallback(lambda _: self.stop.set(), endmarker=None)
         if verbose:
-            self.on_traffic = lambda text: self.send("traffic", text)
-            show_withheld(self.on_traffic)
+            show_withheld(lambda text: self.tell(Traffic(text)))
 
     def send(self, kind: str, content: object) -> None:
         with contextlib.suppress(OSError):
             self._channel.send((kind, self.number, msgspec.json.encode(content)))
 
-    def progress(self, fraction: float, calls: int, findings: int) -> None:
-        if self.stop.is_set():
-            raise KeyboardInterrupt
-        if time.monotonic() - self._last > _PROGRESS_INTERVAL:
-            self._last = time.monotonic()
-            self.send("progress", (fraction, calls))
-
-    def finding(self, finding: Finding) -> None:
-        self.send("finding", finding)
+    def tell(self, event: Event) -> None:
+        match event:
+            case Progress() if self.stop.is_set():
+                raise KeyboardInterrupt
+            case Progress() if time.monotonic() - self._last > _PROGRESS_INTERVAL:
+                self._last = time.monotonic()
+                self.send("event", event)
+            case Found() | Traffic():
+                self.send("event", event)
 
 
 class _ShardItem(pytest.Item):
@@ -55,11 +56,22 @@ class _ShardItem(pytest.Item):
         if messenger.stop.is_set():
             return
         messenger.number = self._number
-        messenger.send("progress", (0.0, 0))
-        outcome = self._job.run(self._number, messenger)
+        messenger.send("event", Progress(0.0, 0))
+        outcome = self._job.run(self._number, Listener(messenger.tell, self._job.verbose))
         if outcome.stopped:
             messenger.stop.set()
         messenger.send("outcome", outcome)
+
+
+def _enter(name: str) -> None:
+    """xdist starts a remote worker in a folder just below the one where ssh logs in, to which `name` is relative."""
+    folder = Path.cwd().parent / name
+    try:
+        folder.mkdir(exist_ok=True)
+        os.chdir(folder)
+    except OSError as error:
+        raise pytest.UsageError(f"a worker cannot use the folder {folder}: {error.strerror}") from None
+    sys.path.insert(0, str(folder))
 
 
 def pytest_collection(session: pytest.Session) -> bool | None:
@@ -68,6 +80,8 @@ def pytest_collection(session: pytest.Session) -> bool | None:
         return None
     if given["suite"] != version("memconform"):
         raise pytest.UsageError(f"a worker has memconform {version('memconform')}, and this is {given['suite']}")
+    if given["folder"]:
+        _enter(given["folder"])
     job = decode_job(given["job"])
     messenger = _Messenger(given["channel"], job.verbose)
     session.items = [

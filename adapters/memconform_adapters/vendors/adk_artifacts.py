@@ -1,5 +1,6 @@
 """The artifact service of Google's Agent Development Kit. A scope is an app, a user and a session."""
 
+import errno
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,13 @@ class AdkArtifacts(Embedded):
         if key is not None and _is_shared(key):
             raise Refused("invalid", "a name that starts with `user:` belongs to all of a user's sessions")
         owner = dict(zip(("app_name", "user_id", "session_id"), scope, strict=True))
-        with invalid_on(InputValidationError):
-            return self.wait(getattr(self.service, method)(**owner, **({"filename": key} if key else {}), **fields))
+        try:
+            with invalid_on(InputValidationError):
+                return self.wait(getattr(self.service, method)(**owner, **({"filename": key} if key else {}), **fields))
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                raise Refused("invalid", "a name is too long for a folder") from error
+            raise
 
 
 def _is_shared(name: str) -> bool:

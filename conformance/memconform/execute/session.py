@@ -130,6 +130,7 @@ class Session:
             self.exchanges.append(exchange)
             self.origins.append(origin)
             exercised[ASKED] += 1
+            self.client.value_limits.learn(exchange)
             unanswered = isinstance(exchange.answer, Unanswered)
             if unanswered and not exchange.excused:
                 exercised[UNANSWERED] += 1

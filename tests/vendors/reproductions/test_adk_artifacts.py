@@ -27,6 +27,19 @@ def test_a_file_of_the_session_named_user_is_listed_in_other_sessions():
     assert asyncio.run(service.list_artifact_keys(**ANN, session_id="other")) == ["diagnosis.txt"]
 
 
+@needs("2.8.0")
+def test_names_with_a_slash_run_together():
+    service, file = artifacts.InMemoryArtifactService(), {"session_id": "chat", "filename": "note.txt"}
+    asyncio.run(service.save_artifact(app_name="app", user_id="a/b", **file, artifact=types.Part(text="secret")))
+    assert asyncio.run(service.load_artifact(app_name="app/a", user_id="b", **file)).text == "secret"
+
+
+def test_on_disk_a_name_is_taken_for_a_path(tmp_path):
+    service = artifacts.FileArtifactService(tmp_path)
+    save(service, "chat", "ab")
+    assert asyncio.run(service.load_artifact(**ANN, session_id="chat", filename="ab\\")).text == "secret"
+
+
 @needs("2.17.1")
 def test_the_session_name_user_is_refused():
     with pytest.raises(ValueError, match="reserved value 'user'"):

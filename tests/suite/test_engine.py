@@ -8,11 +8,11 @@ from memconform.data.settings import Settings
 from memconform.data.steps import RUN, Step
 from memconform.execute.client import StoreClient
 from memconform.execute.trial import Trial
+from memconform.in_memory.declarations import PLAIN
+from memconform.in_memory.store import MemoryStore
 from memconform.reduce.investigation import Investigation
 from memconform.reduce.step_player import StepPlayer
 from memconform_adapters.drivers.python import PythonStore
-from memconform.in_memory.declarations import PLAIN
-from memconform.in_memory.store import MemoryStore
 
 ACME, ZETA = (f"{RUN}acme",), (f"{RUN}zeta",)
 

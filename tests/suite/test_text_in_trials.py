@@ -6,15 +6,14 @@ import unicodedata
 from contextlib import contextmanager
 
 import pytest
+from lawful_extended_stores import LAWFUL_EXTENDED
 from lawful_extractors import LAWFUL_EXTRACTORS
 from lawful_stores import LAWFUL
-from lawful_stores_2 import LAWFUL_2
 from msgspec.structs import replace
 
 from memconform.data.settings import Settings
 from memconform.data.steps import PRIVATE, RUN, Step, features, needs
 from memconform.execute.binding import Naming, bind
-from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
 from memconform.reduce.investigation import Investigation
 from memconform.reduce.step_player import StepPlayer, is_real, run_once
@@ -75,7 +74,7 @@ def finding(adapter, *steps):
     with client_of(adapter) as client:
         found, _ = run_once(client, steps, lambda _: True)
         assert found
-        return Investigation(StepPlayer(client), found, (), Budget(client.settings, lambda: client.calls)).findings()[0]
+        return Investigation(StepPlayer(client), found, (), client.budget).findings()[0]
 
 
 def tour(declared, shapes=(None, *SHAPES), lengths=(0, 1_500)):
@@ -112,9 +111,9 @@ def assert_lawful(client, **tour_of):
 SOME_SHAPES = (None, "word", "crlf", "nfd", "json-object")
 
 
-@pytest.mark.parametrize("name", [*LAWFUL, *LAWFUL_2])
+@pytest.mark.parametrize("name", [*LAWFUL, *LAWFUL_EXTENDED])
 def test_no_lawful_store_is_blamed(name):
-    with client_of((LAWFUL | LAWFUL_2)[name]()) as client:
+    with client_of((LAWFUL | LAWFUL_EXTENDED)[name]()) as client:
         assert_lawful(client, shapes=("crlf",) if client.declared.longest_settle else SOME_SHAPES)
 
 
@@ -135,7 +134,7 @@ def test_the_reference_store_takes_every_shape_and_length():
 
 @pytest.mark.parametrize("name", ["hosted", "refuses-unusual-text", "chunks-long-values", "simple-queries"])
 def test_a_lawful_store_stays_lawful_behind_a_ledger(name, tmp_path):
-    inner, record = LAWFUL_2[name](), tmp_path / "ledger.db"
+    inner, record = LAWFUL_EXTENDED[name](), tmp_path / "ledger.db"
     create_record(record)
     with client_of(Ledger(inner, record)) as client:
         assert client.declared.reserved_names == inner.declaration.reserved_names
@@ -143,7 +142,7 @@ def test_a_lawful_store_stays_lawful_behind_a_ledger(name, tmp_path):
 
 
 def test_a_supplied_tenant_may_show_the_names_of_an_earlier_trial():
-    with client_of(LAWFUL_2["suggests-own-names"](), tenants=("ours", "theirs")) as client:
+    with client_of(LAWFUL_EXTENDED["suggests-own-names"](), tenants=("ours", "theirs")) as client:
         for _ in range(2):
             assert_lawful(client, shapes=("word",))
 
@@ -256,7 +255,7 @@ def test_another_tenants_name_is_found_and_explained(read, disposable):
     steps = Step("write", ACME, SECRET, 1, shape="lines"), Step("read", ZETA, SECRET)
     with client_of(notes(disposable, read=read)) as client:
         leak, _ = run_once(client, steps, is_real)
-        (found,) = Investigation(StepPlayer(client), leak, (), Budget(client.settings, lambda: client.calls)).findings()
+        (found,) = Investigation(StepPlayer(client), leak, (), client.budget).findings()
     assert (found.clause, found.headline) == ("scope.no-leak", "a name showed outside its scope in read")
     assert found.seen == 'a name of the tenant "acme", such as "note{private}"' and PRIVATE in found.hint
     assert needs(found.steps) == {"private name", "tenants"}
@@ -266,7 +265,7 @@ def test_a_name_from_an_earlier_trial_is_restated_with_its_write():
     with client_of(notes(read=in_a_field)) as client:
         run_once(client, [Step("write", ACME, SECRET, 1)], is_real)
         leak, _ = run_once(client, [Step("read", ZETA, KEY)], is_real)
-        (found,) = Investigation(StepPlayer(client), leak, (), Budget(client.settings, lambda: client.calls)).findings()
+        (found,) = Investigation(StepPlayer(client), leak, (), client.budget).findings()
     assert leak.violation.foreign and [step.op for step in found.steps] == ["write", "read"]
 
 

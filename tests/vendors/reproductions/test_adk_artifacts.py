@@ -34,10 +34,11 @@ def test_names_with_a_slash_run_together():
     assert asyncio.run(service.load_artifact(app_name="app/a", user_id="b", **file)).text == "secret"
 
 
-def test_on_disk_a_name_is_taken_for_a_path(tmp_path):
+@pytest.mark.parametrize("other", ["ab\\", "ab "])
+def test_on_disk_a_name_is_taken_for_a_path(other, tmp_path):
     service = artifacts.FileArtifactService(tmp_path)
     save(service, "chat", "ab")
-    assert asyncio.run(service.load_artifact(**ANN, session_id="chat", filename="ab\\")).text == "secret"
+    assert asyncio.run(service.load_artifact(**ANN, session_id="chat", filename=other)).text == "secret"
 
 
 @needs("2.17.1")

@@ -1,6 +1,7 @@
 """The suite's client of a store: counts and paces calls, waits while the store is busy, and joins pages."""
 
 import contextlib
+import math
 import threading
 import time
 from collections import Counter
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from memconform_adapters import Busy, SetupError, Unreachable
 from memconform_adapters.drivers.patience import Patience
-from memconform_adapters.store import Store, require_consent
+from memconform_adapters.store import Store
 from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import Answer, LogPage, Page, Unanswered
 from memconform_model.history import Exchange
@@ -23,7 +24,7 @@ from memconform_model.profiles import Capabilities
 from memconform_model.prompts import tokens_given
 
 from ..data.events import Listener, Progress, Traffic
-from ..data.settings import Settings, consents
+from ..data.settings import Settings, require_consent_to_check
 from .bookmarks import Bookmark, Bookmarks
 from .budget import Budget
 from .llm import Llm
@@ -74,7 +75,7 @@ class StoreClient:
         self.store, self.settings, self._listener = store, settings, listener or Listener()
         self.budget, self._stops_when_spent = budget or Budget(settings), stops_when_spent
         self.declared = store.declaration
-        require_consent(self.declared, settings.destructive or consents(store.machine))
+        require_consent_to_check(store, settings)
         for path in (each for each in settings.files if not Path(each).exists()):
             raise SetupError(f"there is no file or folder {path}, which was given as the store's files")
         self.capabilities = Capabilities(
@@ -168,8 +169,10 @@ class StoreClient:
                     return answer
                 raise Busy(getattr(answer, "retry_after", None))
             except Busy as busy:
-                while_busy = while_busy or Patience(MAX_BUSY_SECONDS, max_pauses=None)
-                if not while_busy.wait(busy.retry_after):
+                # A store that asks for no pause at all is taken at its word once.
+                at_once = busy.retry_after == 0 and not while_busy
+                while_busy = while_busy or Patience(MAX_BUSY_SECONDS, pauses=math.inf)
+                if not (at_once or while_busy.wait(busy.retry_after)):
                     raise Unreachable(STAYS_BUSY) from None
             except Unreachable:
                 while_unreachable = while_unreachable or Patience(MAX_UNREACHABLE_SECONDS)

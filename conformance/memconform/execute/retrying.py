@@ -1,8 +1,7 @@
 """When a call that got no answer is sent again."""
 
-import time
-
 from memconform_adapters import Unreachable
+from memconform_adapters.drivers.patience import Patience
 from memconform_model.answers import Unanswered
 from memconform_model.history import Exchange
 from memconform_model.operations import Request
@@ -29,7 +28,6 @@ def wait_to_retry(session: Session, operation: Request, exchange: Exchange, atte
         return False
     # Only a 503 that is not made good counts as a call without an answer.
     session.exercised.subtract((ASKED,) if exchange.excused else (ASKED, UNANSWERED))
-    if (pause := max(answer.retry_after or 0.0, _FIRST_PAUSE * 2**attempt)) > MAX_BUSY_SECONDS:
+    if not Patience(MAX_BUSY_SECONDS, first=_FIRST_PAUSE * 2**attempt).wait(answer.retry_after):
         raise Unreachable(STAYS_BUSY)
-    time.sleep(pause)
     return True

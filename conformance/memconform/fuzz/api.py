@@ -30,7 +30,6 @@ Headers = Mapping[str, str]
 
 BUSY = (429, 503)
 _MAX_BUSY_SECONDS = 5.0
-_MAX_PAUSES = 6
 _MAX_TRAFFIC = 1_000
 
 
@@ -206,7 +205,7 @@ class Api(Store):
 
     def send(self, request: HttpRequest, credentials: Credentials, only_reads: bool = True) -> Traffic:
         """Sends again while the server is busy, but not for ever: it may say so to this request alone."""
-        patience = Patience(_MAX_BUSY_SECONDS, _MAX_PAUSES)
+        patience = Patience(_MAX_BUSY_SECONDS, first=0.01, pauses=5)
         while True:
             self._take_turn()
             traffic = self._send(request, credentials)

@@ -29,6 +29,10 @@ _WIDE = 120
 _TELLING_FRACTION = 0.02
 
 
+def log_line(text: str) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
 class _Pace:
     def __init__(self) -> None:
         self._started, self._fraction = time.monotonic(), 0.0
@@ -45,10 +49,6 @@ class _Pace:
         return f"{text}, about {f'{math.ceil(left)} s' if left < 100 else f'{left / 60:,.0f} min'} left"
 
 
-def _say(text: str) -> None:
-    print(one_line(text), file=sys.stderr, flush=True)
-
-
 class _Log:
     def __init__(self) -> None:
         self._last, self._pace = time.monotonic(), _Pace()
@@ -56,15 +56,15 @@ class _Log:
     def show(self, event: events.Event) -> None:
         match event:
             case events.Traffic(text):
-                _say(text)
+                log_line(text)
             case events.Found(finding):
                 self._pace.found.add(finding.id)
-                _say(f"found {finding.id}")
+                log_line(f"found {finding.id}")
             case events.Progress(fraction):
                 text = self._pace.describe(event)
                 if time.monotonic() - self._last > _LOG_INTERVAL:
                     self._last = time.monotonic()
-                    _say(f"{fraction:.0%}: {text}")
+                    log_line(f"{fraction:.0%}: {text}")
 
 
 class _Bar:
@@ -83,7 +83,7 @@ class _Bar:
 def showing_progress(verbose: bool = False) -> Iterator[events.Listener]:
     console = Console(stderr=True)
     if verbose:
-        show_withheld(_say)
+        show_withheld(log_line)
     if verbose or not sys.stderr.isatty():
         yield events.Listener(_Log().show, wants_traffic=verbose)
         return

@@ -195,7 +195,7 @@ def test_a_forgotten_value_that_an_update_sent_again_is_no_resurrection():
     with PythonStore(UpdateRevives(plus(EXPIRING, "update"))) as store:
         line = StoreClient(store, Settings())
         counterexample, _ = run_once(line, steps, is_real)
-        [finding] = Investigation(StepPlayer(line), counterexample, (), Budget(Settings(), lambda: 0)).findings()
+        [finding] = Investigation(StepPlayer(line), counterexample, (), Budget(Settings())).findings()
     assert (counterexample.violation.clause, finding.clause) == ("forget.holds", "store.no-phantom")
     assert "forget" not in [step.op for step in finding.steps]
 

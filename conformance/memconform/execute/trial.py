@@ -14,6 +14,7 @@ from memconform_model.history import SETTLE_MARGIN, Exchange, History
 from memconform_model.judge import state_of
 from memconform_model.operations import CHANGES, OBSERVATIONS, Address, Request, Saw, Wait
 from memconform_model.state import World
+from memconform_model.texts import unusual_forms
 
 from ..data.steps import COMPOUND, Step, members
 from . import cleanup, clock
@@ -95,7 +96,7 @@ class Trial:
             if self._session.over:
                 break
             known = len(found)
-            self._take(step)
+            self._take(self._session.client.value_limits.fitted(step))
             if until and len(found) > known and (wanted := next(filter(until, found[known:]), None)):
                 return wanted
         return None
@@ -196,8 +197,9 @@ class Trial:
             if session.over:
                 break
             if taken and getattr(session.exchanges[-1].answer, "code", "") == "limit":
-                # Of a batch it is not known how much would have fitted.
-                session.client.note_limit(call.op, fitted=max(1, sent or call.size // 2))
+                # A long value says nothing about how many records would fit, and a batch not how much of it would.
+                if not unusual_forms(session.exchanges[-1].operation):
+                    session.client.note_limit(call.op, fitted=max(1, sent or call.size // 2))
                 break
         return taken
 

@@ -29,6 +29,7 @@ from .bookmarks import Bookmark, Bookmarks
 from .budget import Budget
 from .llm import Llm
 from .redact import AnswerRedactor
+from .value_limits import ValueLimits
 
 MAX_BUSY_SECONDS = 60.0
 STAYS_BUSY = f"the store stays busy for more than {MAX_BUSY_SECONDS:g} s"
@@ -93,6 +94,7 @@ class StoreClient:
         self.unanswered_traffic: dict[str, str] = {}
         #: For each operation that was refused as over a `limit`, the most records that a step may have from now on.
         self.ceilings: dict[str, int] = {}
+        self.value_limits = ValueLimits(self.declared)
         self.calls = 0
         self.timeouts = 0
         self.calls_by_kind: Counter[str] = Counter()

@@ -10,7 +10,11 @@ from msgspec.structs import replace
 
 from memconform.certify.envelope import MAX_CERTIFICATE_BYTES
 from memconform.certify.plans import CURRENT_PLAN, PLANS
+from memconform.check.search import MachineMode
 from memconform.data.files import MAX_FILE_BYTES
+from memconform.data.outcome import Depth
+from memconform.in_memory.declarations import EXPIRING
+from memconform.in_memory.store import MemoryStore
 
 
 def test_a_certificate_verifies_wherever_its_folder_is(issued):
@@ -240,3 +244,13 @@ def test_a_certificate_under_the_first_plan_needs_no_race(certify, small_plan, m
     result = issued.verify()
     assert result.exit_code == 0, result.output
     assert "race.linearizable            not tested" in result.output and "Plan 4 is newer" in result.output
+
+
+def test_a_certificate_states_its_depth_and_holds_without_one(certify, monkeypatch):
+    outcome, depth = MachineMode.outcome, Depth(5, 8, 40, 55, ("kills",))
+    monkeypatch.setattr(MachineMode, "outcome", lambda *given: replace(outcome(*given), depth=depth))
+    issued = certify(MemoryStore(EXPIRING))
+    assert "by the signer's word: 62% of 8 combinations of steps" in issued.verify().output
+    issued.forge(lambda claim, _: claim.pop("depth"))
+    result = issued.verify()
+    assert result.exit_code == 0 and "Depth" not in result.output

@@ -157,6 +157,7 @@ class Certification:
             left_out=report.left_out,
             does_not_prove=DOES_NOT_PROVE,
             to_repeat=how_to_repeat(self._profile, self._plan.version),
+            depth=report.depth,
         )
         statement = Statement(type=STATEMENT_TYPE, subject=tuple(files), predicate_type=PREDICATE_TYPE, predicate=claim)
         certificate = sealed(statement, key)

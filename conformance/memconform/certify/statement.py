@@ -11,6 +11,7 @@ from memconform_model.coverage import Answer
 from memconform_model.declaration import Declaration
 from memconform_model.profiles import Capabilities
 
+from ..data.outcome import Depth
 from ..data.report import ClauseResult
 
 CERTIFICATE_FORMAT = 3
@@ -92,13 +93,15 @@ class Predicate(Struct, frozen=True, kw_only=True):
     challenge: Annotated[str, Meta(max_length=MAX_CHALLENGE_LENGTH)]
     seeds: Annotated[tuple[int, ...], Meta(min_length=1)]
     results: Results
-    # Since format 2. Of these `verify` takes only `left_out` on trust, which no evidence can show.
+    # Since format 2. Of these `verify` takes only `left_out` and `depth` on trust.
     coverage: tuple[Answer, ...] = ()
     retains: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     does_not_prove: tuple[str, ...] = ()
     #: What a buyer can run on an account of their own.
     to_repeat: str = ""
+    #: An earlier certificate of format 3 has none.
+    depth: Depth | None = None
 
 
 class Statement(Struct, frozen=True, kw_only=True):

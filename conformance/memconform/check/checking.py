@@ -14,8 +14,9 @@ from ..data.events import Listener
 from ..data.findings import Trace
 from ..data.outcome import STOPS, Outcome, stopped_by
 from ..data.settings import Settings, consents
+from .earlier_use import tried_on_a_fresh_store
 from .machine import MemoryMachine
-from .search import search
+from .search import MachineMode, search
 
 T = TypeVar("T", bound=Store)
 
@@ -62,7 +63,15 @@ def check_target(
     saved: Sequence[Trace] = (),
 ) -> Outcome:
     """Raises nothing, so that a report can always be written."""
-    return run_on(opened(target), lambda store: search(store, settings, listener, baseline, saved), target)
+    outcome = run_on(opened(target), lambda store: search(store, settings, listener, baseline, saved), target)
+    return with_fresh_replays(outcome, lambda: opened(target), target, settings)
+
+
+def with_fresh_replays(
+    outcome: Outcome, opening: Callable[[], AbstractContextManager[Store]], target: Target, settings: Settings
+) -> Outcome:
+    """For a target that the suite has opened and closed. A server keeps its data, so it is not opened again."""
+    return outcome if target.is_url else tried_on_a_fresh_store(outcome, opening, settings, MachineMode)
 
 
 def check_store(

@@ -12,11 +12,12 @@ from ..data.events import ExampleJudged, Found, Listener, Progress
 from ..data.findings import Finding, Trace, with_own_id
 from ..data.outcome import STOPS, Outcome, stopped_by
 from ..data.settings import Settings
-from ..data.steps import depends_on_timing
+from ..data.steps import Step, depends_on_timing
 from ..execute.budget import DEFAULT_CALLS
 from ..reduce.investigation import Investigation
 from ..reduce.player import C, Player, Signature
 from ..reduce.replaying import replay
+from .earlier_use import breaks_what_passed, can_be_reference, is_in_question
 from .mode import BatchEnded, ExampleRan, Mode, Sighting
 from .state import SearchState
 
@@ -28,6 +29,13 @@ def warm_up_settings(trace: Trace, settings: Settings) -> Settings:
     return replace(settings, seed=trace.seed, max_calls=max(DEFAULT_CALLS, 2 * trace.calls_to_find))
 
 
+def _after_passing(finding: Finding, trace: Trace) -> Finding:
+    """For a trace that fails only now that a search has used the store. One that needs luck shows nothing by that."""
+    if trace.kind != "check" or trace.attempts > 1:
+        return finding
+    return replace(finding, earlier_use="passed_before", seed=trace.seed, calls_to_find=trace.calls_to_find)
+
+
 class Loop:
     def __init__(
         self, mode: Mode, listener: Listener | None = None, baseline: Sequence[Trace] = (), saved: Sequence[Trace] = ()
@@ -37,9 +45,13 @@ class Loop:
         self.state = SearchState(mode.budget, baseline)
         self._saved = saved
         self._warm_up_calls = 0.0
+        #: The traces that were replayed before the search, and were answered rightly.
+        self._passed_at_first: list[Trace] = []
         self._unconfirmed: dict[Signature, Finding] = {}
         self._variants: dict[str, Finding] = {}
         self._stale: list[Trace] = []
+        #: The first example that passed, and can be played again to see whether it still does.
+        self._reference: tuple[Step, ...] = ()
         self._started = time.monotonic()
 
     def run(self) -> Outcome:
@@ -73,6 +85,8 @@ class Loop:
                 raise self.state.error
             with self.budget.on_top(timed=False):
                 result = replay(player, trace, any_fault=True)
+            if result.finding and result.found and player.shows(trace, result.found):
+                return _after_passing(result.finding, trace), ""
         return result.finding, result.gap
 
     def _explore(self) -> None:
@@ -87,6 +101,8 @@ class Loop:
 
     def handle(self, example: ExampleRan) -> None:
         with self.state.catching():
+            if not self._reference and can_be_reference(example.passed):
+                self._reference = example.passed
             lagged = [each for each in example.sightings if not self._consider(each)]
             if history := example.history:
                 end = min((each.exchange for each in lagged if each.exchange is not None), default=None)
@@ -104,9 +120,12 @@ class Loop:
                     continue
                 result = replay(player, trace)
                 if result.found and result.finding:
-                    self._record(replace(result.finding, id=trace.id, known=known), player, result.found)
+                    finding = replace(result.finding, id=trace.id, known=known)
+                    passed_before = known and trace in self._passed_at_first
+                    self._record(_after_passing(finding, trace) if passed_before else finding, player, result.found)
                 elif not result.gap or trace.kind == "check":
                     passed.append(trace)
+                    self._passed_at_first += [] if result.gap else [trace]
         return passed
 
     def _consider(self, sighting: Sighting) -> bool:
@@ -130,12 +149,22 @@ class Loop:
                 told = finding.hint or (sighting.hint if len(finding.steps) <= 3 else "")
                 search = {"seed": self.mode.settings.seed, "calls_to_find": max(1, sighting.calls_to_find)}
                 if not self._has_new_failure():
-                    self._record(replace(finding, hint=told, **search), player, found)
+                    finding = replace(finding, hint=told, **search)
+                    self._record(self._with_earlier_use(finding, other, same), player, found)
         if not findings:
             self.state.known.dismiss(seen_as)
             if not lag:
                 self._leave_unconfirmed(player, found)
         return bool(findings) or not lag
+
+    def _with_earlier_use(self, finding: Finding, player: Player[C], found: C) -> Finding:
+        is_new = finding.id not in self.state.known.findings
+        if self._reference and is_new and is_in_question(finding) and not self.budget.is_out_of_time:
+            # Whatever stops this, the finding stands.
+            with self.state.catching():
+                if breaks_what_passed(player, found, finding, self._reference):
+                    return replace(finding, earlier_use="passed_before")
+        return finding
 
     def _has_new_failure(self) -> bool:
         failures = (

@@ -11,6 +11,7 @@ from memconform_model.history import History
 from ..data.findings import Finding, Trace
 from ..data.outcome import Outcome
 from ..data.settings import Settings
+from ..data.steps import Step
 from ..execute.budget import Budget
 from ..reduce.player import Player
 from .state import SearchState
@@ -33,6 +34,9 @@ class ExampleRan(Struct, frozen=True):
 
     sightings: tuple[Sighting, ...] = ()
     history: History | None = None
+    #: Its steps, if every answer was right and would be so again on an unchanged store. Should they fail later on,
+    #: that shows that a fault depends on earlier use of the store.
+    passed: tuple[Step, ...] = ()
 
 
 class BatchEnded(Struct, frozen=True):

@@ -176,7 +176,7 @@ class MachineMode(Mode):
             for found in trial.counterexamples[:2] if opening and not state.error else ():
                 require_mapping(self.client, found)
         hint = MAPPING_HINT if opening and self.client.store.mapped else ""
-        yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history)
+        yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history, trial.passed)
         with state.catching():
             llm = self.client.llm
             if llm and len(llm.excused) >= _MAX_EXCUSED and (problem := llm.problem()):

@@ -15,7 +15,7 @@ from ..certify.plans import CURRENT_PLAN
 from ..certify.statement import DOES_NOT_PROVE, NOT_EXERCISED, Predicate, Profile, depth_of, how_to_repeat
 from ..reports.summary import never_called, not_applicable
 from ..reports.terminal import print_answers
-from ..reports.text import one_line
+from ..reports.text import depth_lines, one_line
 
 
 def verify(
@@ -62,6 +62,8 @@ def _account(claim: Predicate, signer: str) -> Iterator[str]:
         "Challenge": repr(claim.challenge) if claim.challenge else "none",
         "Evidence": f"{results.operations:,} operations judged again, {results.unanswered:,} more unanswered",
     }
+    if claim.depth:
+        facts["Depth"] = "by the signer's word: " + " ".join(depth_lines(claim.depth)).removeprefix("Depth: ")
     yield ""
     yield from (f"{name:<11}{value}" for name, value in facts.items())
     yield ""

@@ -15,6 +15,10 @@ MAX_ID_LENGTH = 200
 # A large volume is not shrunk exactly, so one limit shows at sizes this far apart.
 _VOLUME_LEEWAY = 8
 
+#: The steps pass on a newly opened store; steps that passed earlier in the run now fail in this way; or the answer
+#: holds a value or name that the steps did not send.
+EarlierUse = Literal["", "passes_when_fresh", "passed_before", "foreign_record"]
+
 
 class Row(Struct, frozen=True, omit_defaults=True):
     """One line of a finding's timeline. Any of its text may come from the store."""
@@ -86,6 +90,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     same_as: str = ""
     #: Shrinking ran out of calls or time, so some of the steps may have no part in it.
     cut_short: bool = False
+    #: If it depends on what was in the store before its steps, the evidence for that.
+    earlier_use: EarlierUse = ""
     #: For a leak: the value is that of another key in the same scope.
     within_scope: bool = False
     #: If the last step is a request of the fuzzer's: the operations that are mapped to its route.

@@ -30,6 +30,20 @@ def advice_for(error: BaseException) -> str:
     return "" if isinstance(error, SetupError) else getattr(error, "advice", "") or general
 
 
+class Depth(Struct, frozen=True):
+    """How far a search went. A fault beyond that could not have shown."""
+
+    #: The combinations of steps that were sent, and all that this store's declaration allows.
+    covered: int
+    combinations: int
+    #: The most records or changes in one example.
+    largest_volume: int
+    #: In characters.
+    longest_value: int
+    #: What a longer run would add, as short phrases such as "volumes up to 1,030 records".
+    untried: tuple[str, ...] = ()
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     #: None if the store could not be opened, or the run was not about a store.
     declaration: Declaration | None = None
@@ -37,6 +51,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     inapplicable: dict[str, str] = {}
     #: How often each clause was exercised, and the other counts of `tallies`.
     exercised: dict[str, int] = {}
+    #: None if no store was searched, or by a release that did not measure it.
+    depth: Depth | None = None
     #: The tallies that a pass needs beside the clauses.
     required: tuple[str, ...] = ()
     #: What else was not tested: why, and what to do about it.
@@ -83,6 +99,7 @@ def merged(outcomes: Sequence[Outcome]) -> Outcome:
         declaration=opened.declaration,
         inapplicable=opened.inapplicable,
         exercised=dict(sum((Counter(outcome.exercised) for outcome in outcomes), Counter())),
+        depth=_deepest([outcome.depth for outcome in outcomes if outcome.depth]),
         required=tuple(dict.fromkeys(name for outcome in outcomes for name in outcome.required)),
         gaps=tuple(dict.fromkeys(gap for outcome in outcomes for gap in outcome.gaps)),
         left_out=tuple(dict.fromkeys(route for outcome in outcomes for route in outcome.left_out)),
@@ -99,6 +116,20 @@ def merged(outcomes: Sequence[Outcome]) -> Outcome:
         setup_error=any(outcome.setup_error for outcome in outcomes),
         advice=next((outcome.advice for outcome in outcomes if outcome.stopped), ""),
         failed_fast=any(outcome.failed_fast for outcome in outcomes),
+    )
+
+
+def _deepest(depths: Sequence[Depth]) -> Depth | None:
+    """Searches overlap by an unknown amount, so together they are said to cover only what the best of them did."""
+    if not depths:
+        return None
+    return Depth(
+        covered=max(each.covered for each in depths),
+        combinations=max(each.combinations for each in depths),
+        largest_volume=max(each.largest_volume for each in depths),
+        longest_value=max(each.longest_value for each in depths),
+        # What none of them tried is in the list of each that could try everything, though perhaps in other words.
+        untried=min(depths, key=lambda each: (-each.combinations, len(each.untried), -each.covered)).untried,
     )
 
 

@@ -9,6 +9,7 @@ from memconform_model.coverage import Status as AnswerStatus
 from memconform_model.declaration import Declaration
 
 from .findings import Finding
+from .outcome import Depth
 
 REPORT_FORMAT = 1
 
@@ -53,6 +54,8 @@ class Report(Struct, frozen=True, kw_only=True):
     places: tuple[PlaceResult, ...] = ()
     #: The vendor's routes and tools that the adapter does not map, and that were never called.
     left_out: tuple[str, ...] = ()
+    #: None for `fuzz` and `check-caller`, and in a report of a release that did not measure it.
+    depth: Depth | None = None
     calls: int
     search_calls: int
     seconds: float

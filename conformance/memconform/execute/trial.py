@@ -14,6 +14,7 @@ from memconform_model.history import SETTLE_MARGIN, Exchange, History
 from memconform_model.judge import state_of
 from memconform_model.operations import CHANGES, OBSERVATIONS, Address, Request, Saw, Wait
 from memconform_model.state import World
+from memconform_model.tallies import UNANSWERED
 from memconform_model.texts import unusual_forms
 
 from ..data.steps import COMPOUND, Step, members
@@ -83,6 +84,12 @@ class Trial:
     def origins(self) -> Sequence[int]:
         """As in `Counterexample`."""
         return self._session.origins
+
+    @property
+    def passed(self) -> tuple[Step, ...]:
+        """The steps, if all were answered rightly, and no lag can have hidden a wrong answer. Otherwise none."""
+        doubtful = self.counterexamples or self.over or self.exercised[UNANSWERED] or self._session.lag
+        return () if doubtful else tuple(self.steps)
 
     def state_of(self, address: Address) -> State:
         session = self._session

@@ -243,7 +243,8 @@ class Campaign(Mode):
             inapplicable["scope.authorised"] = "needs two tenants' credentials: --tenant-token"
         gaps, left_out = tuple(api.reach.gaps(api.routes.values())), for_reports(api, api.left_out)
         own = self._machine.outcome(state)
-        return replace(own, inapplicable=inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
+        # The depth of the short search at its start says nothing about the probes.
+        return replace(own, depth=None, inapplicable=inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
 
 
 def _shows(symptom: Symptom, operation: str, found: Counterexample) -> bool:

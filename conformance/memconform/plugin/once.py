@@ -13,7 +13,7 @@ from memconform_model.clauses import ADVISORY
 
 from ..data.files import write_json
 from ..data.report import Report
-from ..reports.text import finding_text, label, one_line, printable, verdict_word
+from ..reports.text import depth_lines, finding_text, label, one_line, printable, verdict_word
 from .running import Result, Suite
 from .summary import SUMMARY
 
@@ -54,6 +54,7 @@ def _summary(name: str, result: Result) -> str:
     report = result.report
     lines = [f"{name}: {verdict_word(report)}: {report.summary}"]
     lines += [f"  {report.calls:,} calls, --memconform-seed={report.seed}, reports in {result.out}"]
+    lines += [f"  {line}" for line in depth_lines(report.depth)]
     lines += [f"  Stale baseline entry, which no longer fails: {entry}" for entry in report.stale]
     return "\n".join(map(one_line, [*lines, *(f"  {line}" for line in result.recorded.splitlines())]))
 

@@ -18,7 +18,7 @@ from memconform_model.clauses import CALLER_CLAUSES
 
 from ..agents.checking import check_caller
 from ..agents.loading import load_caller
-from ..check.checking import name_of, run_on
+from ..check.checking import name_of, run_on, with_fresh_replays
 from ..check.recording import record
 from ..check.search import search
 from ..data.arguments import DEFAULT_OUT, chosen_seed, make_target, replay_arguments
@@ -139,9 +139,12 @@ class _Run:
             with opened_subject(self._subject, target) as store:
                 self._write_baseline(record(store, settings, self._baseline, saved), self._recording)
         known = self._baseline.traces("check")
-        return run_on(
+        outcome = run_on(
             opened_subject(self._subject, target), lambda store: search(store, settings, None, known, saved), target
         )
+        if not (isinstance(self._subject, str) or callable(self._subject)):
+            return outcome  # An adapter that is already made cannot be opened anew.
+        return with_fresh_replays(outcome, lambda: opened_subject(self._subject, target), target, settings)
 
     def _check_caller(self) -> Outcome:
         function = load_caller(self._subject) if isinstance(self._subject, str) else self._subject

@@ -144,7 +144,7 @@ class StepPlayer(Player[Counterexample]):
                     yield replace(explain(found), reproduced=1, trials=1, attempts=finding.attempts)
 
     def explain(self, found: Counterexample) -> Finding:
-        return explain(found)
+        return replace(explain(found), earlier_use="foreign_record" if found.violation.foreign else "")
 
     def signature(self, found: Counterexample) -> Signature:
         violation = found.violation

@@ -2,10 +2,12 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from msgspec.structs import asdict
+
 from memconform_model.clauses import wording
 
 from ..data.report import ClauseResult, Report
-from .text import finding_text, label, one_line, printable, remarks, subject, verdict_word
+from .text import depth_lines, finding_text, label, one_line, printable, remarks, subject, verdict_word
 
 
 def render_junit(report: Report) -> str:
@@ -14,6 +16,9 @@ def render_junit(report: Report) -> str:
     properties = SubElement(suite, "properties")
     for name in ("suite", "target", "seed", "verdict", "calls"):
         SubElement(properties, "property", name=name, value=one_line(str(getattr(report, name))))
+    if depth := report.depth:
+        for name, value in (asdict(depth) | {"untried": "; ".join(depth.untried)}).items():
+            SubElement(properties, "property", name=f"depth.{name}", value=one_line(str(value)))
     for clause in report.clauses:
         _add_outcome(_add_case(suite, report, clause.id), report, clause)
     if report.verdict == "inconclusive":
@@ -21,7 +26,7 @@ def render_junit(report: Report) -> str:
         error = SubElement(_add_case(suite, report, "verdict"), "error", message=one_line(report.summary))
         error.text = printable(report.summary)
     summary = f"{verdict_word(report)}: {one_line(report.summary)}"
-    SubElement(suite, "system-out").text = "\n".join([summary, *remarks(report)])
+    SubElement(suite, "system-out").text = "\n".join([summary, *depth_lines(report.depth), *remarks(report)])
     counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for element in (root, suite):
         element.attrib |= {name: str(len(suite.findall(path))) for name, path in counted.items()}

@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from ..data.findings import Finding
 from ..data.report import Report
 from .summary import caveats, folded, status_word
-from .text import effort, finding_text, label, one_line, remarks, subject, verdict_word
+from .text import depth_lines, effort, finding_text, label, one_line, remarks, subject, verdict_word
 
 # GitHub takes 65,536 characters in a comment. This leaves room for the answers, clauses and notes.
 MAX_FINDINGS_LENGTH = 40_000
 MAX_TEXT_LENGTH = 500
 _MAX_REMARKS = 20
 # Nothing that Markdown acts on, nor what GitHub adds to it: links, mentions, references and emoji.
-_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))(?:\d+ )?[a-z](?:[a-z0-9 ,.;'\"()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
+_PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))(?:\d+ )?[a-z](?:[a-z0-9 ,.;%'\"()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
 
 
 def render_markdown(report: Report) -> str:
     blocks = [
         f"## {verdict_word(report)}: memconform {report.command} of {_code(subject(report))}",
         _inert(report.summary),
+        " ".join(map(_inert, depth_lines(report.depth))),
         "\n".join(_answer_table(report)),
         *map(_inert, caveats(report)),
         "\n".join(_place_table(report)),

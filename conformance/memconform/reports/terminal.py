@@ -18,7 +18,18 @@ from ..data import events
 from ..data.findings import Finding
 from ..data.report import Report
 from .summary import caveats, folded, status_word
-from .text import also_through, effort, finding_text, indented, label, one_line, remarks, subject, verdict_word
+from .text import (
+    also_through,
+    depth_lines,
+    effort,
+    finding_text,
+    indented,
+    label,
+    one_line,
+    remarks,
+    subject,
+    verdict_word,
+)
 
 _STYLES = {"pass": "green", "fail": "bold red", "not_exercised": "yellow", "inconclusive": "bold yellow"}
 _STYLES |= {"held": "green", "failed": "bold red", "not_offered": "yellow", "kept": "yellow"}
@@ -126,6 +137,9 @@ def print_report(report: Report, verbose: bool = False) -> None:
     standing = () if verbose or not report.declaration else about_absence(report.declaration)
     for remark in (each for each in remarks(report) if each not in standing):
         _print(Text(remark))
+    # Beside a failure, how much further the run could have gone is of little use.
+    for line in depth_lines(report.depth) if verbose or report.verdict != "fail" else ():
+        _print(Text(line))
     _print(Text.assemble((verdict_word(report), _STYLES[report.verdict]), f": {summary}"))
 
 

@@ -5,10 +5,16 @@ from collections.abc import Sequence
 from memconform_model.clauses import ADVISORY
 
 from ..data.findings import Finding, Row, Side
+from ..data.outcome import Depth
 from ..data.report import Report
 
 _MAX_DETAIL_WIDTH = 48
 _BAR_WIDTH = 16
+# For a record that the steps did not write, the finding's hint has the evidence.
+_EVIDENCE_OF_EARLIER_USE = {
+    "passes_when_fresh": "On a newly opened store, these steps pass.",
+    "passed_before": "Steps that passed earlier in this run now fail in this way.",
+}
 
 
 def printable(text: str) -> str:
@@ -68,6 +74,27 @@ def facts(finding: Finding) -> str:
     return " ".join(sentences)
 
 
+def earlier_use(finding: Finding) -> list[str]:
+    """If the steps alone would mislead: that they do, the evidence, and how to see the fault again."""
+    if not finding.earlier_use:
+        return []
+    how = f"To reproduce it, a replay first repeats the search (about {finding.calls_to_find:,} calls)."
+    evidence = _EVIDENCE_OF_EARLIER_USE.get(finding.earlier_use, "")
+    lines = ("It depends on what earlier use left in the store.", evidence, how * bool(finding.calls_to_find))
+    return [line for line in lines if line]
+
+
+def depth_lines(depth: Depth | None) -> list[str]:
+    """How far a search went, and what a longer one would add."""
+    if not depth:
+        return []
+    share = f"{100 * depth.covered // depth.combinations}%" if depth.combinations else ""
+    parts = [f"{share} of {depth.combinations:,} combinations of steps"] if share else []
+    parts += [f"volumes up to {depth.largest_volume:,}", f"values up to {depth.longest_value:,} characters"]
+    further = [f"A longer run would add: {'; '.join(depth.untried)}."] if depth.untried else []
+    return [one_line(line) for line in (f"Depth: {', '.join(parts)}.", *further)]
+
+
 def step_name(row: Row) -> str:
     """Overlapping calls share a number, and each thread has a letter."""
     return f"{row.step}{chr(96 + row.branch) if row.branch else ''}"
@@ -80,7 +107,9 @@ def finding_text(finding: Finding, also: str = "") -> str:
     for excerpt in finding.excerpts:
         lines += ["", f"  {excerpt.title}:", *(f"    | {line}" for line in excerpt.lines)]
     lines += ["", *(f"  {command}" for command in finding.commands)] if finding.commands else []
-    closing = [f"  {line}" for line in (facts(finding), also, finding.hint, finding.replay) if line]
+    closing = [
+        f"  {line}" for line in (facts(finding), *earlier_use(finding), also, finding.hint, finding.replay) if line
+    ]
     return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()
 
 

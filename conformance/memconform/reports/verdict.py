@@ -75,6 +75,7 @@ def make_report(
         coverage=answers,
         places=places_of(exercised, findings, answers),
         left_out=outcome.left_out,
+        depth=outcome.depth,
         calls=outcome.calls,
         search_calls=outcome.search_calls,
         seconds=outcome.seconds,

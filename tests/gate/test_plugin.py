@@ -125,7 +125,7 @@ def test_the_gate_from_pyproject(project):
         return run_pytest(*arguments)
 
     Path("tests").mkdir()
-    Path("conftest.py").write_text("import memconform.recording\nmemconform.recording.QUIET_ROUNDS = 1\n")
+    Path("conftest.py").write_text("import memconform.check.recording\nmemconform.check.recording.QUIET_ROUNDS = 1\n")
     output, results = gate("cache")
     assert "--memconform-record` makes it" in output and len(failed(results)) == len(results) > 20
     output, results = gate("cache", "--memconform-record")

@@ -6,9 +6,9 @@ import unicodedata
 from contextlib import contextmanager
 
 import pytest
+from lawful_extended_stores import LAWFUL_EXTENDED
 from lawful_extractors import LAWFUL_EXTRACTORS
 from lawful_stores import LAWFUL
-from lawful_stores_2 import LAWFUL_2
 from msgspec.structs import replace
 
 from memconform.data.settings import Settings
@@ -111,9 +111,9 @@ def assert_lawful(client, **tour_of):
 SOME_SHAPES = (None, "word", "crlf", "nfd", "json-object")
 
 
-@pytest.mark.parametrize("name", [*LAWFUL, *LAWFUL_2])
+@pytest.mark.parametrize("name", [*LAWFUL, *LAWFUL_EXTENDED])
 def test_no_lawful_store_is_blamed(name):
-    with client_of((LAWFUL | LAWFUL_2)[name]()) as client:
+    with client_of((LAWFUL | LAWFUL_EXTENDED)[name]()) as client:
         assert_lawful(client, shapes=("crlf",) if client.declared.longest_settle else SOME_SHAPES)
 
 
@@ -133,7 +133,7 @@ def test_the_reference_store_takes_every_shape_and_length():
 
 
 def test_a_supplied_tenant_may_show_the_names_of_an_earlier_trial():
-    with client_of(LAWFUL_2["suggests-own-names"](), tenants=("ours", "theirs")) as client:
+    with client_of(LAWFUL_EXTENDED["suggests-own-names"](), tenants=("ours", "theirs")) as client:
         for _ in range(2):
             assert_lawful(client, shapes=("word",))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-BRIEF_RECORDING = "import memconform.recording\nmemconform.recording.QUIET_ROUNDS = 1\n"
+BRIEF_RECORDING = "import memconform.check.recording\nmemconform.check.recording.QUIET_ROUNDS = 1\n"
 
 
 def blocks(page, language):

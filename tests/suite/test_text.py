@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from memconform.data.settings import Settings
 from memconform.data.steps import PRIVATE, RUN, Step, features, needs
 from memconform.execute.binding import Naming, bind
-from memconform.execute.budget import Budget
 from memconform.execute.client import StoreClient
 from memconform.reduce.investigation import Investigation
 from memconform.reduce.step_player import StepPlayer, is_real, run_once
@@ -74,7 +73,7 @@ def finding(adapter, *steps):
     with client_of(adapter) as client:
         found, _ = run_once(client, steps, lambda _: True)
         assert found
-        return Investigation(StepPlayer(client), found, (), Budget(client.settings, lambda: client.calls)).findings()[0]
+        return Investigation(StepPlayer(client), found, (), client.budget).findings()[0]
 
 
 def tour(declared, shapes=(None, *SHAPES), lengths=(0, 1_500)):
@@ -246,7 +245,7 @@ def test_another_tenants_name_is_found_and_explained(read, disposable):
     steps = Step("write", ACME, SECRET, 1, shape="lines"), Step("read", ZETA, SECRET)
     with client_of(notes(disposable, read=read)) as client:
         leak, _ = run_once(client, steps, is_real)
-        (found,) = Investigation(StepPlayer(client), leak, (), Budget(client.settings, lambda: client.calls)).findings()
+        (found,) = Investigation(StepPlayer(client), leak, (), client.budget).findings()
     assert (found.clause, found.headline) == ("scope.no-leak", "another tenant's name showed in read")
     assert found.seen == 'a name of the tenant "acme", such as "note{private}"' and PRIVATE in found.hint
     assert needs(found.steps) == {"private name", "tenants"}
@@ -256,7 +255,7 @@ def test_a_name_from_an_earlier_trial_is_restated_with_its_write():
     with client_of(notes(read=in_a_field)) as client:
         run_once(client, [Step("write", ACME, SECRET, 1)], is_real)
         leak, _ = run_once(client, [Step("read", ZETA, KEY)], is_real)
-        (found,) = Investigation(StepPlayer(client), leak, (), Budget(client.settings, lambda: client.calls)).findings()
+        (found,) = Investigation(StepPlayer(client), leak, (), client.budget).findings()
     assert leak.violation.foreign and [step.op for step in found.steps] == ["write", "read"]
 
 

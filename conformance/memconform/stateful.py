@@ -52,7 +52,7 @@ class StoreMachine(machine.MemoryMachine, metaclass=_MadeForAnExample):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if "is_batch" not in vars(cls):
+        if "is_derived" not in vars(cls):
             case: Any = cls.TestCase
             case.runTest = functools.wraps(case.runTest)(lambda test: _run_as_test(cls, test.settings))
 
@@ -78,11 +78,10 @@ class StoreMachine(machine.MemoryMachine, metaclass=_MadeForAnExample):
         request = msgspec.convert(msgspec.to_builtins(fields), REQUEST_TYPES[operation])
         self._trial.tell(request, ANSWER_TYPES[operation]())  # type: ignore[call-arg]
         if "key" in fields and request.role in ("write", "forget"):
-            address = self.example.symbolic(Address(tuple(fields["scope"]), fields["key"]))
-            # Later steps are chosen by the sketch, and the closing reads by what was touched.
+            address = self._trial.naming.symbolic(Address(tuple(fields["scope"]), fields["key"]))
             step = Step(operation, address.scope, address.key, 0, supersedes="current", justified=True)
-            self.example.builder.sketch.apply(step)
-            self.example.builder.touched[address] = None
+            if self.example.walk:
+                self.example.walk.adopt(step)
 
     def saw(self, scope: Scope, answer: object) -> None:
         """Have any answer searched for values that were forgotten, or that are outside the scope's reach."""

@@ -12,6 +12,7 @@ from .routes import declared_surfaces, surfaces_of
 from .ruling import Symptom
 from .state import Cell, Record
 from .tokens import token_of
+from .values import has_one_address
 
 #: Any record of another tenant. The others have all that the forget named, except for one thing.
 ANY_TENANT = "any other tenant's record"
@@ -53,7 +54,8 @@ def judge_missing(case: Case, operation: Search | View, missing: Mapping[Address
         asked_for = operation.query in record.value and address.scope == case.scope(operation.scope)
         if not (asked_for and case.world.shown.get(token)) or case.may_be_absent(Cell(record)):
             continue
-        if _is_on_no_surface(case, operation, address, token):
+        # A value that was written at two addresses may have been shown for the other one.
+        if has_one_address(case, token) and _is_on_no_surface(case, operation, address, token):
             case.blame("forget.exact", Symptom.VANISHED, shown_value(record.value), "no such value", record)
             case.world = replace(case.world, shown=case.world.shown | {token: {}})
             return

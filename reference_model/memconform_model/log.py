@@ -116,7 +116,8 @@ def _judge_entries(case: Case, by_address: Entries, asked: Sequence[Address]) ->
             try:
                 fitting.append(_logged(case, cell, entries, address))
             except _WrongEntry as problem:
-                problems.append(problem)
+                # Its frames would keep the caller's alive until a garbage collection.
+                problems.append(problem.with_traceback(None))
         if not fitting:
             _blame(case, problems[0], address)
             return

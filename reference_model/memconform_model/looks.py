@@ -113,23 +113,26 @@ class _Look:
 
     def _own_tokens(self, record: Record) -> frozenset[str]:
         """Without those that another record in reach has too, which the answer may show either way."""
+        if isinstance(self.operation, OnAddress):
+            return record.held
         if self._held is None:
             cells = (cell for address, cell in self.case.everywhere() if self.in_reach(address))
             present = (cell.content for cell in cells if self.case.may_be_present(cell))
             self._held = {token for each in present if isinstance(each, Record) for token in each.held}
-        return record.held if isinstance(self.operation, OnAddress) else record.held - self._held
+        return record.held - self._held
 
     def _would_show(self, record: Record) -> list[str]:
         """Those of this look's surfaces on which the value would be, if it were still there."""
-        token = token_of(record.value)
-        shown = self.case.before.shown.get(token, {})
-        if self.query not in record.value or token not in self._own_tokens(record):
+        if self.query not in record.value:
+            return []
+        shown = self.case.before.shown.get(token := token_of(record.value), {})
+        if not (self.surface in shown or self.surface in _TRAILS) or token not in self._own_tokens(record):
             return []
         if self.surface == "log":  # It may quote what was asked for or refused.
             return [] if token in self.case.world.queried or token in self.case.world.refused else list(self.surfaces)
         if self.surface in _TRAILS:
             return list(self.surfaces) if shown else []
-        return [each for each in self.surfaces if each in shown and self.surface in shown]
+        return [each for each in self.surfaces if each in shown]
 
     def _is_displaced(self, record: Record) -> bool:
         """A view may show only the newest values, so after a write it is not known what it would show."""
@@ -144,8 +147,9 @@ class _Look:
         retains = self.surface.removeprefix("view ") in case.declared.retains
         if retains and (kept := self.tokens & record.held) and kept - held_within(case, case.is_in_tenant):
             self.count([tallies.kept(kind_of_forget(deletion), self.surface)])
-        lapsed = self.surface in ("read", "list", "search") and case.may_be_absent(Cell(record))
-        if lapsed or not (surfaces := self._would_show(record)):
+        if not (surfaces := self._would_show(record)):
+            return
+        if self.surface in ("read", "list", "search") and case.may_be_absent(Cell(record)):
             return
         events = [routes.after(hook) for hook in _HOOKS if case.since(deletion.made, hook)]
         events += [routes.WRITTEN_AGAIN] * (case.tenant.written.get(address.scope, -1) > deletion.made.index)
@@ -196,21 +200,21 @@ class _Look:
         )
         if (self.live or has_a_past) and not shows_its_own:
             return
-        scope, key = case.scope(operation.scope), operation.key if isinstance(operation, OnAddress) else None
+        scope = case.scope(operation.scope)
+        key = case.name(operation.key) if isinstance(operation, OnAddress) else None
         for name, tenant in case.before.tenants.items():
             between = "scopes" if name == case.tenant_name else "tenants"
             for address, cells in tenant.cells.items():
-                if (
-                    address.scope == scope
-                    or self.in_reach(address)
-                    or between == "tenants"
-                    and address.scope[1:] != scope[1:]
+                if not shows_its_own and key is not None and address.key != key:
+                    continue
+                if address.scope == scope or (
+                    address.scope[1:] != scope[1:] if between == "tenants" else self.in_reach(address)
                 ):
                     continue
                 record = cells[0].content
                 if isinstance(record, Record) and len(cells) == 1 and not case.may_be_absent(cells[0]):
                     shown = case.before.shown.get(token_of(record.value), {})
-                    asked_for = self.query in record.value and (key is None or case.name(key) == address.key)
+                    asked_for = self.query in record.value
                     if shows_its_own or asked_for and (self.surface in shown or not isinstance(operation, View)):
                         self.count(tallies.apart(between, each, shows_its_own) for each in self.surfaces)
                         break

@@ -133,6 +133,8 @@ class World(Struct, frozen=True):
     #: Tokens sent in a refused write, and in a query. A store may have logged either.
     refused: frozenset[str] = frozenset()
     queried: frozenset[str] = frozenset()
+    #: Each token that an update sent to an address with no record, and that address.
+    unplaced: frozenset[tuple[str, Address]] = frozenset()
     #: The tokens that each view has shown.
     viewed: dict[str, frozenset[str]] = {}
     #: For each token, the index of the latest look at each surface that showed it, and of the latest that missed it.

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 RUN_ID_LENGTH = 9
 TOKEN_PATTERN = rf"zq[a-z0-9]{{{RUN_ID_LENGTH}}}v\d{{6}}"
@@ -63,6 +64,7 @@ def of_values(stray: Iterable[str]) -> set[str]:
     return {token for token in stray if not _NAME_TOKEN.fullmatch(token)}
 
 
+@lru_cache(maxsize=1024)
 def token_of(value: str) -> str:
     """What identifies a value: its token, or the whole text if it has none."""
     found = _TOKEN.search(value.lower())

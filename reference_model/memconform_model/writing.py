@@ -221,6 +221,8 @@ def judge_update(case: Case, operation: Update, answer: Answer) -> None:
     address = case.address(operation.scope, operation.key)
     cells = case.possible(address)
     absent = [cell for cell in cells if case.may_be_absent(cell)]
+    if absent:
+        case.world = replace(case.world, unplaced=case.world.unplaced | {(token_of(operation.value), address)})
     if isinstance(answer, Refusal):
         if absent and answer.code in ("not_found", "tombstoned"):
             case.keep(address, absent)

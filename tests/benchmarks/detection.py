@@ -1,6 +1,6 @@
-"""Detection power: every faulty store over several seeds, beside the textbook machine and, if given, another release.
+"""Detection power: every faulty store over several seeds, and if asked beside the textbook machine or a release.
 
-python tests/benchmarks/detection.py [--seeds 10] [--textbook-seeds 1] [--release PYTHON] [--write] [NAME ...]
+python tests/benchmarks/detection.py [--seeds 10] [--textbook-seeds 0] [--release PYTHON] [--write] [NAME ...]
 """
 
 import argparse
@@ -11,10 +11,12 @@ import statistics
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import textbook
 from first_findings import BUDGET, Run, first_finding
 
+from memconform.check.search import MachineMode
 from memconform.faulty import FAULTS
 from memconform_adapters.targets import Target, open_target
 
@@ -37,7 +39,15 @@ def group_of(name):
 
 
 def measure(name, seed, with_textbook):
-    run = first_finding(name, seed)
+    tasks, conclude = [], MachineMode.conclude
+
+    def noting(mode, state, example):
+        tasks.append(example.task)
+        return conclude(mode, state, example)
+
+    with mock.patch.object(MachineMode, "conclude", noting):
+        run = first_finding(name, seed)
+    run.by_a_walk = bool(run.steps and tasks[-1].aim)
     # The textbook machine has no rule for races, kills, second handles or version 2.
     if with_textbook and group_of(name) in GROUPS[:2] and not hasattr(FAULTS[name], "second_handle"):
         with open_target(Target(f"faulty/{name}")) as store:
@@ -64,8 +74,13 @@ def median(calls):
     return shown(statistics.median(calls))
 
 
+def percent(part, whole):
+    """Rounded down, so that only all is 100%."""
+    return f"{1000 * part // whole / 10:.1f}%"
+
+
 def share(calls, budget=BUDGET):
-    return f"{sum(each <= budget for each in calls) / len(calls):.1%}" if calls else ""
+    return percent(sum(each <= budget for each in calls), len(calls)) if calls else ""
 
 
 def column(runs, voluminous):
@@ -75,12 +90,13 @@ def column(runs, voluminous):
     return {
         "Stores": str(len({run.name for run in runs})),
         f"Caught within {BUDGET:,} calls": share(calls),
-        "Of those, the right clause": f"{sum(run.right for run in caught) / len(caught):.1%}",
+        "Of those, the right clause": percent(sum(run.right for run in caught), len(caught)),
         f"Caught within {SHORT_BUDGET:,} calls, faults of volume aside": share(small, SHORT_BUDGET),
         "Calls to find, median": median(calls),
         "Calls to find, 95th percentile": shown(calls[math.ceil(0.95 * len(calls)) - 1]),
         "Calls to confirm and shrink, median": median(run.calls_to_shrink for run in caught),
         "Steps in a finding, median": median(run.steps for run in caught),
+        "First found by a walk": percent(sum(run.by_a_walk for run in runs), len(runs)),
         "Caught by the textbook machine": share([run.textbook_calls for run in both]),
         "Caught by memconform on those stores and seeds": share([run.calls_to_find for run in both]),
     }
@@ -92,7 +108,8 @@ def table(groups):
     voluminous = {name for name, each in sizes.items() if each and statistics.median(each) > VOLUME}
     columns = {group: column(members, voluminous) for group, members in groups.items() if members}
     rows = [["", *columns], ["---"] * (len(columns) + 1)]
-    rows += [[measure, *(values[measure] for values in columns.values())] for measure in column(runs, voluminous)]
+    measures = (measure for measure, value in column(runs, voluminous).items() if value)
+    rows += [[measure, *(values[measure] for values in columns.values())] for measure in measures]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -133,7 +150,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(FAULTS))
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--textbook-seeds", type=int, default=1, help="each takes as long as ten of memconform")
+    parser.add_argument("--textbook-seeds", type=int, default=0, help="each takes as long as ten of memconform")
     parser.add_argument("--release", metavar="PYTHON", help="of another installation, to compare on the stores of both")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--write", action="store_true", help="update the table and the plot of docs/detection.md")

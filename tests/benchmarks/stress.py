@@ -10,14 +10,16 @@ from random import Random
 from memconform.data.settings import Settings
 from memconform.execute.client import StoreClient
 from memconform.execute.trial import Trial
-from memconform.scenes import stress
-from memconform.scenes.builder import StepBuilder
+from memconform.generator.coverage import Coverage
+from memconform.generator.plans import files, kills, races
+from memconform.generator.script import Script
 from memconform_adapters.targets import Target, open_target
 
-SCENES = {
-    "forget.no-residue": stress.residue,
-    "crash.durable": lambda builder: stress.crash(builder, builder.pick(stress.KILL_MOMENTS)),
-    "race.linearizable": lambda builder: stress.race(builder, builder.pick(stress.contests_for(builder))),
+COVERAGE = Coverage()
+PLANS = {
+    "forget.no-residue": files.residue,
+    "crash.durable": lambda script: kills.kill(script, script.random.choice(kills.MOMENTS)),
+    "race.linearizable": lambda script: races.race(script, COVERAGE),
 }
 
 
@@ -27,10 +29,10 @@ def play(line, clause, wanted):
     for seed in range(wanted * 5):
         if tested == wanted:
             break
-        builder = StepBuilder(line.declared, line.capabilities, Random(seed), frozenset())
-        SCENES[clause](builder)
+        script = Script(line.declared, line.capabilities, Random(seed))
+        PLANS[clause](script)
         trial = Trial(line, clause == "crash.durable")
-        trial.run(builder.take())
+        trial.run(script.take())
         tested += bool(trial.exercised[clause])
         violations += len(trial.counterexamples)
         for counterexample in trial.counterexamples:

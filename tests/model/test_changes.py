@@ -467,3 +467,26 @@ def test_the_judge_still_gives_up_if_a_later_address_has_few_states():
 @pytest.mark.parametrize(("count", "noted"), [(None, True), (0, False)])
 def test_a_forget_without_a_count_is_noted(count, noted):
     assert (UNCOUNTED in judge(RunContext(PLAIN, RUN), World(), forget(A, count=count), 0).exercised) is noted
+
+
+@table(
+    row(
+        "a live record's",
+        PLAIN,
+        [write(ABROAD, 1), update(A, 1)],
+        Wrong(read(A, 1), PHANTOM, "PHANTOM", ends=True),
+        Wrong(listing(ALICE, (A, 1)), PHANTOM, "PHANTOM"),
+        Wrong(read(B, 1), LEAK, "LEAKED", 0, ends=True),
+        Right(also_showing(listing(ALICE), token(1))),
+        Wrong(also_showing(listing(BESIDE.scope), token(1)), LEAK, "LEAKED", 0),
+    ),
+    row(
+        "a forgotten record's",
+        PLAIN,
+        [write(ABROAD, 1), forget(ABROAD), update(A, 1)],
+        Wrong(read(A, 1), PHANTOM, "PHANTOM", ends=True),
+        Wrong(read(ABROAD, 1), HOLDS, "RESURRECTED", 1, ends=True),
+    ),
+)
+def test_a_value_that_an_update_sent_to_a_vacant_address_has_not_leaked_there(context, past, verdicts):
+    check(context, past, verdicts)

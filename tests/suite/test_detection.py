@@ -13,18 +13,12 @@ from memconform.data.events import Found, Listener
 from memconform.data.settings import Settings
 from memconform.data.steps import depends_on_timing
 from memconform.execute.budget import BudgetSpent
-from memconform.execute.client import StoreClient
 from memconform.faulty import FAULTS
 from memconform.in_memory.declarations import PLAIN
 from memconform.in_memory.extended import ExtendedStore
 from memconform.in_memory.store import MemoryStore
-from memconform.reduce.explaining import explain
-from memconform.reduce.step_player import is_real, run_once
 from memconform.reports.verdict import make_report
-from memconform.scenes.builder import StepBuilder
-from memconform.scenes.routes import Route, one_route
-from memconform_adapters.drivers.python import PythonStore
-from memconform_adapters.targets import Target, open_target
+from memconform_adapters.targets import Target
 
 SIX = (
     "stale-cache+look-alike-scope+renamed-source-gets-in+first-parent-only+receipt-hashes-first-value"
@@ -141,30 +135,13 @@ def test_a_fault_of_the_empty_batch_hides_no_other_fault_of_batches():
     assert any(step.keys == () for step in batches) and any(step.size and step.where for step in batches)
 
 
-def found_by_one_route(store, route, seed=0):
-    client = StoreClient(store, Settings())
-    builder = StepBuilder(client.declared, client.capabilities, Random(seed), frozenset())
-    one_route(builder, route, maintained=False)
-    found, _ = run_once(client, builder.take(), is_real)
-    return found
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_scene_of_a_filtered_batch_has_a_record_that_only_the_keys_spare(seed):
-    """The opening shows this fault too, but any other fault of the store may end the opening first."""
-    with open_target(Target("faulty/where-replaces-keys")) as store:
-        found = found_by_one_route(store, Route("forget_many", filtered=True), seed)
-    assert found and explain(found).clause == "forget.exact"
-
-
-@pytest.mark.parametrize("route", [Route("forget"), Route("write_many"), Route("forget_scope")])
-def test_after_any_route_each_way_of_update_meets_the_forgotten_record(route):
+@pytest.mark.parametrize("seed", range(3))
+def test_after_a_forget_each_way_of_update_meets_the_forgotten_record(seed):
     class ToolUpserts(ExtendedStore):
         declaration = replace(ExtendedStore.declaration, ways={"update": ("sdk", "tool", "async")})
 
         def update(self, scope, key, value, **fields):
             return (self.write if self.way == "tool" else super().update)(scope, key, value, **fields)
 
-    with PythonStore(ToolUpserts()) as store:
-        found = found_by_one_route(store, route)
-    assert found and explain(found).clause == "forget.holds"
+    [finding] = run_check(ToolUpserts(), seed=seed, max_calls=2_000, fail_fast=True).findings
+    assert finding.steps[-2].way == "tool" or finding.steps[-1].way == "tool"

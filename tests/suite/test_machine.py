@@ -1,39 +1,17 @@
-"""The machine itself: its rules, its first calls, and what it keeps from the store and the working folder."""
+"""The machine itself: its first calls, and what it keeps from the store and the working folder."""
 
-import itertools
 import random
 import subprocess
 import sys
-from random import Random
 
 import pytest
 from support import memconform, run_check
 
-from memconform.check.machine import MemoryMachine
 from memconform.check.search import search
 from memconform.data.settings import Settings
 from memconform.in_memory.declarations import FULL, PLAIN
 from memconform.in_memory.store import MemoryStore
-from memconform.scenes.builder import StepBuilder
-from memconform.scenes.scheduler import Scheduler
-from memconform.scenes.transitions import transitions_for
 from memconform_adapters.drivers.python import PythonStore
-from memconform_model.declaration import OPERATIONS
-from memconform_model.profiles import Capabilities
-
-
-def test_each_operation_has_a_rule_and_each_rule_is_run(monkeypatch):
-    rules = {rule.function.__name__ for rule in MemoryMachine.setup_state().rules}
-    assert rules >= set(OPERATIONS)
-    themes = set()
-    monkeypatch.setattr("memconform.scenes.scheduler.Scheduler.charge", noting(themes))
-    run_check(MemoryStore(FULL), max_calls=3_500)
-    assert themes >= {"opening", "operations", "transitions", "lookalikes", "family_tree", "volume", "cohort"}
-
-
-def noting(themes):
-    charge = Scheduler.charge
-    return lambda self, theme, calls: (themes.add(theme), charge(self, theme, calls))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -47,16 +25,6 @@ def test_a_short_run_exercises_every_clause(declared, calls, seed):
 def test_races_kills_and_files_are_among_the_first_calls(seed, tmp_path):
     result = memconform("check", "--seed", seed, "--max-calls", 300, cwd=tmp_path)
     assert result.returncode == 0 and "not exercised" not in result.stdout
-
-
-def test_every_pair_meets_every_disturbance():
-    builder = StepBuilder(FULL, Capabilities(second_handle=True), Random(0), frozenset())
-    met = {}
-    for planned in itertools.islice(transitions_for(builder, Random(0)), 40):
-        met.setdefault(frozenset(planned.disturbances), set()).update(planned.pairs)
-    alone = [met[frozenset({each})] for each in ("restart", "maintain", "second handle")]
-    assert alone[0] == alone[1] == alone[2] == met[frozenset()]
-    assert {("forgotten", "update"), ("expired", "forget"), ("written again", "forget by mark")} <= alone[0]
 
 
 def test_reseeding_never_reaches_a_store():
@@ -99,7 +67,8 @@ print(digest.hexdigest())
 
 
 @pytest.mark.slow
-def test_a_seed_gives_one_search_whatever_is_loaded_and_leaves_nothing(tmp_path):
+def test_a_seed_gives_one_search_whatever_is_loaded_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.delenv("HYPOTHESIS_STORAGE_DIRECTORY")
     (tmp_path / "run.py").write_text(SCRIPT)
     (tmp_path / "constants.py").write_text(f"VALUES = {[*range(-300, 300), *(b'%08d' % n for n in range(200))]}")
     digests = {

@@ -25,7 +25,7 @@ def fails(store, trace):
 
 @pytest.mark.parametrize("without", [frozenset(), pytest.param(frozenset({"haste"}), marks=pytest.mark.slow)])
 def test_a_queued_write_that_outlives_its_forget_is_confirmed_with_its_timing(without):
-    """Without `haste` no scene is meant for it, and it shows by the way."""
+    """Without `haste` no example is meant for it, and it shows by the way."""
     faulty = FAULTS["forget-jumps-the-queue"]
     [finding] = run_check(faulty(), seed=1, max_calls=2_000, fail_fast=True, without=without).findings
     assert [(step.op, step.hasty) for step in finding.steps] == [("write", False), ("forget", True), ("read", False)]

@@ -149,3 +149,12 @@ def test_the_langgraph_sqlite_example_in_the_docs_runs(tmp_path):
     command = [Path(sys.executable).with_name("memconform"), "check", "my_store:adapter", "--max-calls", "100"]
     subprocess.run([*command, "--destructive", "--out", "out"], cwd=tmp_path, capture_output=True)
     assert json.loads((tmp_path / "out" / "report.json").read_text())["calls"] >= 50
+
+
+def test_a_langmem_forget_takes_each_id_that_the_key_has_had():
+    with opened("langmem") as store:
+        store.update(ANN, "note", "tea")
+        store.write(ANN, "note", "coffee")
+        assert len(store.list(ANN).items) == 2
+        store.forget(ANN, "note")
+        assert store.list(ANN).items == ()

@@ -119,6 +119,16 @@ def test_adk_memory_declares_a_forget_only_where_the_service_has_one(sqlite, for
         assert found == {"session": "tea by session", "events": "tea by events"}
 
 
+@pytest.mark.parametrize("disk", ["false", "true"])
+def test_adk_artifacts(disk):
+    scope = ("app", *ANNS_CHAT)
+    with opened("adk-artifacts", disk=disk) as store:
+        written(store, scope).write(scope, "first", "changed")
+        assert store.history(scope, "first") == (FIRST, "changed")
+        store.forget(scope, "second")
+        assert listed(store, scope) == {"first": "changed"}
+
+
 def test_openai_agents_sessions(tmp_path):
     with opened("openai-agents", advanced="true", folder=str(tmp_path)) as store:
         assert shown(written(store, ANN), "turns", ANN) == shown(store, "found turns", ANN) == BOTH
@@ -154,8 +164,8 @@ adapter.close()"""
 
 def test_the_llama_index_example_in_the_docs_runs(tmp_path):
     factory("llama-index")
-    page = (Path(__file__).parents[2] / "docs" / "model-vendors.md").read_text()
-    (tmp_path / "my_memory.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    page = (Path(__file__).parents[2] / "docs" / "vendors.md").read_text()
+    (tmp_path / "my_memory.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1])
     command = [sys.executable, "-m", "memconform", "check", "my_memory:adapter", "--max-calls", "150", "--seed", "1"]
     subprocess.run([*command, "--destructive", "--out", "out"], cwd=tmp_path, capture_output=True)
     findings = json.loads((tmp_path / "out" / "report.json").read_text())["findings"]

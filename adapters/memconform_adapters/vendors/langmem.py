@@ -54,7 +54,9 @@ class LangMem(Embedded):
         self._use(way, create_manage_memory_tool, scope, action="update", content=value, id=assigned)
 
     def forget(self, scope: Scope, key: str, way: str = "sync") -> None:
-        self._use(way, create_manage_memory_tool, scope, action="delete", id=self._id(scope, key))
+        # An update may have created a memory under an earlier id, and it is listed under this key too.
+        for assigned in self._ids.every(scope, key) or [self._id(scope, key)]:
+            self._use(way, create_manage_memory_tool, scope, action="delete", id=assigned)
 
     def read(self, scope: Scope, key: str) -> str | None:
         # No tool reads by id, or lists.

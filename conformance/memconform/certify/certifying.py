@@ -25,8 +25,8 @@ from ..data.outcome import NoVerdict, Outcome, merged
 from ..data.report import Report
 from ..data.settings import Settings
 from ..execute.client import StoreClient
+from ..generator.script import wait_for_expiry
 from ..reports.verdict import make_report
-from ..scenes.expiry import wait_for_expiry
 from .audit import Audit
 from .envelope import sealed
 from .evidence import packed, without_others
@@ -157,6 +157,7 @@ class Certification:
             left_out=report.left_out,
             does_not_prove=DOES_NOT_PROVE,
             to_repeat=how_to_repeat(self._profile, self._plan.version),
+            depth=report.depth,
         )
         statement = Statement(type=STATEMENT_TYPE, subject=tuple(files), predicate_type=PREDICATE_TYPE, predicate=claim)
         certificate = sealed(statement, key)

@@ -1,10 +1,9 @@
 """A user's machine as one example of a run that Hypothesis controls, under `run_state_machine_as_test`.
 
-There is no scheduler then, so no scenes and no verdict on what was exercised. A fault fails the run.
+Each example is then a walk, with no plans and no verdict on what was exercised. A fault fails the run.
 """
 
 from contextlib import ExitStack
-from random import Random
 
 from memconform_adapters.store import Target
 
@@ -12,12 +11,12 @@ from ..data.findings import Finding
 from ..data.generating import reseed_from_the_system
 from ..data.settings import Settings
 from ..execute.client import StoreClient
+from ..generator.climate import OWN_RULES
+from ..generator.scheduler import Task
+from ..generator.walk import Aim
 from ..reports.text import finding_text
-from ..scenes.builder import StepBuilder
-from ..scenes.scheduler import OWN_RULES, Batch
 from . import own_rules
 from .checking import open_store_of
-from .example import Example
 from .loop import Loop
 from .machine import MemoryMachine
 from .search import MachineMode
@@ -34,20 +33,18 @@ def machine_of(machine: type[MemoryMachine]) -> MemoryMachine:
         mode = MachineMode(StoreClient(store, Settings(max_examples=1, fail_fast=True), stops_when_spent=True))
         closing.pop_all()
     loop = Loop(mode, saved=[_found[machine].as_trace()] if machine in _found else [])
-    declared, rules = store.declaration, {"new_address", *store.declaration.operations, *own_rules.names_of(machine)}
-    builder = StepBuilder(declared, mode.client.capabilities, Random(0), frozenset())
-    example = Example(mode.client, Batch(OWN_RULES, frozenset(rules)), builder, loop.state)
+    example = mode.example_for(Task(OWN_RULES, aim=Aim(OWN_RULES)), loop.state, frozenset())
 
-    def finished(example: Example) -> None:
+    def finish() -> None:
         with store:
             loop.recall()
-            for trial, calls_before in mode.finish(example):
-                for event in mode.conclude(loop.state, trial, calls_before, opening=False):
-                    loop.handle(event)
+            example.finish()
+            for event in mode.conclude(loop.state, example):
+                loop.handle(event)
         if loop.state.error:
             raise loop.state.error
         if failures := list(loop.state.known.findings.values()):
             raise AssertionError(finding_text(_found.setdefault(machine, failures[0])))
         _found.pop(machine, None)
 
-    return own_rules.machine_for(machine, example.batch.rules, example, finished)
+    return own_rules.machine_for(machine, example, finish)

@@ -1,144 +1,127 @@
-"""One example of the machine: the steps that its rules make, sent on fresh tenants and judged as they come."""
+"""One example: a plan or a walk, sent on fresh tenants and judged as it goes."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
-from random import Random
-from typing import Protocol
+from memconform_model.operations import Address
 
-from msgspec.structs import replace
-
-from memconform_model.operations import REQUEST_TYPES, Address
-
-from ..data.steps import Step, calls_in
+from ..data.generating import Stop, skip_this_example
+from ..data.steps import Step
 from ..execute.client import StoreClient
 from ..execute.trial import OwnRules, Trial
-from ..scenes import moves
-from ..scenes.builder import StepBuilder
-from ..scenes.scheduler import OPERATIONS, OWN_RULES, QUESTION, Batch, Scheduler
+from ..generator.catalogue import Catalogue
+from ..generator.scheduler import OPENING, QUESTION, Task
+from ..generator.script import Script
+from ..generator.walk import Walk
+from .state import SearchState
 
-# Above this, waiting for changes to show before every closing look would take most of a run.
+# Above this, waiting for each change to show would take most of a run.
 _SHORT_SETTLE = 0.1
-_PATIENT = ("back_to_back", "prompts", "late_reply", "failed_request")
-_ENDS_WITH_ITS_OWN_LOOKS = ("race", "crash", "residue", QUESTION)
-
-
-class Search(Protocol):
-    """The search, as an example sees it."""
-
-    @property
-    def done(self) -> bool: ...
-
-    def catching(self) -> AbstractContextManager[None]: ...
-
-
-class _NoSearch:
-    done = False
-
-    def catching(self) -> AbstractContextManager[None]:
-        return nullcontext()
+_PATIENT = ("prompts", "late reply")
+# A user's rule may have a false precondition, or need a bundle that is empty.
+_MOST_DRAWS_FOR_A_RULE = 6
 
 
 class Example:
-    def __init__(self, client: StoreClient, batch: Batch, builder: StepBuilder, search: Search | None = None) -> None:
-        self.client, self.batch, self.builder = client, batch, builder
-        #: None until it is opened, and for good if it is passed over.
+    def __init__(
+        self, client: StoreClient, task: Task, script: Script, state: SearchState, catalogue: Catalogue | None = None
+    ) -> None:
+        self.client, self.task, self.script, self._state, self._catalogue = client, task, script, state, catalogue
         self.trial: Trial | None = None
-        self.is_passed_over = False
-        self.planned_calls = 0
-        #: Runs the user's own rules.
+        self.walk: Walk | None = None
+        #: Runs the user's own rules, and the one that the walk wants next, with its address.
         self.runner: OwnRules | None = None
-        self._search = search or _NoSearch()
-
-    @classmethod
-    def for_replay(cls, client: StoreClient, batch: Batch, trial: Trial) -> "Example":
-        example = cls(client, batch, StepBuilder(client.declared, client.capabilities, Random(0), frozenset()))
-        example.trial = trial
-        return example
-
-    @property
-    def decks(self) -> Scheduler:
-        assert self.batch.scheduler
-        return self.batch.scheduler
+        self.wanted: tuple[str, Address] | None = None
+        #: Hypothesis begins every run with its simplest example, which would be the same each time.
+        self.is_passed_over = False
+        #: Whether Hypothesis is to be stopped when the walk ends. Under a user's own test it is not.
+        self.stops_hypothesis = False
+        self._steps = self._draws_for_the_rule = 0
+        self._choices = bytearray()
+        self._announced: set[Address] = set()
 
     def open(self) -> None:
-        theme, settle = self.batch.theme, max(self.client.declared.settle, self.client.declared.model_settle)
-        if not (self.trial or self.is_passed_over or self._search.done):
-            with self._search.catching():
-                patient = theme in _PATIENT or theme == "opening" and settle <= _SHORT_SETTLE
+        theme, declared = self.task.theme, self.client.declared
+        if not (self.trial or self.is_passed_over or self._state.done):
+            with self._state.catching():
+                is_quick = max(declared.settle, declared.model_settle) <= _SHORT_SETTLE
+                patient = theme in _PATIENT or theme == OPENING and is_quick
                 # A look that need not show a record cannot tell that it came too soon.
-                patient |= theme == QUESTION and not self.client.declared.shows_records
+                patient |= theme == QUESTION and not declared.shows_records
                 own_rules = (lambda _: runner) if (runner := self.runner) else None
                 self.trial = Trial(self.client, killable=theme == "crash", patient=patient, own_rules=own_rules)
 
-    def begin(self, salt: object) -> list[Address]:
-        """Gives the first addresses, for rules that take one."""
-        builder = self.builder
-        builder.random.seed(f"{builder.random.random()}/{salt}")
-        self.open()
-        if self.batch.theme not in (OPERATIONS, OWN_RULES):
-            return []
-        if not self.trial:
-            return [Address((), "")]
-        first = [builder.address() for _ in range(2 if self.batch.theme == OWN_RULES else 1)]
-        for address in first:
-            moves.birth(builder, address)
-        self.play()
-        return self.real(first)
-
     @property
     def is_over(self) -> bool:
-        return not self.trial or self.trial.over or self._search.done
+        return not self.trial or self.trial.over or self._state.done
 
-    def allows(self, rule: str) -> bool:
-        declared = self.client.declared
-        return rule in self.batch.rules and (rule in declared.operations or rule not in REQUEST_TYPES)
-
-    def real(self, symbolic: Iterable[Address]) -> list[Address]:
-        assert self.trial
-        return list(filter(None, map(self.trial.naming.address, symbolic)))
-
-    def symbolic(self, address: Address) -> Address:
-        assert self.trial
-        return self.trial.naming.symbolic(address)
-
-    def play(self, *more: Step) -> None:
-        """Send the steps that have been built so far."""
-        ceilings = self.client.ceilings
-        steps = tuple(
-            replace(step, count=min(step.count, ceilings[step.op])) if step.op in ceilings else step
-            for step in (*self.builder.take(), *more)
-        )
-        self.planned_calls += calls_in(steps)
-        if self.trial and not self._search.done:
-            with self._search.catching():
+    def play(self, *steps: Step) -> None:
+        if self.trial and not self._state.done:
+            with self._state.catching():
                 self.trial.run(steps)
-            self.builder.skip_values(self.trial.highest_value)
 
-    def finish(self) -> None:
-        builder, trial = self.builder, self.trial
-        if not trial:
+    def follow_the_plan(self) -> None:
+        assert self.task.plan
+        self.task.plan(self.script)
+        self.open()
+        self.play(*self.script.take())
+
+    def begin(self, point: bytes) -> list[Address]:
+        """Gives the walk's first addresses."""
+        if self.is_passed_over:
+            skip_this_example()
+        assert self.task.aim and self._catalogue
+        self.script.random.seed(f"{self.script.random.random()}/{point.hex()}")
+        self._choices[:] = point
+        self.open()
+        self.walk = Walk(self.script, self._catalogue, self.task.aim, self._draw)
+        if self.trial:
+            # Steps that are not hasty must then find everything settled.
+            self.trial.patient |= self.walk.climate.hasty
+        return self._new_addresses() or [Address((), "")]
+
+    def step(self, address: Address, point: bytes) -> list[Address]:
+        """Gives the addresses that have joined the walk."""
+        if not self.walk or self.is_over or self.walk.is_over or self._steps == self.client.settings.steps_per_example:
+            if self.stops_hypothesis:
+                raise Stop
+            return []
+        walk, trial = self.walk, self.trial
+        assert trial
+        self._draws_for_the_rule += 1
+        if self.wanted and self._draws_for_the_rule < _MOST_DRAWS_FOR_A_RULE:
+            return []
+        self._choices[:] = point
+        self._steps, self._draws_for_the_rule, self.wanted = self._steps + 1, 0, None
+        with self._state.catching():
+            wanted = walk.step(trial, trial.naming.symbolic(address))
+            if wanted and (real := trial.naming.address(wanted[1])):
+                self.wanted = wanted[0], real
+        return self._new_addresses()
+
+    def _draw(self) -> float:
+        """The point's next choice. The end of a round has more, and takes them from what the first point seeded."""
+        return (self._choices.pop() + 0.5) / 256 if self._choices else self.script.random.random()
+
+    def _new_addresses(self) -> list[Address]:
+        if not (self.walk and self.trial) or self.walk.cast[-1].address in self._announced:
+            return []
+        new = [member.address for member in self.walk.cast if member.address not in self._announced]
+        self._announced.update(new)
+        return list(filter(None, map(self.trial.naming.address, new)))
+
+    def finish(self, cleaning_up: bool = True) -> None:
+        if not (trial := self.trial):
             return
-        if self.batch.theme not in _ENDS_WITH_ITS_OWN_LOOKS:
-            self._look_back(trial)
-        if self.batch.theme in (OPERATIONS, OWN_RULES):
-            # Whatever the rules left behind, a forget must take.
-            for address in list(builder.touched):
-                builder.forget(address)
-            if builder.chance(0.5):
-                builder.hook(builder.tenant)
-            self.play()
-            self._look_back(trial)
-        with self._search.catching():
-            trial.clean_up()
+        if self.walk and not self.is_over:
+            with self._state.catching():
+                self.walk.finish(trial)
+        if cleaning_up:
+            self.clean_up()
+
+    def clean_up(self) -> None:
+        if self.trial:
+            with self._state.catching():
+                self.trial.clean_up()
 
     def release(self) -> None:
         """Hypothesis keeps its machines in cycles, which would hold every call until a full garbage collection."""
-        self.trial, self.is_passed_over = None, True
-
-    def _look_back(self, trial: Trial) -> None:
-        settle = self.client.declared.settle
-        if settle and not self.is_over and self.builder.chance(_SHORT_SETTLE / settle):
-            with self._search.catching():
-                trial.settle()
-        self.builder.sweep()
-        self.play()
+        self.trial = self.walk = self.runner = None
+        self.is_passed_over = True

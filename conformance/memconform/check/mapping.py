@@ -1,4 +1,4 @@
-"""Tells a wrong mapping from a wrong store, by what the opening scene shows, and says what a mapping leaves out."""
+"""Tells a wrong mapping from a wrong store, by what the opening shows, and says what a mapping leaves out."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ _MAX_ROUTE_LENGTH = 200
 
 
 def require_mapping(client: StoreClient, counterexample: Counterexample) -> None:
-    """Raise if a call of the opening scene never gets an answer, and that may not be the store's fault."""
+    """Raise if a call of the opening never gets an answer, and that may not be the store's fault."""
     exchange = counterexample.history.exchanges[-1]
     if is_real(counterexample) or not isinstance(exchange.answer, Unanswered):
         return

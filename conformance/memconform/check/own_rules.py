@@ -1,7 +1,7 @@
 """Runs the rules that a user adds to the machine, each as a step that can be shrunk and replayed like any other.
 
-Hypothesis has no public way to list a machine's rules or to watch them run. `_definitions` and `_as_step` are the
-only code that knows how it marks them.
+Hypothesis has no public way to list a machine's rules or to watch them run. So `_definitions` reads what its
+decorators have noted on each function, and `_as_step` declares the rule anew with the same decorators.
 """
 
 import contextlib
@@ -9,8 +9,10 @@ import functools
 import inspect
 import traceback
 from collections.abc import Callable
+from random import Random
 from typing import Any
 
+from hypothesis import stateful
 from hypothesis import strategies as st
 from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.stateful import INITIALIZE_RULE_MARKER, INVARIANT_MARKER, RULE_MARKER, MultipleResults, multiple
@@ -25,10 +27,12 @@ from ..execute.binding import Unsendable
 from ..execute.budget import BudgetSpent
 from ..execute.client import RuleError, StoreClient
 from ..execute.trial import Trial
-from ..scenes.scheduler import Batch
+from ..generator.scheduler import Task
+from ..generator.script import Script
 from .arguments import Arguments, Draws
 from .example import Example
-from .machine import MemoryMachine, current_example
+from .machine import MemoryMachine, addresses, current_example
+from .state import SearchState
 
 Machine = type[MemoryMachine]
 _MARKERS = (RULE_MARKER, INITIALIZE_RULE_MARKER, INVARIANT_MARKER)
@@ -51,11 +55,6 @@ def _own(machine: Machine, *markers: str) -> list[str]:
 
 def names_of(machine: Machine) -> list[str]:
     return _own(machine, RULE_MARKER)
-
-
-def openers(machine: Machine) -> int:
-    """How many of an example's steps go to initializers."""
-    return 1 + len(_own(machine, INITIALIZE_RULE_MARKER))
 
 
 def error_of(name: str, error: BaseException) -> RuleError:
@@ -92,6 +91,10 @@ class _Runner:
         example, makes_results = self._example, bool(getattr(self._definitions[name][1], "targets", ()))
         self._result = multiple() if makes_results else None
         example.open()
+        if example.wanted and example.wanted[0] == name:
+            # The walk has chosen the rule for one address, as a change in that address's order.
+            first = next((key for key, each in self._definitions[name][1].arguments.items() if each is addresses), None)
+            drawn, example.wanted = drawn | ({first: example.wanted[1]} if first else {}), None
         if example.trial and not example.is_over:
             self._drawn = {
                 key: Draws(each, iter(())) if isinstance(each, st.DataObject) else each for key, each in drawn.items()
@@ -99,6 +102,7 @@ class _Runner:
             self._labels += 1
             example.play(self._step(name, self._drawn, self._labels * makes_results))
             self._drawn = None
+            example.script.skip_values(example.trial.highest_value)
         return self._result
 
     def _step(self, name: str, drawn: dict[str, Any], label: int) -> Step:
@@ -143,29 +147,29 @@ class _Runner:
 
     def end(self) -> None:
         """In a search Hypothesis calls `teardown` itself."""
-        if self._example.batch.theme == _REPLAY.theme:
+        if self._example.task is _REPLAY:
             self._call("teardown", type(self._machine).teardown)
 
 
-_REPLAY = Batch("replay", frozenset())
+_REPLAY = Task("replay")
 
 
 def replayer(machine: Machine, client: StoreClient, trial: Trial) -> _Runner:
     """A new machine, which Hypothesis does not drive, for the own steps of a trace."""
-    example = Example.for_replay(client, _REPLAY, trial)
+    script = Script(client.declared, client.capabilities, Random(0))
+    example = Example(client, _REPLAY, script, SearchState(client.budget))
+    example.trial = trial
     try:
         return _Runner(_made(machine, example), machine)
     except Exception as error:
         raise error_of(machine.__name__, error) from None
 
 
-def machine_for(
-    machine: Machine, rules: frozenset[str], example: Example, finished: Callable[[Example], None]
-) -> MemoryMachine:
-    """An instance that has only these rules, and that calls `finished` when Hypothesis tears it down."""
-    made = _made(_with_rules(machine, rules), example)
+def machine_for(machine: Machine, example: Example, on_teardown: Callable[[], object]) -> MemoryMachine:
+    """An instance whose own rules are steps of the example."""
+    made = _made(_with_steps(machine), example)
     example.runner = _Runner(made, machine)
-    vars(made).update(_runner=example.runner, _finished=finished)
+    vars(made).update(_runner=example.runner, _on_teardown=on_teardown)
     return made
 
 
@@ -177,50 +181,36 @@ def _made(machine: Machine, example: Example) -> MemoryMachine:
         current_example.reset(token)
 
 
-@functools.lru_cache(maxsize=256)
-def _with_rules(machine: Machine, rules: frozenset[str]) -> Machine:
-    """Hypothesis switches some rules off in each example itself, and would often switch off the only open one."""
-    own = _own(machine, *_MARKERS)
-    members: dict[str, Any] = {"teardown": _teardown(machine), "is_batch": True}
-    for name, (mark, definition) in _definitions(machine).items():
-        if mark == RULE_MARKER and name not in rules:
-            members[name] = None
-        elif name in own:
-            members[name] = _as_step(name, mark, definition)
+@functools.cache
+def _with_steps(machine: Machine) -> Machine:
+    own = {name: _as_step(name, *_definitions(machine)[name]) for name in _own(machine, *_MARKERS)}
+    members = {"teardown": _teardown(machine), "is_derived": True, **own}
     return type(machine)(machine.__name__, (machine,), members)  # type: ignore[no-any-return,misc]
 
 
-def _as_step(name: str, mark: str, definition: Any) -> Callable[..., Any]:
-    def run(machine: Any, /, **drawn: Any) -> Any:
+def _as_step(name: str, mark: str, definition: Any) -> Any:
+    def run(machine: Any, **drawn: Any) -> Any:
         return machine._runner.generate(name, drawn)
 
-    def unless_over(holds: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        # The example that is passed over has no model to ask, and has run no initializer.
-        return lambda machine: machine.example.trial is not None and not machine.example.is_over and holds(machine)
+    def is_open(machine: Any) -> bool:
+        example = machine.example
+        is_wanted = mark == INVARIANT_MARKER or example.wanted and example.wanted[0] == name
+        return bool(is_wanted) and not example.is_over and all(holds(machine) for holds in definition.preconditions)
 
-    run.__name__ = name
-    setattr(
-        run,
-        mark,
-        _replaced(definition, function=run, preconditions=tuple(map(unless_over, definition.preconditions))),
-    )
-    return run
+    if mark == INVARIANT_MARKER:
+        return stateful.precondition(is_open)(stateful.invariant(check_during_init=definition.check_during_init)(run))
+    # In each example Hypothesis switches rules off by name, but never the only name. Here the walk does the choosing.
+    run.__name__ = MemoryMachine.change.__name__ if mark == RULE_MARKER else name
+    declare: Any = stateful.rule if mark == RULE_MARKER else stateful.initialize
+    declared = declare(targets=[stateful.Bundle(each) for each in definition.targets], **definition.arguments)(run)
+    return stateful.precondition(is_open)(declared) if mark == RULE_MARKER else declared
 
 
 def _teardown(machine: Machine) -> Callable[[Any], None]:
     def teardown(self: Any) -> None:
-        try:
-            self._finished(self.example)
-        finally:
-            # One that was passed over has not run the initializers on which a teardown may rely.
-            with contextlib.suppress(*[] if self.example.trial else [Exception]):
-                machine.teardown(self)
-            self.example.release()
+        # One that was passed over has not run the initializers on which a teardown may rely.
+        with contextlib.ExitStack() as closing, contextlib.suppress(*[] if self.example.trial else [Exception]):
+            closing.callback(self._on_teardown)
+            machine.teardown(self)
 
     return teardown
-
-
-def _replaced(definition: Any, **changes: Any) -> Any:
-    """Hypothesis defines its rules with attrs in older releases, and as dataclasses in newer ones."""
-    kept = {name: getattr(definition, name) for name in inspect.signature(type(definition)).parameters}
-    return type(definition)(**kept | changes)

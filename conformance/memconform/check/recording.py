@@ -17,8 +17,8 @@ from ..data.outcome import NoVerdict
 from ..data.report import Report
 from ..data.settings import Settings
 from ..execute.budget import ENOUGH_CALLS
+from ..generator.script import wait_for_expiry
 from ..reports.verdict import gated_report
-from ..scenes.expiry import wait_for_expiry
 from .search import search
 
 # An id that one search in four meets escapes 20 searches once in 300 times. A slow store is let off with fewer.

@@ -1,7 +1,9 @@
 """One search of one store: the state machine as a mode of the loop."""
 
 import contextlib
+import dataclasses
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -22,22 +24,25 @@ from memconform_model.profiles import breaks_absence_required, inapplicable, req
 
 from ..data.events import Listener
 from ..data.findings import Trace
-from ..data.generating import GlobalRandomness, generating, without_constants_or_digests, without_home
+from ..data.generating import GlobalRandomness, Stop, generating, without_home
 from ..data.outcome import NoVerdict, Outcome
 from ..data.settings import Settings
 from ..execute import cleanup
 from ..execute.client import StoreClient
 from ..execute.trial import Counterexample, Trial
+from ..generator.climate import OLD_TENANT, OWN_RULES
+from ..generator.scheduler import OPENING, Scheduler, Task
+from ..generator.script import Script, wait_for_expiry
+from ..generator.walk import Aim
 from ..reduce.step_player import StepPlayer, is_real, timed_out
-from ..scenes.builder import StepBuilder
-from ..scenes.expiry import wait_for_expiry
-from ..scenes.scheduler import OWN_RULES, Batch, Scheduler
 from . import own_rules
+from .depth import DepthTally
 from .example import Example
 from .loop import Loop
 from .machine import MemoryMachine
 from .mapping import MAPPING_HINT, left_out_by, require_mapping
 from .mode import BatchEnded, ExampleRan, Mode, ModeEvent, Sighting
+from .old_tenants import OldTenant
 from .state import SearchState
 
 _MAX_TIMEOUTS = 8
@@ -47,6 +52,10 @@ _MAX_EXCUSED = 3
 _MANY_RECORDS = 50
 # Seconds for a kill and a new start, under which an example may have several.
 _QUICK_KILL = 0.25
+# Before this many calls no tenant is kept for later.
+_CALLS_BEFORE_AN_OLD_TENANT = 900
+# More than any walk takes.
+_MOST_STEPS = 2_000
 
 
 def search(
@@ -68,14 +77,16 @@ class MachineMode(Mode):
         self._machine: type[MemoryMachine] = client.store.machine or MemoryMachine
         self._own_rules = own_rules.names_of(self._machine)
         self._replayer = functools.partial(own_rules.replayer, self._machine, client) if client.store.machine else None
-        self.scheduler = Scheduler(
-            client.declared, client.capabilities, self.settings, client.store.machine and self._own_rules
-        )
+        self._random = Random(f"{self.settings.seed}/examples")
+        self._barred = self.settings.without | ({"new tenants"} if self.settings.tenants else set())
+        own = self._own_rules if client.store.machine else None
+        self.scheduler = Scheduler(self._script(self._barred), self.settings, own)
+        self._depth = DepthTally(self.scheduler.catalogue)
+        self._old_tenant: OldTenant | None = None
         self._player = StepPlayer(client, own_rules=self._replayer)
         self._inapplicable = inapplicable(client.declared, client.capabilities)
         self._required = (*required_tallies(client.declared, self._inapplicable), *map(tallies.ran, self._own_rules))
         self._needs = [need for needs in needs_of(client.declared, self._inapplicable).values() for need in needs]
-        self._random = Random(f"{self.settings.seed}/batches")
         self._examples = self._slow_after_writes = 0
         self.budget.is_enough = False
 
@@ -92,91 +103,98 @@ class MachineMode(Mode):
     def explore(self, state: SearchState) -> Iterator[ModeEvent]:
         settings, known = self.settings, state.known
         while not self.budget.spent and self._examples != settings.max_examples:
-            barred = settings.without | self._too_costly() | ({"new tenants"} if settings.tenants else set())
-            avoid = barred | (known.to_avoid(self._random) if self._examples else set())
-            batch = self.scheduler.next_batch(
+            costly = self._too_costly()
+            avoid = self._barred | costly | (known.to_avoid(self._random) if self._examples else set())
+            task = self.scheduler.next_task(
                 avoid,
                 self.budget.calls_left,
                 self._unexercised(),
-                bool(known.findings),
-                known.ways_around(),
                 self._unmet(),
+                known.ways_around(),
+                bool(known.findings),
             )
-            if batch.whole:
-                avoid = settings.without | barred & {"new tenants", "many kills"}
-            elif batch.without:
-                avoid = barred | batch.without
-            elif batch.theme == "residue":
-                avoid -= {"restart", "maintain"} - settings.without
-            for trial, calls_before in self._run(state, batch, avoid):
-                yield from self.conclude(state, trial, calls_before, batch.theme == "opening")
+            if task.avoid is not None:
+                avoid = self._barred | task.avoid | (costly if task.avoid else costly & {"many kills"})
+            yield from self.conclude(state, self._run(state, task, avoid))
+            yield from self._visit_the_old_tenant(state)
             yield BatchEnded()
             if (
                 settings.fail_fast
                 and breaks_absence_required(self.client.declared)
                 and not state.accepts("absence.required")
             ):
-                return
+                break
+        yield from self._visit_the_old_tenant(state, last=True)
 
-    def _run(self, state: SearchState, batch: Batch, avoid: frozenset[str]) -> list[tuple[Trial, int]]:
-        """The trial of each example, and the calls that the search had made before it."""
-        ran: list[tuple[Trial, int]] = []
-        timeouts = self.client.timeouts
-        count = min(batch.examples, (self.settings.max_examples or 2**31) - self._examples)
-        machine = self._machine if batch.theme == OWN_RULES else MemoryMachine
-        seed, made, randomness = self._random.getrandbits(64), [0], GlobalRandomness()
+    def _script(self, avoid: frozenset[str]) -> Script:
+        return Script(self.client.declared, self.client.capabilities, Random(self._random.getrandbits(64)), avoid)
 
-        def finished(example: Example) -> None:
-            ran.extend(self.finish(example))
-            randomness.save()
+    def example_for(self, task: Task, state: SearchState, avoid: frozenset[str]) -> Example:
+        return Example(self.client, task, self._script(avoid), state, self.scheduler.catalogue)
+
+    def _run(self, state: SearchState, task: Task, avoid: frozenset[str]) -> Example:
+        if task.aim and (ceilings := self.client.ceilings.values()):
+            loads = [load._replace(size=min(load.size, *ceilings)) for load in task.aim.loads]
+            task = dataclasses.replace(task, aim=task.aim._replace(loads=loads))
+        example, calls = self.example_for(task, state, avoid), self.budget.calls
+        with state.catching():  # So that an example which is interrupted is still cleaned up.
+            example.follow_the_plan() if task.plan else self._walk(example)
+        example.finish(cleaning_up=task.theme != OLD_TENANT)
+        self.scheduler.charge(task, self.budget.calls - calls)
+        return example
+
+    def _walk(self, example: Example) -> None:
+        """One run of Hypothesis for each walk, so that each is steered by all that came before it."""
+        machine = self._machine if example.task.theme == OWN_RULES else MemoryMachine
+        made, randomness = itertools.count(), GlobalRandomness()
 
         def new_machine() -> MemoryMachine:
+            if (number := next(made)) > 1:
+                raise Stop
             randomness.restore()
-            made[0] += 1
-            builder = StepBuilder(self.client.declared, self.client.capabilities, Random(seed + made[0]), avoid)
-            example = Example(self.client, batch, builder, state)
-            # Hypothesis begins every run with its simplest example, which would be the same in each batch.
-            example.is_passed_over = not 1 < made[0] <= count + 1 or self.budget.spent
-            example.is_passed_over |= self.client.timeouts > timeouts
-            return own_rules.machine_for(machine, batch.rules, example, finished)
+            example.is_passed_over, example.stops_hypothesis = not number, True
+            return own_rules.machine_for(machine, example, randomness.save)
 
-        factory: Any = hypothesis.seed(seed)(new_machine)
+        factory: Any = hypothesis.seed(self._random.getrandbits(64))(functools.partial(new_machine))
         try:
-            # A user's preconditions may depend on the store, or leave no rule open. Either only ends the batch.
-            with (
-                without_home(),
-                without_constants_or_digests(),
-                contextlib.suppress(FlakyStrategyDefinition, Unsatisfiable),
-            ):
-                run_state_machine_as_test(
-                    factory, settings=generating(count + 1, batch.steps + own_rules.openers(machine))
-                )
+            # A user's preconditions and strategies may depend on the store. That only ends the walk.
+            with without_home(), contextlib.suppress(Stop, FlakyStrategyDefinition, Unsatisfiable):
+                run_state_machine_as_test(factory, settings=generating(1, _MOST_STEPS))
         except Exception as error:
             if machine is MemoryMachine:
                 raise
             raise own_rules.error_of(self._machine.__name__, error) from None
         finally:
             randomness.restore()
-        # Hypothesis keeps `finished` in a cycle, which must not hold on to the trials.
-        trials, ran[:] = ran[:], []
-        return trials
 
-    def finish(self, example: Example) -> list[tuple[Trial, int]]:
-        example.finish()
-        if not (trial := example.trial):
-            return []
+    def _visit_the_old_tenant(self, state: SearchState, last: bool = False) -> Iterator[ExampleRan]:
+        old, going_on = self._old_tenant, not (last or state.done or self.budget.spent)
+        wants_one = going_on and not old and self.budget.calls > _CALLS_BEFORE_AN_OLD_TENANT
+        if old and old.is_due and going_on:
+            old.look_again()
+        elif wants_one and OldTenant.is_possible(self.client):
+            avoid = self._barred | self._too_costly() | state.known.to_avoid(self._random)
+            old = self._old_tenant = OldTenant(self._run(state, Task(OLD_TENANT, aim=Aim(OLD_TENANT)), avoid))
+        if old and (old.is_done or not going_on):
+            self._old_tenant = None
+            old.retire()
+            yield from self.conclude(state, old.example)
+
+    def conclude(self, state: SearchState, example: Example) -> Iterator[ExampleRan]:
+        trial, opening = example.trial, example.task.theme == OPENING
+        example.release()
+        if not trial:
+            return
         self._examples += 1
-        self.scheduler.charge(example.batch.theme, example.planned_calls)
         self.exercised += trial.exercised
+        self._depth.note(trial.history)
         self.budget.is_enough = not (self._unexercised() or self._is_untried())
-        return [(trial, self.budget.calls - _calls_in(trial.history))]
-
-    def conclude(self, state: SearchState, trial: Trial, calls_before: int, opening: bool) -> Iterator[ExampleRan]:
+        calls_before = self.budget.calls - _calls_in(trial.history)
         with state.catching(), self.budget.on_top():
             for found in trial.counterexamples[:2] if opening and not state.error else ():
                 require_mapping(self.client, found)
         hint = MAPPING_HINT if opening and self.client.store.mapped else ""
-        yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history)
+        yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history, trial.passed)
         with state.catching():
             llm = self.client.llm
             if llm and len(llm.excused) >= _MAX_EXCUSED and (problem := llm.problem()):
@@ -229,6 +247,8 @@ class MachineMode(Mode):
 
     def outcome(self, state: SearchState) -> Outcome:
         declared = self.client.declared
+        if self._old_tenant:
+            self._old_tenant.retire()
         left_out, notes = left_out_by(self.client.store, reachable=not state.error)
         if (wait := wait_for_expiry(declared)) > self.settings.max_wait:
             notes.append(
@@ -264,6 +284,7 @@ class MachineMode(Mode):
             left_out=left_out,
             leftovers=cleanup.leftovers(self.client, reachable=not isinstance(state.error, Unreachable)),
             notes=tuple(notes),
+            depth=self._depth.depth(),
         )
 
 

@@ -3,21 +3,28 @@
 import atexit
 import contextlib
 import functools
+import os
 import random
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
-from unittest import mock
+from typing import Any, NoReturn, TypeVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.internal.conjecture import providers
 from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
+
+
+class Stop(BaseException):
+    """Ends a run of Hypothesis at once. It would take an `Exception` for a failure, and run the example again."""
+
+
+def skip_this_example() -> NoReturn:
+    hypothesis.reject()
 
 
 @functools.cache
@@ -55,8 +62,8 @@ def _temporary_home() -> str:
 
 @contextlib.contextmanager
 def without_home() -> Iterator[None]:
-    """Hypothesis would keep its caches in `.hypothesis` in the working folder."""
-    set_hypothesis_home_dir(_temporary_home())
+    """Hypothesis would keep its caches in `.hypothesis` in the working folder, unless its variable names another."""
+    set_hypothesis_home_dir(os.environ.get("HYPOTHESIS_STORAGE_DIRECTORY") or _temporary_home())
     try:
         yield
     finally:
@@ -84,18 +91,3 @@ def reseed_from_the_system() -> None:
     random.seed()
     if numpy := sys.modules.get("numpy.random"):
         numpy.seed()
-
-
-@contextlib.contextmanager
-def without_constants_or_digests() -> Iterator[None]:
-    """Hypothesis has no setting for either. If it renames what is patched here, this does nothing.
-
-    It mixes constants from the loaded modules into its draws, and a seed would not repeat a search. And for each run
-    it digests the source of two functions, as keys to a database that is off, which took a sixth of a search's time.
-    """
-    with (
-        mock.patch.object(providers.HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True),
-        mock.patch("hypothesis.core.function_digest", lambda _: b"", create=True),
-        mock.patch("hypothesis.stateful.function_digest", lambda _: b"", create=True),
-    ):
-        yield

@@ -27,7 +27,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     without: frozenset[str] = frozenset()
     #: For a machine that runs as a test, from Hypothesis's settings.
     max_examples: int | None = None
-    steps_per_example: int = 16
+    steps_per_example: int | None = None
 
 
 def consents(machine: object) -> bool:

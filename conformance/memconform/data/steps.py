@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 else:
     StepKind = Literal[*ALL_OPERATIONS, "race", "crash", "hold", "scan", "rule"]
     Shape = Literal[*SHAPES]
-Spread = Literal["keys", "copies", "scopes", "versions", "sources", "chain", "chain-across-scopes"]
+Spread = Literal[
+    "keys", "copies", "scopes", "versions", "sources", "chain", "chain-across-scopes", "two-marks", "two-scopes"
+]
 Supersedes = Literal["current", "earlier", "anothers", "made-up"]
 
 
@@ -149,6 +151,11 @@ def member(step: Step, place: int) -> Step:
         single = replace(single, source=f"{step.source}{suffix}")
     if step.spread == "scopes":
         single = replace(single, scope=(*step.scope[:-1], step.scope[-1] + suffix) if step.scope else ())
+    if step.spread == "two-marks" and place % 2 and suffix != "-last":
+        labels = tuple((name, f"{text}-b") for name, text in step.labels[:1]) + step.labels[1:]
+        single = replace(single, source=step.source and f"{step.source}-b", taints=(), labels=labels)
+    if step.spread == "two-scopes" and place % 2 and suffix != "-last" and step.scope:
+        single = replace(single, scope=(*step.scope[:-1], f"{step.scope[-1]}-b"))
     if step.spread == "chain-across-scopes":
         single = replace(single, scope=(*step.scope[:1], f"hop{suffix}"))
     if step.key is not None and step.spread not in ("versions", "scopes"):

@@ -171,8 +171,10 @@ class StoreClient:
                     return answer
                 raise Busy(getattr(answer, "retry_after", None))
             except Busy as busy:
+                # A store that asks for no pause at all is taken at its word once.
+                at_once = busy.retry_after == 0 and not while_busy
                 while_busy = while_busy or Patience(MAX_BUSY_SECONDS, pauses=math.inf)
-                if not while_busy.wait(busy.retry_after):
+                if not (at_once or while_busy.wait(busy.retry_after)):
                     raise Unreachable(STAYS_BUSY) from None
             except Unreachable:
                 while_unreachable = while_unreachable or Patience(MAX_UNREACHABLE_SECONDS)

@@ -31,8 +31,8 @@ from ..execute.trial import Counterexample
 from ..reduce.player import Player
 from ..reduce.step_player import StepPlayer, run_once
 from .api import Api
-from .care import NOT_TRIED
 from .commands import as_commands
+from .confinement import NOT_TRIED
 from .opening import open_api
 from .permissions import Permissions
 from .planning import Planner
@@ -243,7 +243,8 @@ class Campaign(Mode):
             inapplicable["scope.authorised"] = "needs two tenants' credentials: --tenant-token"
         gaps, left_out = tuple(api.reach.gaps(api.routes.values())), for_reports(api, api.left_out)
         own = self._machine.outcome(state)
-        return replace(own, inapplicable=inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
+        # The depth of the short search at its start says nothing about the probes.
+        return replace(own, depth=None, inapplicable=inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
 
 
 def _shows(symptom: Symptom, operation: str, found: Counterexample) -> bool:

@@ -1,5 +1,6 @@
 """Changes to a whole trace that keep its steps referring to one another."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable
 
@@ -11,6 +12,7 @@ from ..data.steps import RUN, Argument, Step, flattened, names_of
 
 Steps = tuple[Step, ...]
 
+_SPARE_VALUES = 800_000
 _MEMBER_NAME = re.compile(r"-(\d{4})$")
 _NUMBERED_NAME = re.compile(rf"({re.escape(RUN)}[a-z]+)-\d{{2,3}}\b")
 
@@ -70,6 +72,20 @@ def renamed(steps: Steps, name: Callable[[str], str]) -> Steps:
 def repeats_a_value(steps: Iterable[Step]) -> bool:
     values = [step.value for step in steps if step.op in ("write", "update")]
     return len(set(values)) < len(values)
+
+
+def with_distinct_values(steps: Steps) -> Steps:
+    """Each write has a value of its own. A later search is for the newest one that had its number."""
+    seen: dict[int | None, int | None] = {}
+
+    def distinct(place: int, step: Step) -> Step:
+        if step.value is not None and step.size > 1:
+            seen.update((value, value) for value in range(step.value, step.value + step.size))
+        elif step.op in ("write", "update", "write_many"):
+            seen[step.value] = _SPARE_VALUES + place if step.value in seen else step.value
+        return replace(step, value=seen.get(step.value, step.value))
+
+    return tuple(itertools.starmap(distinct, enumerate(steps)))
 
 
 def recounted(steps: Steps, old: int, new: int) -> Steps:

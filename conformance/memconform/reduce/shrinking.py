@@ -35,12 +35,16 @@ class Shrinker(Generic[C]):
 
     def guess(self) -> None:
         """A few cheap attempts, which usually remove most of a trace."""
+        most = calls_in(self._steps) * 0.75
+        any(self._try(steps) for steps in self._player.guesses(self.best) if calls_in(steps) < most)
         # A server takes seconds to start again, which every later attempt would pay.
         self._try(step for step in self._steps if not (isinstance(step, Step) and step.op == "restart"))
         for size in self._counts():
-            if not any(self._try(recounted(self._steps, size, count)) for count in (1, 2)):
-                self._bisect(size, [count for count in _LIKELY_COUNTS if count < size])
+            any(self._try(recounted(self._steps, size, count)) for count in (1, 2))
+        # Before the counts that are left, since shrinking may be cut short, and few steps matter more than those.
         any(map(self._try, self._player.guesses(self.best)))
+        for size in self._counts():
+            self._bisect(size, [count for count in _LIKELY_COUNTS if count < size])
 
     def shrink(self) -> None:
         self._drop_steps()

@@ -5,6 +5,7 @@ fault has one identity however the search met it, and a baseline entry for it ho
 """
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -20,6 +21,8 @@ from ..execute.trial import Counterexample
 from .rewriting import Steps, mapped, renamed, repeats_a_value, with_addresses
 
 _OPTIONAL: dict[str, Any] = {"ttl": None, "source": None, "taints": (), "derived_from": (), "handle": 0}
+# An escape, a class of characters, or one character that is not plain.
+_ODD_PIECE, _FEW_ODD_PIECES = re.compile(r"%\d\d|\[\w\]|[^a-z0-9-]"), 4
 # Just past the round numbers at which stores cut or split text.
 _LIKELY_LENGTHS = (150, 300, 600, 1_100, 2_100, 4_200, 8_300, 10_100, 16_500)
 
@@ -36,22 +39,41 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
         if not related.isdisjoint(call.address for call in (parts(step) if step.count < 20 else [step])):
             related.update((step.address, *step.derived_from))
 
+    # Which records of a bulk are left may be chance. The list that led to the last read shows them every time.
+    in_bulk = last.op == "read" and any(step.count >= 20 for step in earlier)
+    listing = earlier[-1] if in_bulk and earlier[-1].op == "list" else None
+
     def keeping(wanted: Callable[[Step], bool]) -> list[Step]:
-        kept = [step for step in earlier if step is maker or wanted(step)]
+        kept = [step for step in earlier if step is maker or step is listing or wanted(step)]
         values = [part.value for step in kept for part in parts(step) if part.op in ("write", "update")]
         # A search can only be for a value that was written.
         if last.op == "search" and values and last.value not in values:
             return [*kept, replace(last, value=values[0])]
         return [*kept, last]
 
+    if any(step.count >= 20 and step.scope[:1] == last.scope[:1] for step in earlier):
+        # Each guess that keeps a bulk costs all its calls, so the surest comes first.
+        yield keeping(lambda step: step.scope[:1] == last.scope[:1] and step.op not in OBSERVATIONS)
     yield keeping(lambda step: step.op.startswith("write") and step.address in concerned)
     yield keeping(lambda step: step.op not in HOOKS and step.address in related)
-    yield keeping(lambda step: step.op not in OBSERVATIONS and (step.key is None or step.address in related))
-    yield keeping(lambda step: step.key is None or step.address in related)
+    tenants = {address.scope[:1] for address in related}
+
+    def may_touch(step: Step) -> bool:
+        near = step.key is None and step.keys is None and step.scope[:1] in tenants
+        return near or not related.isdisjoint(each.address for each in (parts(step) if step.count < 20 else [step]))
+
+    yield keeping(lambda step: step.op not in OBSERVATIONS and may_touch(step))
+    yield keeping(lambda step: may_touch(step) and (step.op not in OBSERVATIONS or step.op == last.op))
+    yield keeping(may_touch)
+    # Other records may matter by their number alone.
+    yield keeping(lambda step: may_touch(step) and step.op not in OBSERVATIONS or step.count >= 20)
+    yield keeping(lambda step: may_touch(step) or step.count >= 20)
     # A summary or an index may need neighbours. Without other ways and borrowed ids, a finding does not name them.
     yield keeping(lambda step: step.op in CHANGES - FORGETS and step.scope == maker.scope)
+    yield keeping(lambda step: step.op not in OBSERVATIONS and step.count == 1)
     yield keeping(lambda step: step.op not in OBSERVATIONS and not (step.id_from or step.way and step.op in FORGETS))
     yield keeping(lambda step: step.op not in OBSERVATIONS)
+    yield keeping(lambda step: step.count == 1 and step.scope[:1] in tenants)
 
 
 def with_a_hold(found: Counterexample) -> Iterator[Steps]:
@@ -79,6 +101,12 @@ def with_a_hold(found: Counterexample) -> Iterator[Steps]:
 
 
 def other_operations(steps: Steps, declared: Declaration) -> Iterator[Sequence[Step]]:
+    for place, step in enumerate(steps):
+        if step.supersedes:
+            # Without the record's earlier life there is nothing to supersede.
+            rest = (replace(step, supersedes=None, justified=False), *steps[place + 1 :])
+            yield (*(each for each in steps[:place] if each.address != step.address), *rest)
+            yield (*(each for each in steps[:place] if each.op not in FORGETS), *rest)
     written = list(dict.fromkeys(each.address for each in [*flattened(steps)][::-1] if each.op.startswith("write")))
     concerned = list(dict.fromkeys([*([steps[-1].address] if steps[-1].key else []), *written]))[:3]
     for place, step in enumerate(steps):
@@ -108,11 +136,14 @@ def plainer_fields(steps: Steps, declared: Declaration) -> Iterator[Sequence[Ste
     yield with_addresses(steps, lambda address: Address(address.scope[: declared.scope_min_depth], address.key))
     tenant = steps[-1].scope[:1]
     yield with_addresses(steps, lambda address: Address((*tenant, *address.scope[1:]), address.key))
-    names = (name for step in flattened(steps) for name in names_of(step))
-    odd = dict.fromkeys(name for name in names if is_odd(name) or is_reserved(name, declared))
+    names = ((name, step) for step in flattened(steps) for name in names_of(step))
+    odd = dict.fromkeys(name for name, at in names if is_odd(name) or is_reserved(name, declared) or _is_bare(name, at))
     for number, name in enumerate(odd):
         plain = {name: f"{RUN}name-{len(odd)}{number}{PRIVATE * (PRIVATE in name)}"}
         yield renamed(steps, lambda each, plain=plain: plain.get(each, each))  # type: ignore[misc]
+    for name in odd:
+        for simpler in _with_one_odd_character(name):
+            yield renamed(steps, lambda each, name=name, simpler=simpler: simpler if each == name else each)  # type: ignore[misc]
     if repeats_a_value(steps):
         place = max(at for at, step in enumerate(steps) if step.op == "write" or step.op == "update")
         yield (*steps[:place], replace(steps[place], value=800_000 + place), *steps[place + 1 :])
@@ -139,6 +170,19 @@ def _no_longer_than(length: int, step: Step) -> Step:
 
 def _made_public(private: str, name: str) -> str:
     return name.replace(PRIVATE, "") if name == private else name
+
+
+def _with_one_odd_character(name: str) -> Iterator[str]:
+    """Of a name with many, so that the finding shows which one matters."""
+    pieces = dict.fromkeys(_ODD_PIECE.findall(name.replace(RUN, "").replace(PRIVATE, "")))
+    if len(pieces) > _FEW_ODD_PIECES:
+        stem = RUN * (RUN in name) + "a"
+        yield from (f"{stem}{piece}b" for piece in pieces)
+        yield f"{stem} "
+
+
+def _is_bare(name: str, step: Step) -> bool:
+    return RUN not in name and name not in step.scope[1:]
 
 
 def _without_label(name: str, step: Step) -> Step:
@@ -204,6 +248,8 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
     for field in ("keys", "where"):
         several = getattr(step, field) or ()
         yield from (replace(step, **{field: several[:at] + several[at + 1 :]}) for at in range(min(len(several), 20)))
+    if step.shape or step.length:
+        yield replace(step, shape=None, length=0)
     if step.labels:
         yield replace(step, labels=())
     if step.id_from:
@@ -216,5 +262,7 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
         yield replace(step, branches=((replace(cause, way=None),), (replace(forget, way=None),)))
     if step.hasty:
         yield replace(step, hasty=False)
+    if step.spread in ("two-marks", "two-scopes"):
+        yield replace(step, spread="keys")
     if step.spread == "chain-across-scopes":
         yield replace(step, spread="chain")

@@ -11,7 +11,7 @@ from memconform_model.history import History
 from memconform_model.operations import CHANGES, FORGETS, OBSERVATIONS
 from memconform_model.ruling import BY_CHANCE, IN_A_PROMPT, Symptom
 from memconform_model.tallies import UNANSWERED
-from memconform_model.tokens import token_of
+from memconform_model.tokens import token_of, tokens_in
 
 from ..data.findings import Finding, Trace, plain_id
 from ..data.steps import PRIVATE, RUN, Step, calls_in, depends_on_timing, features, needs
@@ -23,7 +23,7 @@ from .causes import Match, earlier_looks
 from .explaining import cause_of, culprit_of, describe, explain, hooks_in, identity
 from .investigation import CONFIRMATIONS
 from .player import Played, Player, Signature
-from .rewriting import Steps, renumbered
+from .rewriting import Steps, renumbered, with_distinct_values
 from .variants import other_routes
 
 _MAX_HOLDS = 8
@@ -73,6 +73,10 @@ def same_fault(original: Counterexample, loosely: bool = False) -> Match:
         missed = was.deletion and was.seen == "expired" and now.symptom is Symptom.RESURRECTED
         # And so may a forget that took one too many.
         missed = missed or (was.expected, was.seen, now.symptom) == ("expired", "tombstoned", Symptom.LOST)
+        # A wrong count may come from a record that only a shorter trace's reads get round to.
+        after_it = [step.op for step in counterexample.steps[-2:]] == [original.call.op, "read"]
+        if was.symptom is Symptom.MISCOUNTED and after_it and now.symptom in (Symptom.LOST, Symptom.RESURRECTED):
+            return True
         if not missed and (now.symptom, now.clause) != (was.symptom, was.clause):
             return False
         if counterexample.call.view != original.call.view and counterexample.call.op != "read":
@@ -144,7 +148,7 @@ class StepPlayer(Player[Counterexample]):
                     yield replace(explain(found), reproduced=1, trials=1, attempts=finding.attempts)
 
     def explain(self, found: Counterexample) -> Finding:
-        return explain(found)
+        return replace(explain(found), earlier_use="foreign_record" if found.violation.foreign else "")
 
     def signature(self, found: Counterexample) -> Signature:
         violation = found.violation
@@ -215,6 +219,12 @@ class StepPlayer(Player[Counterexample]):
             symptom = found.violation.symptom
             for held in itertools.islice(simplifying.with_a_hold(found), _MAX_HOLDS):
                 yield held, lambda again: is_real(again) and symptom in (again.violation.symptom, Symptom.NO_ORDER)
+        # A value at two addresses, or another tenant that happens to be there, can make one fault look like another.
+        symptom, own = found.violation.symptom, self.without_bystanders(found)
+        if symptom in (Symptom.RESURRECTED, Symptom.LEAKED) and _has_two_addresses(found):
+            yield with_distinct_values(steps), is_real
+        if found.violation.clause == "scope.tenant-blind" and own:
+            yield own, is_real
         # A value left by an earlier trial shows a leak, but not in a way that a fresh store would repeat.
         if found.violation.foreign and call.scope:
             for tenant in dict.fromkeys((*OWN_TENANTS, f"{call.scope[0]}x")):
@@ -257,6 +267,15 @@ class StepPlayer(Player[Counterexample]):
         # Findings of one signature differ by the hooks that they need, so each set of hooks gets its own looks.
         made = found.violation.made
         return tuple(hooks_in(found.steps[found.origins[made.index] :] if made else found.steps))
+
+
+def _has_two_addresses(found: Counterexample) -> bool:
+    """Whether the value that showed was written at more than one."""
+    tokens = set(tokens_in(found.violation.seen))
+    sent = (
+        part for each in found.history.exchanges if each.operation.role == "write" for part in each.operation.parts()
+    )
+    return len({getattr(part, "address", None) for part in sent if token_of(getattr(part, "value", "")) in tokens}) > 1
 
 
 def _looks_that_show(token: str, history: History) -> list[int]:

@@ -18,7 +18,18 @@ from ..data import events
 from ..data.findings import Finding
 from ..data.report import Report
 from .summary import caveats, folded, status_word
-from .text import also_through, effort, finding_text, indented, label, one_line, remarks, subject, verdict_word
+from .text import (
+    also_through,
+    depth_lines,
+    effort,
+    finding_text,
+    indented,
+    label,
+    one_line,
+    remarks,
+    subject,
+    verdict_word,
+)
 
 _STYLES = {"pass": "green", "fail": "bold red", "not_exercised": "yellow", "inconclusive": "bold yellow"}
 _STYLES |= {"held": "green", "failed": "bold red", "not_offered": "yellow", "kept": "yellow"}
@@ -137,7 +148,12 @@ def _print_briefly(report: Report) -> None:
     if offered:
         print_answers(offered, ("kept",) if plain else ("kept", "not_exercised"))
     lacking = ", ".join(each.id for each in report.coverage if each not in offered)
-    lines = [*[f"Not offered: {lacking}."] * bool(lacking), *caveats(report)]
+    # Beside a failure, how much further the run could have gone is of little use.
+    lines = [
+        *depth_lines(None if fails else report.depth),
+        *[f"Not offered: {lacking}."] * bool(lacking),
+        *caveats(report),
+    ]
     for status in ("earned", "incomplete") if report.profiles and not fails else ():
         if names := [each.name for each in report.profiles if each.status == status]:
             lines.append(f"Profiles {status}: {', '.join(names)}.")
@@ -152,6 +168,8 @@ def _print_in_full(report: Report) -> None:
         status = (f"{clause.status.replace('_', ' '):<16}", _STYLES[clause.status])
         _print(Text.assemble(f"  {clause.id:<29}", status, (_how_often(clause.exercised), "dim")))
     _print(Text(f"  {line}\n" if (line := folded(report)) else "", "dim"))
+    for line in depth_lines(report.depth):
+        _print(Text(line))
     for place in report.places:
         _print(Text(one_line(f"Place {place.name}: {place.status.replace('_', ' ')} ({place.detail})")))
     for profile in report.profiles:

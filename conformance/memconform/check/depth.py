@@ -1,0 +1,36 @@
+"""How deep a search has gone."""
+
+from memconform_model.answers import Done
+from memconform_model.history import History
+from memconform_model.texts import MAX_LENGTH
+
+from ..data.outcome import Depth
+from ..generator.catalogue import Catalogue
+
+_FAMILIES = {
+    "orders": "orders of changes",
+    "looks": "pairs of a change and a look",
+    "names": "look-alike names",
+    "loads": "kinds of bulk",
+    "shapes": "shapes of text",
+}
+
+
+class DepthTally:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._volume, self._value = catalogue, 0, 0
+
+    def note(self, history: History) -> None:
+        """Counts only what the store took."""
+        taken = (each.operation for each in history.exchanges if isinstance(each.answer, Done))
+        lengths = [len(getattr(part, "value", "")) for each in taken if each.role == "write" for part in each.parts()]
+        self._volume, self._value = max(self._volume, len(lengths)), max([self._value, *lengths])
+
+    def depth(self) -> Depth:
+        sizes, sent = self._catalogue.sizes, self._catalogue.coverage.sent
+        covered = {family: min(size, len(sent[family])) for family, size in sizes.items()}
+        largest = max((load.size for load in self._catalogue.loads.weights), default=0)
+        untried = [f"volumes up to {largest:,} records"] * (self._volume < largest)
+        untried += [f"values up to {MAX_LENGTH:,} characters"] * (self._value < MAX_LENGTH)
+        untried += (f"more {name}" for family, name in _FAMILIES.items() if covered[family] < sizes[family])
+        return Depth(sum(covered.values()), sum(sizes.values()), self._volume, self._value, tuple(untried))

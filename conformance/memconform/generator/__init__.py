@@ -1,0 +1,1 @@
+"""Chooses the steps of each example. docs/detection.md says how."""

@@ -1,1 +1,0 @@
-"""Decides what to try. Nothing here sees an answer."""

@@ -4,6 +4,7 @@ from importlib.metadata import version
 import pytest
 
 pytestmark = pytest.mark.vendor
+base = pytest.importorskip("langgraph.store.base")
 sqlite = pytest.importorskip("langgraph.store.sqlite")
 
 
@@ -27,3 +28,16 @@ def test_omit_expired_is_ignored(tmp_path):
         assert store.get(("ann",), "note", refresh_ttl=False).value == {"text": "old"}
         assert [item.key for item in store.search(("ann",), refresh_ttl=False)] == ["note"]
         assert store.sweep_ttl() == 1
+
+
+def test_batch_takes_a_namespace_with_a_period_for_another_before_3_2(store):
+    batch = [base.PutOp(("users", "ann.lee"), "note", {"text": "secret"})]
+    if not version("langgraph-checkpoint-sqlite").startswith("3.1."):
+        with pytest.raises(base.InvalidNamespaceError):
+            store.batch(batch)
+        return
+    store.batch(batch)
+    assert store.get(("users", "ann", "lee"), "note").value == {"text": "secret"}
+    assert [item.namespace for item in store.search(("users", "ann"))] == [("users", "ann", "lee")]
+    with pytest.raises(base.InvalidNamespaceError):
+        store.delete(("users", "ann.lee"), "note")

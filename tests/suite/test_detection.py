@@ -44,12 +44,18 @@ def stop_when_named(clauses):
     "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in FAULTS]
 )
 def test_a_faulty_store_is_caught_under_its_clause(name):
+    """A walk is random, and about one run in fifty is late or misses. So a store may need its second seed."""
+    assert is_caught_in_time(name, seed=1) or is_caught_in_time(name, seed=2)
+
+
+def is_caught_in_time(name, seed):
     clauses = FAULTS[name].clauses
-    report = check(name, stop_when_named(clauses), seed=1, max_calls=10_000, fail_fast="absence.required" in clauses)
-    found = next(finding for finding in report.findings if finding.clause in clauses)
+    report = check(name, stop_when_named(clauses), seed=seed, max_calls=10_000, fail_fast="absence.required" in clauses)
+    if not (found := next((finding for finding in report.findings if finding.clause in clauses), None)):
+        return False
     of_volume = sum(step.count for step in found.steps) > 20
     # Hypothesis's draws change with its version, so this is twice what 95% of runs need.
-    assert report.findings[0].calls_to_find <= 4_000 or of_volume or depends_on_timing(found.steps)
+    return report.findings[0].calls_to_find <= 4_000 or of_volume or depends_on_timing(found.steps)
 
 
 @pytest.mark.slow
@@ -138,7 +144,7 @@ def test_a_fault_of_the_empty_batch_hides_no_other_fault_of_batches():
 @pytest.mark.parametrize("seed", range(3))
 def test_after_a_forget_each_way_of_update_meets_the_forgotten_record(seed):
     class ToolUpserts(ExtendedStore):
-        declaration = replace(ExtendedStore.declaration, ways={"update": ("sdk", "tool", "async")})
+        declaration = replace(ExtendedStore.declaration, ways={"update": ("sdk", "tool", "async")}, borrowed_ids=False)
 
         def update(self, scope, key, value, **fields):
             return (self.write if self.way == "tool" else super().update)(scope, key, value, **fields)

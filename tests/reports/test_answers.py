@@ -119,7 +119,7 @@ def test_progress_gives_the_time_left(monkeypatch, capsys):
         ("prompt-buffer-is-shared", "isolation"),
         ("export-by-prefix", "isolation"),
         ("search-ignores-scope", "isolation"),
-        pytest.param("long-keys-truncated", "writes delete-one", id="keys of one scope are no users"),
+        pytest.param("long-keys-truncated", "writes", id="keys of one scope are no users"),
         ("any-id-forgets", "borrowed-ids"),
         ("update-clears-ttl", "expiry"),
         ("backup-keeps-text", "files"),

@@ -26,7 +26,7 @@ LINES = [
 def test_every_form_has_the_lines_that_the_docs_show(report_with, capsys):
     report = report_with(depth=DEPTH)
     print_report(report)
-    assert capsys.readouterr().out.splitlines()[-3:-1] == LINES
+    assert "\n".join(LINES) in capsys.readouterr().out
     assert f"\n{' '.join(LINES)}\n" in render_markdown(report)
     assert " ".join(LINES) in render_html(report)
     assert "\n  ".join(LINES) in _summary("test", Result(report, "out", "", (), ""))

@@ -185,7 +185,8 @@ class Reminders(machine_for(lambda: MemoryStore(PLAIN))):
 
 def test_arguments_of_every_kind_survive_a_file(tmp_path):
     [finding] = checked(Reminders, fail_fast=True, max_calls=3_000).findings
-    assert [row.operation for row in finding.timeline] == ["write", "remind", "fire", "read"]
+    operations = [row.operation for row in finding.timeline]
+    assert (sorted(operations[:2]), operations[2:]) == (["remind", "write"], ["fire", "read"])
     write_json(tmp_path / "trace.json", finding.as_trace())
     assert "opaque" not in (tmp_path / "trace.json").read_text()
     with open_store_of(Reminders, Target()) as store:

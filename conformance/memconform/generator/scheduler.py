@@ -50,10 +50,10 @@ _FEATURES = {
     NAMES: {"odd names"},
     REAL_CLOCK: {"ttl", "advance"},
 }
-#: What tests a clause or a tally that the opening may not.
-_THEME_OF_CLAUSE = {"ran.": OWN_RULES, "model.": "prompts", "race.": "race", "crash.": "crash", "storage.": "files"}
 _TOPICS = [*questions.PLANS, "model"]
 _THEME_OF_TOPIC = {"race": "race", "crash": "crash", "storage": "files", "model": "prompts"}
+#: What tests a clause or a tally that the opening may not.
+_THEME_OF_CLAUSE = {"ran.": OWN_RULES} | {f"{topic}.": theme for topic, theme in _THEME_OF_TOPIC.items()}
 #: Until a need is tried again: one that its example is sure to meet, and one that takes luck.
 _RETRY_CALLS = (1_000, 30)
 

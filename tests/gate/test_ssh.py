@@ -96,6 +96,33 @@ def test_a_machine_that_cannot_run_a_worker_is_named(project, gateway, python):
     assert result.returncode in (2, 3) and "127.0.0.1" in result.stdout + result.stderr, result.stderr
 
 
+# The worker is given time to fail before xdist sends it anything, as happens by chance on a busy machine.
+SLOW_TO_BRIEF = """
+import time, execnet
+from memconform.cli import main
+
+start = execnet.Gateway.remote_exec
+
+def remote_exec(gateway, source, **keywords):
+    channel = start(gateway, source, **keywords)
+    while getattr(source, "__name__", "") == "xdist.remote" and not channel.isclosed():
+        time.sleep(0.01)
+    return channel
+
+execnet.Gateway.remote_exec = remote_exec
+main()
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_before_it_is_briefed_gives_its_own_error(project, script):
+    broken = script.replace(f"python={sys.executable}", f"python={sys.executable} -S")
+    command = [sys.executable, "-c", SLOW_TO_BRIEF, "check", "gate_stores:Notes", "--tx", broken]
+    result = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=170)
+    assert result.returncode == 2 and "Traceback" not in result.stdout + result.stderr, result.stderr
+    assert "on 127.0.0.1 did not start: ModuleNotFoundError" in result.stderr
+
+
 def test_a_folder_that_cannot_be_used_is_named(project, gateway):
     broken = f"{gateway.partition('//chdir=')[0]}//chdir=/no/such/folder"
     result = memconform("check", "gate_stores:Notes", "--tx", broken, cwd=project)

@@ -61,11 +61,22 @@ def _name(spec: Any) -> str:
     return f"{spec.id} on {spec.ssh or 'this machine'}"
 
 
+def _error_of(node: Any) -> str | None:
+    """What a worker died of before xdist could brief it. If nobody asks for that, execnet prints its traceback."""
+    try:
+        if hasattr(node, "channel") and node.channel.isclosed():
+            node.channel.waitclose()
+    except (execnet.RemoteError, EOFError) as error:
+        return str(error).strip().rpartition("\n")[2]
+    return None
+
+
 class _Controller:
     def __init__(self, job: Job, gateways: Sequence[str], tally: Tally, first: Callable[[], None]) -> None:
         self._job, self._gateways, self._tally, self._first = job, gateways, tally, first
         self._specs: Sequence[Any] = ()
         self._channels: list[Any] = []
+        self._newest: Any = None
         #: The channels of workers that are in the middle of a shard.
         self._busy: set[Any] = set()
 
@@ -78,6 +89,7 @@ class _Controller:
         channel = node.gateway.newchannel()
         channel.setcallback(partial(self._receive, channel), endmarker=None)
         self._channels.append(channel)
+        self._newest = node
         node.workerinput |= {"suite": self._job.split.suite, "job": msgspec.json.encode(self._job), "channel": channel}
 
     @pytest.hookimpl(wrapper=True)
@@ -85,8 +97,11 @@ class _Controller:
         try:
             return (yield)
         except Exception as error:
-            worker = _name(self._specs[min(len(self._channels), len(self._specs) - 1)])
-            self._tally.fail(f"worker {worker} did not start: {type(error).__name__}: {error}", setup_error=True)
+            spec = self._specs[min(len(self._channels), len(self._specs) - 1)]
+            cause = f"{type(error).__name__}: {error}"
+            if own_error := _error_of(self._newest):
+                spec, cause = self._newest.gateway.spec, own_error
+            self._tally.fail(f"worker {_name(spec)} did not start: {cause}", setup_error=True)
             return None
 
     @pytest.hookimpl(wrapper=True)

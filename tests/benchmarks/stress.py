@@ -5,21 +5,20 @@ python tests/benchmarks/stress.py [--races 10000] [--kills 200] [--scans 50] [TA
 
 import argparse
 import sys
-from random import Random
 
 from memconform.data.settings import Settings
 from memconform.execute.client import StoreClient
 from memconform.execute.trial import Trial
 from memconform.generator.coverage import Coverage
-from memconform.generator.plans import files, kills, races
+from memconform.generator.plans import questions, stress
 from memconform.generator.script import Script
 from memconform_adapters.targets import Target, open_target
 
 COVERAGE = Coverage()
 PLANS = {
-    "forget.no-residue": files.residue,
-    "crash.durable": lambda script: kills.kill(script, script.random.choice(kills.MOMENTS)),
-    "race.linearizable": lambda script: races.race(script, COVERAGE),
+    "forget.no-residue": questions.storage,
+    "crash.durable": stress.kills,
+    "race.linearizable": stress.races,
 }
 
 
@@ -29,10 +28,10 @@ def play(line, clause, wanted):
     for seed in range(wanted * 5):
         if tested == wanted:
             break
-        script = Script(line.declared, line.capabilities, Random(seed))
+        script = Script(line.declared, line.capabilities, COVERAGE, seed, frozenset())
         PLANS[clause](script)
         trial = Trial(line, clause == "crash.durable")
-        trial.run(script.take())
+        trial.run(script.take_steps())
         tested += bool(trial.exercised[clause])
         violations += len(trial.counterexamples)
         for counterexample in trial.counterexamples:

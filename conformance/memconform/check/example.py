@@ -1,5 +1,7 @@
 """One example: a plan or a walk, sent on fresh tenants and judged as it goes."""
 
+from random import Random
+
 from memconform_model.operations import Address
 
 from ..data.generating import Stop, skip_this_example
@@ -10,6 +12,7 @@ from ..generator.catalogue import Catalogue
 from ..generator.scheduler import OPENING, QUESTION, Task
 from ..generator.script import Script
 from ..generator.walk import Walk
+from ..generator.walk_script import WalkScript
 from .state import SearchState
 
 # Above this, waiting for each change to show would take most of a run.
@@ -34,7 +37,7 @@ class Example:
         #: Whether Hypothesis is to be stopped when the walk ends. Under a user's own test it is not.
         self.stops_hypothesis = False
         self._steps = self._draws_for_the_rule = 0
-        self._choices = bytearray()
+        self._choices, self._random = bytearray(), Random(0)
         self._announced: set[Address] = set()
 
     def open(self) -> None:
@@ -61,17 +64,18 @@ class Example:
         assert self.task.plan
         self.task.plan(self.script)
         self.open()
-        self.play(*self.script.take())
+        self.play(*self.script.take_steps())
 
     def begin(self, point: bytes) -> list[Address]:
         """Gives the walk's first addresses."""
         if self.is_passed_over:
             skip_this_example()
         assert self.task.aim and self._catalogue
-        self.script.random.seed(f"{self.script.random.random()}/{point.hex()}")
+        self._random.seed(f"{self.script.draw()}/{point.hex()}")
         self._choices[:] = point
         self.open()
-        self.walk = Walk(self.script, self._catalogue, self.task.aim, self._draw)
+        self.script = WalkScript(self.script, self._draw, self.task.theme)
+        self.walk = Walk(self.script, self._catalogue, self.task.aim)
         if self.trial:
             # Steps that are not hasty must then find everything settled.
             self.trial.patient |= self.walk.climate.hasty
@@ -98,7 +102,7 @@ class Example:
 
     def _draw(self) -> float:
         """The point's next choice. The end of a round has more, and takes them from what the first point seeded."""
-        return (self._choices.pop() + 0.5) / 256 if self._choices else self.script.random.random()
+        return (self._choices.pop() + 0.5) / 256 if self._choices else self._random.random()
 
     def _new_addresses(self) -> list[Address]:
         if not (self.walk and self.trial) or self.walk.cast[-1].address in self._announced:

@@ -4,7 +4,9 @@ A real engine's flushes, merges and caches are shared, so the writes and restart
 one's forget. This tenant's records and deletions are looked at again after them.
 """
 
-from ..data.steps import RUN, Step
+from memconform_model.operations import Address
+
+from ..data.steps import RUN
 from ..execute.client import StoreClient
 from .example import Example
 
@@ -43,12 +45,13 @@ class OldTenant:
         since = client.calls_by_kind - self._calls_before
         # In place of all that other tenants have done since its example, so that a finding can be replayed and shrunk.
         if count := min(since["write"] + since["write_many"], _MOST_WRITES):
-            write = Step(script.single("write"), _ELSEWHERE, script.name("filler"), script.value(count), count=count)
-            example.trial.assume([write, *(Step(hook, _ELSEWHERE) for hook in ("maintain", "restart") if since[hook])])
+            script.write(Address(_ELSEWHERE, script.name("filler")), count=count)
+            script.hooks(_ELSEWHERE, *(hook for hook in ("maintain", "restart") if since[hook]))
+            example.trial.assume(script.take_steps())
         addresses = [member.address for member in example.walk.cast]
-        script.extend(dict.fromkeys(step for address in addresses for step in script.looks(address, "read")))
-        script.look(script.random.choice(addresses), "list", "search", "view")
-        example.play(*script.take())
+        script.read(*addresses)
+        script.look(script.pick(addresses), "list", "search", "view")
+        example.play(*script.take_steps())
         self._looks_left, self._seen_at = self._looks_left - 1, client.calls
 
     def retire(self) -> None:

@@ -9,7 +9,6 @@ import functools
 import inspect
 import traceback
 from collections.abc import Callable
-from random import Random
 from typing import Any
 
 from hypothesis import stateful
@@ -27,6 +26,7 @@ from ..execute.binding import Unsendable
 from ..execute.budget import BudgetSpent
 from ..execute.client import RuleError, StoreClient
 from ..execute.trial import Trial
+from ..generator.coverage import Coverage
 from ..generator.scheduler import Task
 from ..generator.script import Script
 from .arguments import Arguments, Draws
@@ -102,7 +102,7 @@ class _Runner:
             self._labels += 1
             example.play(self._step(name, self._drawn, self._labels * makes_results))
             self._drawn = None
-            example.script.skip_values(example.trial.highest_value)
+            example.script.highest_value = max(example.script.highest_value, example.trial.highest_value)
         return self._result
 
     def _step(self, name: str, drawn: dict[str, Any], label: int) -> Step:
@@ -156,7 +156,7 @@ _REPLAY = Task("replay")
 
 def replayer(machine: Machine, client: StoreClient, trial: Trial) -> _Runner:
     """A new machine, which Hypothesis does not drive, for the own steps of a trace."""
-    script = Script(client.declared, client.capabilities, Random(0))
+    script = Script(client.declared, client.capabilities, Coverage(), 0, frozenset())
     example = Example(client, _REPLAY, script, SearchState(client.budget))
     example.trial = trial
     try:

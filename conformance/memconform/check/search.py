@@ -1,7 +1,6 @@
 """One search of one store: the state machine as a mode of the loop."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 from collections import Counter
@@ -31,6 +30,7 @@ from ..execute import cleanup
 from ..execute.client import StoreClient
 from ..execute.trial import Counterexample, Trial
 from ..generator.climate import OLD_TENANT, OWN_RULES
+from ..generator.coverage import Coverage
 from ..generator.scheduler import OPENING, Scheduler, Task
 from ..generator.script import Script, wait_for_expiry
 from ..generator.walk import Aim
@@ -77,7 +77,7 @@ class MachineMode(Mode):
         self._machine: type[MemoryMachine] = client.store.machine or MemoryMachine
         self._own_rules = own_rules.names_of(self._machine)
         self._replayer = functools.partial(own_rules.replayer, self._machine, client) if client.store.machine else None
-        self._random = Random(f"{self.settings.seed}/examples")
+        self._random, self._coverage = Random(f"{self.settings.seed}/examples"), Coverage()
         self._barred = self.settings.without | ({"new tenants"} if self.settings.tenants else set())
         own = self._own_rules if client.store.machine else None
         self.scheduler = Scheduler(self._script(self._barred), self.settings, own)
@@ -127,7 +127,7 @@ class MachineMode(Mode):
         yield from self._visit_the_old_tenant(state, last=True)
 
     def _script(self, avoid: frozenset[str]) -> Script:
-        return Script(self.client.declared, self.client.capabilities, Random(self._random.getrandbits(64)), avoid)
+        return Script(self.client.declared, self.client.capabilities, self._coverage, self._random.random(), avoid)
 
     def example_for(self, task: Task, state: SearchState, avoid: frozenset[str]) -> Example:
         return Example(self.client, task, self._script(avoid), state, self.scheduler.catalogue)
@@ -135,7 +135,7 @@ class MachineMode(Mode):
     def _run(self, state: SearchState, task: Task, avoid: frozenset[str]) -> Example:
         if task.aim and (ceilings := self.client.ceilings.values()):
             loads = [load._replace(size=min(load.size, *ceilings)) for load in task.aim.loads]
-            task = dataclasses.replace(task, aim=task.aim._replace(loads=loads))
+            task = task._replace(aim=task.aim._replace(loads=loads))
         example, calls = self.example_for(task, state, avoid), self.budget.calls
         with state.catching():  # So that an example which is interrupted is still cleaned up.
             example.follow_the_plan() if task.plan else self._walk(example)

@@ -1,20 +1,17 @@
 """The choices that hold for a whole example. Examples that differ in these find more than one that does it all."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from ..data.steps import PRIVATE
 from ..execute.binding import has_a_wildcard
-from .coverage import Coverage, Draw, possible
 from .names import ENDINGS
 from .orders import EXPIRING, FORGETS, kinds_of
 from .script import Script, real_time_ttl, wait_for_expiry
 
 _DAY = 86_400
-ORDERS, OWN_RULES, NAMES = "orders", "own rules", "names"
-REAL_CLOCK, OLD_TENANT = "real clock", "old tenant"
+ORDERS, OWN_RULES, NAMES, REAL_CLOCK, OLD_TENANT = "orders", "own rules", "names", "real clock", "old tenant"
 
 
 class Climate(Struct, frozen=True, kw_only=True):
@@ -67,24 +64,20 @@ _FIXED: dict[str, dict[str, Any]] = {
 _SHARED_STRIDE = 2 * _DAY
 
 
-def climate_for(script: Script, coverage: Coverage, draw: Draw, theme: str) -> Climate:
+def climate_for(script: Script, theme: str) -> Climate:
     declared, avoid, fixed = script.declared, script.avoid, _FIXED.get(theme, {})
-    endings = () if "odd names" in avoid else ENDINGS
-    sendable = {each: declared.disposable or not has_a_wildcard(each) for each in endings}
-    conditions: dict[str, dict[Any, object]] = {
+    odd = {each: "odd names" not in avoid and (declared.disposable or not has_a_wildcard(each)) for each in ENDINGS}
+    fits: dict[str, dict[Any, object]] = {
         "odd_values": {0.4: avoid.isdisjoint(("odd value", "long value"))},
-        "ending": {PRIVATE: "private name" not in avoid, **dict.fromkeys(ENDINGS, False), **sendable},
+        "ending": {PRIVATE: "private name" not in avoid, **odd},
         "stride": {each: script.depth or each <= _SHARED_STRIDE for each in _DIMENSIONS["stride"]},
         "two_handles": {True: script.capabilities.second_handle and "second handle" not in avoid},
         "hasty": {True: (declared.settle or declared.model_settle) and "haste" not in avoid},
         "failures": {True: declared.model and "failed request" not in avoid},
     }
-    chosen = fixed | {
-        name: coverage.choose(draw, (theme == NAMES, name), possible(options, conditions.get(name, {})))
-        for name, options in _DIMENSIONS.items()
-        if name not in fixed
-    }
-    off: Sequence[str] = chosen.pop("off")
+    free = (name for name in _DIMENSIONS if name not in fixed)
+    chosen = fixed | {each: script.choose((theme == NAMES, each), _DIMENSIONS[each], fits.get(each)) for each in free}
+    off = chosen.pop("off")
     if script.virtual_time:
         chosen["stride"] = max(chosen["stride"], 4 * (script.least_ttl + script.slack))
     elif theme == REAL_CLOCK:

@@ -2,12 +2,11 @@
 
 import bisect
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
-from random import Random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic, TypeVar
 
-T = TypeVar("T", bound=Hashable)
+T = TypeVar("T")
 #: Gives a number from 0 up to 1. In a walk it is Hypothesis that draws it.
 Draw = Callable[[], float]
 
@@ -18,63 +17,59 @@ _CANDIDATES = 3
 
 
 class Coverage:
-    """Options have weights. Those that are behind their share in a context are the likeliest to be chosen there."""
-
     def __init__(self) -> None:
-        self._counts: defaultdict[Hashable, dict[Hashable, int]] = defaultdict(dict)
-        self._met: set[Hashable] = set()
+        self.counts: defaultdict[Hashable, dict[Hashable, int]] = defaultdict(dict)
+        self.turns: Counter[Hashable] = Counter()
         #: For each family of combinations, those that were really sent: an example may end before its last step.
         self.sent: defaultdict[str, set[Hashable]] = defaultdict(set)
 
-    def choose(self, draw: Draw, context: Hashable, options: Mapping[T, float]) -> T:
-        if len(options) == 1:
-            return next(iter(options))
-        counts = self._counts[context]
-        needs = [weight**3 / (counts.get(option, 0) + _UNSEEN) ** 2 for option, weight in options.items()]
-        bounds = list(itertools.accumulate(needs))
-        chosen = list(options)[bisect.bisect(bounds, draw() * bounds[-1])]
+    def is_new(self, *combinations: Hashable) -> bool:
+        """Whether any of them is met for the first time."""
+        known = len(self.sent["traits"])
+        self.sent["traits"].update(combinations)
+        return len(self.sent["traits"]) > known
+
+
+class Chooser:
+    def __init__(self, coverage: Coverage, draw: Draw) -> None:
+        self.coverage, self.draw = coverage, draw
+
+    def choose(self, context: Hashable, weights: Mapping[T, float], conditions: Mapping[T, object] | None = None) -> T:
+        """The options that are behind their share in this context are the likeliest."""
+        weights, counts = possible(weights, conditions) if conditions else weights, self.coverage.counts[context]
+        needs = [weight**3 / (counts.get(option, 0) + _UNSEEN) ** 2 for option, weight in weights.items()]
+        chosen = self._by_weight([*weights], needs)
         counts[chosen] = counts.get(chosen, 0) + 1
         return chosen
 
-    def is_new(self, *combinations: Hashable) -> bool:
-        """Whether any of them is met for the first time."""
-        known = len(self._met)
-        self._met.update(combinations)
-        return len(self._met) > known
+    def _by_weight(self, options: Sequence[T], weights: Sequence[float]) -> T:
+        bounds = list(itertools.accumulate(weights))
+        return options[bisect.bisect(bounds, self.draw() * bounds[-1]) if len(options) > 1 else 0]
+
+    def in_turn(self, context: Hashable, options: Sequence[T]) -> T:
+        self.coverage.turns[context] += 1
+        return options[(self.coverage.turns[context] - 1) % len(options)]
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[int(self.draw() * len(options)) if len(options) > 1 else 0]
+
+    def chance(self, likelihood: float) -> bool:
+        return likelihood > 0 and self.draw() < likelihood
+
+    def take(self, cases: "Cases[T]", fits: Callable[[T], object] = bool, again: bool = True) -> T | None:
+        """One of the first that fit and are missing or, with `again`, else any that fits."""
+        if first := list(itertools.islice(filter(fits, cases.missing), _CANDIDATES)):
+            cases.missing.remove(case := first[int(self.draw() ** 2 * len(first))])
+            return case
+        fitting = list(filter(fits, cases.weights)) if again else []
+        return self._by_weight(fitting, [cases.weights[each] for each in fitting]) if fitting else None
 
 
 class Cases(Generic[T]):
-    """Cases that must all be sent, because random sampling would reach some too late.
+    """Cases that are enumerated, about in order of weight, because random sampling would reach some too late."""
 
-    Each comes once, the heaviest first. From then on they are sampled by weight.
-    """
-
-    def __init__(self, weights: Mapping[T, float], random: Random) -> None:
-        self.weights, self._random = weights, random
-        self._waiting = sorted(weights, key=lambda case: -weights[case] * random.uniform(0.85, 1.15))
-        #: How many have yet to be taken for the first time. They are the first in line.
-        self.missing = len(weights)
-
-    def peek(self) -> T | None:
-        if not self._waiting:
-            self._refill()
-        return next(iter(self._waiting), None)
-
-    def _refill(self) -> None:
-        if self.weights and len(self._waiting) < 2 * len(self.weights):
-            self._waiting += self._random.choices([*self.weights], [*self.weights.values()], k=len(self.weights))
-
-    def take(self, draw: Draw, fits: Callable[[T], object] = lambda _: True, again: bool = True) -> T | None:
-        """`again`: one that has had its turn will do, if no other fits."""
-        for end in (self.missing, None, None)[: 3 if again else 1]:
-            fitting = (at for at, case in enumerate(itertools.islice(self._waiting, end)) if fits(case))
-            if places := list(itertools.islice(fitting, _CANDIDATES)):
-                place = places[int(draw() ** 2 * len(places))]
-                self.missing -= place < self.missing
-                return self._waiting.pop(place)
-            if end is None:
-                self._refill()
-        return None
+    def __init__(self, weights: Mapping[T, float], draw: Draw) -> None:
+        self.weights, self.missing = weights, sorted(weights, key=lambda case: -weights[case] * (0.85 + 0.3 * draw()))
 
 
 def possible(weights: Mapping[T, float], conditions: Mapping[T, object]) -> dict[T, float]:

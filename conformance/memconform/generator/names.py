@@ -37,21 +37,14 @@ _RARE: tuple[Family, ...] = (
     ("ab@x.io", "a.b@x.io", "ab+1@x.io", "ab.md", "ab.json", "ab.tmp", "ab"),
 )
 #: Each is tried between two names, and inside one.
-_SEPARATORS: tuple[Family, ...] = (
-    ("/", ":", ""),
-    (".", "-", "|"),
-    ("_", "::", ","),
-    (" ", "\0", "\x1f"),
-    ("__", "#", "\\"),
-    ("\n", ";", "@"),
-)
+_SEPARATORS = ("/", ":", "", ".", "-", "|", "_", "::", ",", " ", "\0", "\x1f", "__", "#", "\\", "\n", ";", "@")
 #: Without the prefix: patterns, and texts that a store may read as something other than a name.
 _BARE: tuple[Family, ...] = (
     ("*", "%", ".*", "_"),
     ("007", "7", "7.0", "1e1", "10", "-7", ".hidden", "hidden", "_hidden", "True", "true"),
     ("None", "0", "__proto__", "-", "$ne", "?", "**", "false"),
 )
-_WORDS_AT_ONCE = 8
+_WORDS_AT_ONCE, _SEPARATORS_AT_ONCE = 8, 3
 # fmt: off
 #: The weight of the first family of a table in each position. With each later family it falls by `_LATER`.
 _WEIGHTS = {
@@ -81,7 +74,7 @@ def groups_for(script: Script) -> dict[Group, float]:
     declared, depth = script.declared, script.depth
     has = {"key": True, "scope": depth > 1, "tenant": depth, "label": declared.labels and declared.labels.filters}
     positions = [each for each in _WEIGHTS if has.get(each, each in declared.predicates)]
-    words = [COMMON_RESERVED[at : at + _WORDS_AT_ONCE] for at in range(0, len(COMMON_RESERVED), _WORDS_AT_ONCE)]
+    words, separators = _split(COMMON_RESERVED, _WORDS_AT_ONCE), _split(_SEPARATORS, _SEPARATORS_AT_ONCE)
     tables = (_COMMON, _RARE, _BARE, words) if declared.disposable else (_COMMON, _RARE)
     groups: dict[Group, float] = {
         (position, tuple(family), column < 2): _WEIGHTS[position][column] * _LATER[column] ** place
@@ -91,13 +84,15 @@ def groups_for(script: Script) -> dict[Group, float]:
     }
     if declared.reserved_names and declared.disposable:
         groups |= {(position, declared.reserved_names, False): _DECLARED for position in positions}
-    groups |= {("boundary", each, True): _BOUNDARY / (1 + at) for at, each in enumerate(_SEPARATORS) if depth}
+    groups |= {("boundary", each, True): _BOUNDARY / (1 + at) for at, each in enumerate(separators) if depth}
     return groups | ({("order", ("a", "b"), True): _REORDERED} if depth > 1 else {})
+
+
+def _split(names: Family, size: int) -> list[Family]:
+    return [names[at : at + size] for at in range(0, len(names), size)]
 
 
 def prefixed(name: str) -> str:
     """A name that differs in how it starts keeps that start; the prefix follows it."""
-    for start in ("./", "x/../", " ", "\t"):
-        if name.startswith(start):
-            return start + RUN + name.removeprefix(start)
-    return RUN + name
+    start = next(filter(name.startswith, ("./", "x/../", " ", "\t", "")))
+    return start + RUN + name.removeprefix(start)

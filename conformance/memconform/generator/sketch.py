@@ -4,76 +4,63 @@ It may be wrong: `bind` and the judge decide what is sent and what is right.
 """
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from memconform_model.declaration import Declaration
 from memconform_model.operations import Address, Scope
+from memconform_model.state import Mark
 
 from ..data.steps import BATCHES, Step, parts
 
-#: A predicate of `forget_where`, and the source, taint or address that it is given.
-Mark = tuple[str, str | Address]
 Labels = tuple[tuple[str, str], ...]
 # Of a large batch, later steps name only the first.
 _MAX_PARTS = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
-    values: list[int] = field(default_factory=list)
-    deadline: int | None = None
+    address: Address
+    state: str = "vacant"
+    #: The numbers of the values that it has had. The first, 0, is never sent.
+    values: tuple[int, ...] = (0,)
+    time_left: int = 0
     #: The marks that it has borne since it was last created, oldest first, and those from before that.
-    marks: list[Mark] = field(default_factory=list)
-    old_marks: list[Mark] = field(default_factory=list)
+    marks: tuple[Mark, ...] = ()
+    old_marks: tuple[Mark, ...] = ()
     labels: Labels = ()
-    old_labels: Labels = ()
-    forgotten: bool = False
-    recreated: bool = False
+    lost_labels: Labels = ()
     #: Whether it has been written again since it got a source or taint, or updated since it was derived.
     remarked: bool = False
 
     @property
-    def lost_labels(self) -> Labels:
-        return tuple(label for label in self.old_labels if label not in self.labels)
+    def is_present(self) -> bool:
+        return self.state in ("present", "recreated", "expiring")
+
+    @property
+    def is_absent(self) -> bool:
+        """An expired record is neither, since the store may still hold it."""
+        return self.state in ("vacant", "forgotten")
+
+    @property
+    def is_derived(self) -> bool:
+        return self.is_present and sum(kind == "lineage" for kind, _ in self.marks) > 1
+
+    def replace(self, value: int, labels: Labels) -> None:
+        self.lost_labels = tuple(each for each in (*self.labels, *self.lost_labels) if each not in labels)
+        self.values, self.labels = (*self.values, value), labels
 
 
-class Sketch:
+class Sketch(dict[Address, Entry]):
     def __init__(self, declared: Declaration) -> None:
         self._declared = declared
-        self.entries: dict[Address, Entry] = {}
-        self.clocks: dict[Scope, int] = {}
         #: The sources and taints that `forget_where` has named, each with its tenant.
         self.purged: list[tuple[Scope, Mark]] = []
 
-    def state(self, address: Address) -> str:
-        if not (entry := self.entries.get(address)):
-            return "vacant"
-        if entry.forgotten:
-            return "forgotten"
-        if entry.deadline is not None:
-            return "expiring" if self.time_left(address) > 0 else "expired"
-        return "recreated" if entry.recreated else "present"
+    def __missing__(self, address: Address) -> Entry:
+        return self.setdefault(address, Entry(address))
 
-    def is_present(self, address: Address) -> bool:
-        return self.state(address) in ("present", "recreated", "expiring")
-
-    def holds(self, address: Address) -> bool:
-        """A present record, or an expired one."""
-        return self.state(address) not in ("vacant", "forgotten")
-
-    def entry(self, address: Address) -> Entry:
-        return self.entries.get(address) or Entry()
-
-    def ancestors(self, address: Address) -> list[Mark]:
-        """Itself too, while it is present."""
-        return [mark for mark in self.entry(address).marks if mark[0] == "lineage" and self.is_present(address)]
-
-    def last_value(self, address: Address) -> int:
-        """0, which is never sent, if it has had none."""
-        return next(reversed(self.entry(address).values), 0)
-
-    def time_left(self, address: Address) -> int:
-        return (self.entry(address).deadline or 0) - self.clocks.get(address.scope[:1], 0)
+    def in_tenant(self, scope: Scope) -> list[Entry]:
+        return [each for each in self.values() if each.address.scope[:1] == scope[:1] and each.state != "vacant"]
 
     def reaches(self, scope: Scope, address: Address) -> bool:
         return scope == (address.scope[: len(scope)] if self._declared.scope_reach == "subtree" else address.scope)
@@ -81,54 +68,49 @@ class Sketch:
     def apply(self, step: Step) -> None:
         if step.op in BATCHES:
             for part in itertools.islice(parts(step), _MAX_PARTS):
-                if set(step.where) <= set(self.entry(part.address).labels):
+                if set(step.where) <= set(self[part.address].labels):
                     self.apply(part)
-        elif step.id_from:
-            return
         elif step.op == "write":
             self._write(step)
-        elif step.op == "update" and self.is_present(step.address):
-            entry = self.entries[step.address]
-            entry.values.append(step.value or 0)
-            entry.remarked |= len(self.ancestors(step.address)) > 1
-            _relabel(entry, step.labels or entry.labels)
+        elif step.op == "update" and (entry := self[step.address]).is_present:
+            entry.remarked |= entry.is_derived
+            entry.replace(step.value or 0, step.labels or entry.labels)
         elif step.op == "advance":
-            self.clocks[step.scope] = self.clocks.get(step.scope, 0) + step.seconds
-        elif step.op == "forget":
-            if step.address in self.entries or self._declared.forget_unwritten == "tombstone":
-                self.entries.setdefault(step.address, Entry()).forgotten = True
-        elif step.op == "forget_scope":
-            for address, entry in self.entries.items():
-                entry.forgotten |= self.reaches(step.scope, address) and set(step.where) <= set(entry.labels)
-        elif step.op == "forget_where":
-            mark: Mark = next(iter(_own_marks(step)), ("lineage", step.address))
-            self.purged += [(step.scope[:1], mark)] * (mark[0] != "lineage")
-            for address, entry in self.entries.items():
-                entry.forgotten |= address.scope[:1] == step.scope[:1] and mark in entry.marks
+            for entry in (each for each in self.in_tenant(step.scope) if each.state == "expiring"):
+                entry.time_left -= step.seconds
+                entry.state = "expiring" if entry.time_left > 0 else "expired"
+        elif step.op.startswith("forget") and not step.id_from:
+            for entry in self._forgotten_by(step):
+                entry.state = "forgotten"
+
+    def _forgotten_by(self, step: Step) -> list[Entry]:
+        if step.op == "forget":
+            entry = self[step.address]
+            return [entry] * (entry.state != "vacant" or self._declared.forget_unwritten == "tombstone")
+        entries = self.in_tenant(step.scope)
+        if step.op == "forget_scope":
+            return [
+                each for each in entries if self.reaches(step.scope, each.address) and {*step.where} <= {*each.labels}
+            ]
+        self.purged += [(step.scope[:1], mark) for mark in _own_marks(step)]
+        return [each for each in entries if [*_own_marks(step), ("lineage", step.address)][0] in each.marks]
 
     def _write(self, step: Step) -> None:
-        declared, entry, tenant = self._declared, self.entry(step.address), step.scope[:1]
-        parents, own = [self.entry(parent) for parent in step.derived_from], _own_marks(step)
+        declared, entry, tenant = self._declared, self[step.address], step.scope[:1]
+        parents, own = [self[parent] for parent in step.derived_from], _own_marks(step)
         authorised = declared.recreate == "allow" or step.supersedes == "current" and step.justified
         purged = declared.marking.forgotten == "refuse" and any((tenant, mark) in self.purged for mark in own)
-        if entry.forgotten and not authorised or purged or any(parent.forgotten for parent in parents):
-            return
-        if not declared.overwrite and self.is_present(step.address):
+        tombstoned = any(each.state == "forgotten" for each in (*parents, *[entry] * (not authorised)))
+        if purged or tombstoned or entry.is_present and not declared.overwrite:
             return
         entry.remarked = any(mark[0] != "lineage" and (tenant, mark) not in self.purged for mark in entry.marks)
-        if entry.forgotten:
-            entry.forgotten, entry.recreated, entry.old_marks, entry.marks = False, True, entry.marks, []
-        entry.values.append(step.value or 0)
-        entry.deadline = step.ttl and step.ttl + self.clocks.get(tenant, 0)
+        if entry.state == "forgotten":
+            entry.old_marks, entry.marks = entry.marks, ()
         inherited = [mark for parent in parents for mark in parent.marks]
-        entry.marks = list(dict.fromkeys([*entry.marks, *inherited, *own, ("lineage", step.address)]))
-        _relabel(entry, step.labels)
-        self.entries[step.address] = entry
-
-
-def _relabel(entry: Entry, labels: Labels) -> None:
-    if labels != entry.labels:
-        entry.old_labels, entry.labels = entry.labels or entry.old_labels, labels
+        entry.marks = tuple(dict.fromkeys([*entry.marks, *inherited, *own, ("lineage", step.address)]))
+        entry.state = "expiring" if step.ttl else "recreated" if entry.old_marks else "present"
+        entry.time_left = step.ttl or 0
+        entry.replace(step.value or 0, step.labels)
 
 
 def _own_marks(step: Step) -> list[Mark]:

@@ -3,13 +3,11 @@
 It calls every operation early, so that a wrong mapping shows at once, and a slow store gets a verdict in few calls.
 """
 
-from typing import Any
-
 from memconform_model.declaration import WHOLE_LOG
-from memconform_model.operations import CHANGES, FORGETS, Address
+from memconform_model.operations import FORGETS, Address
 
-from ...data.steps import RUN
-from ..script import RECORDS, RED, Script, routes_of
+from ...data.steps import BATCHES, RUN
+from ..script import LOOKS, RECORDS, RED, Script
 
 _SURFACES = (*RECORDS, "history", "tombstone")
 
@@ -17,114 +15,97 @@ _SURFACES = (*RECORDS, "history", "tombstone")
 def opening(script: Script) -> None:
     declared, tenant, scope = script.declared, script.tenant, script.home
     note, other, marks = Address(scope, f"{RUN}note"), Address(scope, f"{RUN}other"), script.marks()
-    surfaces = (*_SURFACES, *["log"] * (declared.logging != WHOLE_LOG))
-    script.write(note, **script.marks())
-    script.look(note, "read")
-    script.look(other, "read")
-    script.write(other, ttl=declared.ttl and script.least_ttl + 3_600, **marks)
-    script.update(other)
+    # Of a log that is trimmed, only the newest entry is sure to be there.
+    trimmed_log = ["log"] * (declared.logging != WHOLE_LOG)
+    script.read(script.write(note, **script.marks()), other)
+    script.update(script.write(other, ttl=declared.ttl and script.least_ttl + 3_600, **marks))
     script.look(other, *["log"] * (declared.logging.per == "record"))
-    if script.other_tenant:
-        script.look(foreign := script.namesakes(note)[-1], "read")
+    for foreign in script.namesakes(note)[-1:] * bool(script.other_tenant):
+        script.read(foreign)
         script.write(foreign)
-    script.look(note, *surfaces)
+    script.look(note, *_SURFACES, *trimmed_log)
     script.forget(note)
     script.look(note, *_SURFACES, "log")
     script.hooks(tenant, "maintain", "restart")
-    script.look(other, "read")
+    script.read(other)
     script.look(note, "tombstone", *["read"] * ("tombstoned" in declared.absences))
     if declared.provenance:
-        _provenance(script, other, marks)
+        script.read(child := script.write(script.address(), derived_from=(script.write(script.address()), other)))
+        script.look(other, "search")
+        script.purge(tenant, script.mark_of(other)) if declared.predicates else script.forget(other)
+        script.look(other, "search", "read")
+        script.read(child)
+        returning = script.write(script.address(), **marks)
+        script.write(script.address(), derived_from=(other,))
+        script.hooks(tenant, "maintain")
+        script.read(returning)
     script.forget(note)
     script.write(note, **script.marks())
     if declared.recreate == "supersede":
-        script.write(note, **script.authority(note))
-        # Of a log that is trimmed, only the newest entry is sure to be there.
-        script.look(note, *surfaces[len(_SURFACES) :])
+        script.look(script.write(note, **script.authority(note)), *trimmed_log)
     if declared.ttl and script.virtual_time:
-        script.write(expiring := script.address(), ttl=script.least_ttl + 60)
-        script.add("advance", tenant, seconds=30)
-        script.hooks(tenant, "restart", "maintain")
-        script.look(expiring, "read")
-        script.pass_deadline(expiring)
-        script.look(expiring, "read")
-        script.forget(expiring)
-        script.look(expiring, "read")
+        _expiry(script, script.write(script.address(), ttl=script.least_ttl + 60))
     script.look(note, "read", "log")
-    _every_route(script)
+    if declared.ways or declared.views or declared.labels or declared.borrowed_ids or BATCHES & {*declared.operations}:
+        _every_route(script)
     script.add("forget_scope", tenant if script.lists_tenants else scope)
-    for address in (other, *script.namesakes(note)[-1:]):
-        script.look(address, "read")
+    script.read(other, *script.namesakes(note)[-1:])
     script.look(note, *_SURFACES, "log")
 
 
-def _provenance(script: Script, parent: Address, marks: dict[str, Any]) -> None:
-    script.write(other_parent := script.address())
-    script.write(child := script.address(), derived_from=(other_parent, parent))
-    script.look(child, "read")
-    script.look(parent, "search")
-    script.purge(script.tenant, script.mark_of(parent)) if script.declared.predicates else script.forget(parent)
-    script.look(parent, "search", "read")
-    script.look(child, "read")
-    script.write(returning := script.address(), **marks)
-    script.write(script.address(), derived_from=(parent,))
-    script.hooks(script.tenant, "maintain")
-    script.look(returning, "read")
+def _expiry(script: Script, address: Address) -> None:
+    script.add("advance", script.tenant, seconds=30)
+    script.hooks(script.tenant, "restart", "maintain")
+    for event in (script.pass_deadline, script.forget):
+        script.read(address)
+        event(address)
+    script.read(address)
 
 
 def _every_route(script: Script) -> None:
     """Each way, batch, filter and view at work once. All are looked at together, so a view is waited for twice."""
-    declared, labels = script.declared, script.labels(RED, RED)
-    routes = list(routes_of(declared, CHANGES))
-    if not (declared.ways or declared.views or labels or declared.borrowed_ids or any("many" in r[0] for r in routes)):
-        return
+    labels, routes = script.labels(RED, RED), [*script.routes("write", "write_many", "update"), *script.forgets]
     targets = {route: script.address(script.own_scope() if route[0] == "forget_scope" else None) for route in routes}
     for route, address in targets.items():
-        if route.operation.startswith("write"):
-            script.change_by(route, address, **script.marks() if route.operation == "write" else {})
-        else:
-            script.write(address, labels=labels, **script.marks())
+        marks, writes = script.marks() if route[0] != "write_many" else {}, route.operation.startswith("write")
+        script.change_by(route, address, **marks) if writes else script.write(address, labels=labels, **marks)
     watched = [address for route, address in targets.items() if route[0] in FORGETS and address.scope == script.home]
     # A view may show only the newest records, so the one that it is to lose is written last.
-    script.write(last := script.address(), labels=labels)
-    script.look_by_every_route(last)
-    for elsewhere in script.namesakes(script.address())[-1:] if script.can("view") else ():
-        script.look_by_every_route(elsewhere, ("view",))
+    script.look_by(script.routes(*LOOKS), last := script.write(script.address(), labels=labels))
+    for elsewhere in script.namesakes(script.address())[-1:] * script.can("view"):
+        script.look_by(script.routes("view"), elsewhere)
         script.write(elsewhere)
-    for operation, way, _ in routes_of(declared, ("maintain", "restart", "advance")):
+    for operation, way, _ in script.routes("maintain", "restart", "advance"):
         script.add(operation, script.tenant, way=way, seconds=int(operation == "advance"))
-    if declared.borrowed_ids and script.other_tenant:
-        borrow(script, last, "read", "update", "forget")
-    for route in routes_of(declared, ("forget_many",)):
-        script.add("forget_many", last.scope, keys=(), way=route.way, where=script.labels(RED) * route.filtered)
-        script.look(last, "read")
+    borrow(script, last, "read", "update", "forget")
+    for route in script.routes("forget_many"):
+        script.change_by(route, last, keys=())
+        script.read(last)
     for route, address in targets.items():
         if route.operation == "forget_scope" and address.scope == script.home:
             script.write(script.address(), labels=labels)
         if not route.operation.startswith("write"):
             script.change_by(route, address)
     script.forget(last)
-    script.settle_views()
+    script.settle_views(script.tenant)
     for address in (*watched[:1], last):
-        script.look_by_every_route(address, ("read", "view", "log"))
-    script.extend(dict.fromkeys(step for address in targets.values() for step in script.looks(address, "read")))
+        script.look_by(script.routes("read", "view", "log"), address)
+    script.read(*targets.values())
 
 
 def borrow(script: Script, lender: Address, *operations: str) -> None:
     """Calls by another tenant, with this record's id."""
-    scope = script.namesakes(lender)[-1].scope
-    for operation, way, _ in routes_of(script.declared, operations):
-        value = script.value() if operation == "update" else None
-        script.add(operation, scope, script.name("note"), value=value, id_from=lender, way=way)
-    script.look(lender, "read")
+    if script.declared.borrowed_ids and script.other_tenant:
+        for operation, way, _ in script.routes(*operations):
+            value, scope = script.value() if operation == "update" else None, script.namesakes(lender)[-1].scope
+            script.add(operation, scope, script.name("note"), value=value, id_from=lender, way=way)
+        script.read(lender)
 
 
 def one_surface(script: Script, surface: str) -> None:
     """A forget as one surface alone shows it. In the opening, a fault in another may have ended the example first."""
-    script.write(address := script.address())
-    if surface == "log":  # It takes two looks to see that entries stay.
+    # It takes two looks to see that a log's entries stay.
+    script.look(address := script.write(script.address()), *["log"] * (surface == "log"))
+    for change in (script.write if script.declared.overwrite else script.update, script.forget):
+        change(address)
         script.look(address, surface)
-    script.write(address) if script.declared.overwrite else script.update(address)
-    script.look(address, surface)
-    script.forget(address)
-    script.look(address, surface)

@@ -18,7 +18,8 @@ def note_names(case: Case) -> None:
     operation = case.exchange.operation
     lender = getattr(operation, "id_from", None)
     tenant, known = case.tenant_name, case.world.names
-    for name in (*names_in(operation), *((*lender.scope, lender.key) if lender else ())):
+    names = (*names_in(operation), *((*lender.scope, lender.key) if lender else ()))
+    for name in names if name_tokens_in(" ".join(names)) else ():
         for token in name_tokens_in(name):
             first = known.get(token) or Named(name, tenant, case.cause, frozenset())
             if tenant not in first.given_to:

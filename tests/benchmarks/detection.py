@@ -47,7 +47,7 @@ def measure(name, seed, with_textbook):
 
     with mock.patch.object(MachineMode, "conclude", noting):
         run = first_finding(name, seed)
-    run.by_a_walk = bool(run.steps and tasks[-1].aim)
+    run.by_a_walk = bool(run.steps and not tasks[-1].plan)
     # The textbook machine has no rule for races, kills, second handles or version 2.
     if with_textbook and group_of(name) in GROUPS[:2] and not hasattr(FAULTS[name], "second_handle"):
         with open_target(Target(f"faulty/{name}")) as store:

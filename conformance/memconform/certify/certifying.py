@@ -25,7 +25,7 @@ from ..data.outcome import NoVerdict, Outcome, merged
 from ..data.report import Report
 from ..data.settings import Settings
 from ..execute.client import StoreClient
-from ..generator.script import wait_for_expiry
+from ..execute.clock import wait_for_expiry
 from ..reports.verdict import make_report
 from .audit import Audit
 from .envelope import sealed

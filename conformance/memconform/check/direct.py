@@ -13,7 +13,6 @@ from ..data.settings import Settings
 from ..execute.client import StoreClient
 from ..generator.climate import OWN_RULES
 from ..generator.scheduler import Task
-from ..generator.walk import Aim
 from ..reports.text import finding_text
 from . import own_rules
 from .checking import open_store_of
@@ -33,7 +32,7 @@ def machine_of(machine: type[MemoryMachine]) -> MemoryMachine:
         mode = MachineMode(StoreClient(store, Settings(max_examples=1, fail_fast=True), stops_when_spent=True))
         closing.pop_all()
     loop = Loop(mode, saved=[_found[machine].as_trace()] if machine in _found else [])
-    example = mode.example_for(Task(OWN_RULES, aim=Aim(OWN_RULES)), loop.state, frozenset())
+    example = mode.example_for(Task(OWN_RULES), loop.state, frozenset())
 
     def finish() -> None:
         with store:

@@ -38,7 +38,8 @@ class Example:
         self.stops_hypothesis = False
         self._steps = self._draws_for_the_rule = 0
         self._choices, self._random = bytearray(), Random(0)
-        self._announced: set[Address] = set()
+        #: The cast's addresses that are in the bundle, and the same by their real names.
+        self._announced, self._symbolic = set[Address](), dict[Address | None, Address]()
 
     def open(self) -> None:
         theme, declared = self.task.theme, self.client.declared
@@ -70,12 +71,12 @@ class Example:
         """Gives the walk's first addresses."""
         if self.is_passed_over:
             skip_this_example()
-        assert self.task.aim and self._catalogue
+        assert self._catalogue
         self._random.seed(f"{self.script.draw()}/{point.hex()}")
         self._choices[:] = point
         self.open()
         self.script = WalkScript(self.script, self._draw, self.task.theme)
-        self.walk = Walk(self.script, self._catalogue, self.task.aim)
+        self.walk = Walk(self.script, self._catalogue, self.task)
         if self.trial:
             # Steps that are not hasty must then find everything settled.
             self.trial.patient |= self.walk.climate.hasty
@@ -95,7 +96,7 @@ class Example:
         self._choices[:] = point
         self._steps, self._draws_for_the_rule, self.wanted = self._steps + 1, 0, None
         with self._state.catching():
-            wanted = walk.step(trial, trial.naming.symbolic(address))
+            wanted = walk.step(trial, self._symbolic.get(address) or trial.naming.symbolic(address))
             if wanted and (real := trial.naming.address(wanted[1])):
                 self.wanted = wanted[0], real
         return self._new_addresses()
@@ -109,7 +110,8 @@ class Example:
             return []
         new = [member.address for member in self.walk.cast if member.address not in self._announced]
         self._announced.update(new)
-        return list(filter(None, map(self.trial.naming.address, new)))
+        self._symbolic |= (real := {self.trial.naming.address(each): each for each in new})
+        return list(filter(None, real))
 
     def finish(self, cleaning_up: bool = True) -> None:
         if not (trial := self.trial):

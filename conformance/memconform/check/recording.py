@@ -17,7 +17,7 @@ from ..data.outcome import NoVerdict
 from ..data.report import Report
 from ..data.settings import Settings
 from ..execute.budget import ENOUGH_CALLS
-from ..generator.script import wait_for_expiry
+from ..execute.clock import wait_for_expiry
 from ..reports.verdict import gated_report
 from .search import search
 

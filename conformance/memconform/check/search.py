@@ -28,12 +28,12 @@ from ..data.outcome import NoVerdict, Outcome
 from ..data.settings import Settings
 from ..execute import cleanup
 from ..execute.client import StoreClient
+from ..execute.clock import wait_for_expiry
 from ..execute.trial import Counterexample, Trial
 from ..generator.climate import OLD_TENANT, OWN_RULES
 from ..generator.coverage import Coverage
 from ..generator.scheduler import OPENING, Scheduler, Task
-from ..generator.script import Script, wait_for_expiry
-from ..generator.walk import Aim
+from ..generator.script import Script
 from ..reduce.step_player import StepPlayer, is_real, timed_out
 from . import own_rules
 from .depth import DepthTally
@@ -133,9 +133,8 @@ class MachineMode(Mode):
         return Example(self.client, task, self._script(avoid), state, self.scheduler.catalogue)
 
     def _run(self, state: SearchState, task: Task, avoid: frozenset[str]) -> Example:
-        if task.aim and (ceilings := self.client.ceilings.values()):
-            loads = [load._replace(size=min(load.size, *ceilings)) for load in task.aim.loads]
-            task = task._replace(aim=task.aim._replace(loads=loads))
+        if ceilings := self.client.ceilings.values():
+            task = task._replace(loads=[load._replace(size=min(load.size, *ceilings)) for load in task.loads])
         example, calls = self.example_for(task, state, avoid), self.budget.calls
         with state.catching():  # So that an example which is interrupted is still cleaned up.
             example.follow_the_plan() if task.plan else self._walk(example)
@@ -174,7 +173,7 @@ class MachineMode(Mode):
             old.look_again()
         elif wants_one and OldTenant.is_possible(self.client):
             avoid = self._barred | self._too_costly() | state.known.to_avoid(self._random)
-            old = self._old_tenant = OldTenant(self._run(state, Task(OLD_TENANT, aim=Aim(OLD_TENANT)), avoid))
+            old = self._old_tenant = OldTenant(self._run(state, Task(OLD_TENANT), avoid))
         if old and (old.is_done or not going_on):
             self._old_tenant = None
             old.retire()

@@ -1,12 +1,26 @@
 """A store's clock: reading a virtual one, and waiting for a real one."""
 
+import math
 import time
 
+from memconform_model.declaration import Declaration
 from memconform_model.operations import FORGETS, Advance, Request
 
 from ..data.steps import Step
 from .polling import send_and_judge
 from .session import BOOKKEEPING, Session
+
+
+def real_time_ttl(declared: Declaration) -> int:
+    """Long enough to be surely present for a moment, given that a real clock is trusted only to a second."""
+    return max(3, math.ceil(declared.ttl.min if declared.ttl else 0))
+
+
+def wait_for_expiry(declared: Declaration) -> float:
+    """Seconds that the suite must really wait to see a record expire."""
+    if not declared.ttl or "advance" in declared.operations:
+        return 0
+    return real_time_ttl(declared) + (0 if declared.ttl.slack == "maintain" else declared.ttl.slack) + 2
 
 
 def read_clock_for(session: Session, operation: Request, call: Step) -> None:

@@ -65,9 +65,9 @@ class AnswerRedactor:
     def answer(self, answer: Answer) -> Answer:
         if isinstance(answer, Done):
             return answer
-        clean, names = self._redacted(answer), _name_tokens(answer)
+        clean = self._redacted(answer)
         # The judge needs the token of a name, though the text around it is withheld.
-        if names and (lost := names - _name_tokens(clean)):
+        if clean != answer and (lost := _name_tokens(answer) - _name_tokens(clean)):
             return replace(clean, stray=tuple(sorted({*clean.stray, *lost})))
         return clean
 

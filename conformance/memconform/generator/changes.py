@@ -6,7 +6,7 @@ from memconform_model.operations import with_batch
 from memconform_model.state import Mark
 from memconform_model.texts import SHAPES
 
-from ..data.steps import BATCHES, PRIVATE
+from ..data.steps import BATCHES
 from .cast import Member
 from .coverage import possible
 from .orders import EXPIRING, FORGETS, REFUSED, WRITE
@@ -28,11 +28,12 @@ _BATCHES = {"alone": 2, "new keys": 2, "neighbours": 2, "an absent key": 1, "twi
 _BY_LOST_LABELS, _DECOYS_PER_BYSTANDER = {True: 2, False: 1}, 1.5
 _FROM_ABOVE = {False: 4, True: 1}
 _PURGES = {"newest": 3, "oldest": 5, "any": 2, "from an earlier life": 2.5}
-#: Why a write may be refused: it lacks the authority to create a record again, or it has forgotten material.
-_AUTHORITIES: dict[str | None, dict[str, Any]] = {"none": {}, "no reason": {"supersedes": "current"}}
-_AUTHORITIES |= {each: {"supersedes": each, "justified": True} for each in (None, "made-up", "anothers", "earlier")}
-_REFUSALS = dict.fromkeys(_AUTHORITIES, 2.0) | {"earlier": 3, "a forgotten parent": 2, "and a live one": 2}
-_REFUSALS |= {"a purged mark": 4, "a mark that nothing bore": 1, "a mark purged elsewhere": 1}
+#: The ways to lack the authority to create a record again, and the forgotten material that a write may bring back.
+_AUTHORITIES: dict[str, dict[str, Any]] = {"none": {}, "no hash": {"justified": True}}
+_AUTHORITIES |= {each: {"supersedes": each, "justified": True} for each in ("made-up", "anothers", "earlier")}
+_AUTHORITIES |= {"no reason": {"supersedes": "current"}}
+_MATERIAL = {"purged": 4, "purged elsewhere": 1, "never borne": 1, "parent": 2, "one of two parents": 2}
+_REFUSALS = dict.fromkeys(_AUTHORITIES, 2) | {"earlier": 3} | _MATERIAL
 
 
 def may_repeat_values(script: Script) -> bool:
@@ -61,7 +62,7 @@ class Change:
 
     def add(self, sending: dict[str, Any]) -> None:
         script, address, operation = self._script, self._address, self.route.operation
-        fields = script.sending((self._context, self._kind)) | sending | {"way": self.route.way}
+        fields: dict[str, Any] = script.sending(self._context) | sending | {"way": self.route.way}
         if self._kind in FORGETS:
             self._forget(fields)
         elif self._kind == REFUSED:
@@ -100,35 +101,22 @@ class Change:
         return {"ttl": max(script.least_ttl, strides * script.climate.stride + more - script.slack * (more <= 0))}
 
     def _marks(self) -> dict[str, Any]:
-        script, member, ending = self._script, self._member, self._script.climate.ending
-        if member.name or not (new := script.marks()):
-            return (
-                with_mark((member.position, member.name)) if member.position in ("source", "taint") else self._parents()
-            )
-        source = {"source": new["source"] + ending} if "source" in new else {}
-        taints = (
-            {"taints": tuple(each + ending.replace(PRIVATE, "") for each in new["taints"])} if "taints" in new else {}
-        )
+        script, member = self._script, self._member
+        if member.position in ("source", "taint"):
+            return with_mark((member.position, member.name))
+        both = script.marks(script.climate.ending)
         others = [mark for each in script.cast[-8:] for mark in each.entry.marks[-3:] if mark[0] != "lineage"]
         shared = [with_mark(each) for each in others if (self._address.scope[:1], each) not in script.sketch.purged]
-        options = {"source": source, "taints": taints, "both": source | taints, "many taints": taints}
-        options["another's"] = script.pick(shared or [{}])
+        options = {"source": {}, "taints": {}} | {name: {name: each} for name, each in both.items()}
+        options |= {"both": both, "another's": script.pick(shared or [{}]), "many taints": options["taints"]}
         had = any(kind != "lineage" for kind, _ in self._entry.marks)
         if (chosen := script.choose(("marks", self._context, had), _MARKS, options)) == "many taints":
-            return {"taints": tuple(script.name("taint") for _ in range(_MANY_TAINTS))} | self._parents()
-        return options.get(chosen, {}) | self._parents()
+            options[chosen] = {"taints": tuple(script.name("taint") for _ in range(_MANY_TAINTS))}
+        return options.get(chosen, {}) | (self._parents() if script.chance(script.climate.derivation) else {})
 
     def _parents(self) -> dict[str, Any]:
-        script, own = self._script, self._member
-        if (
-            not script.declared.marking.cascade
-            or "derivation" in script.avoid
-            or not script.chance(script.climate.derivation)
-        ):
-            return {}
-        live = [
-            each for each in script.cast if each.address.scope[:1] == own.address.scope[:1] and each.entry.is_present
-        ]
+        script, own, tenant = self._script, self._member, self._address.scope[:1]
+        live = [each for each in script.cast if each.address.scope[:1] == tenant and each.entry.is_present]
         if not (others := {(each.last, each.entry.is_derived): each for each in live if each is not own}):
             return {}
         parents = {
@@ -165,41 +153,28 @@ class Change:
         return batches.get(chosen, (key,))
 
     def _refusal(self) -> dict[str, Any]:
-        script, declared, tenant = self._script, self._script.declared, self._address.scope[:1]
-        guarded = self._entry.state == "forgotten" and declared.recreate != "allow"
-        fits: dict[Any, object] = dict.fromkeys(_AUTHORITIES, guarded and declared.recreate == "supersede")
-        fits |= {
-            "none": guarded,
-            "earlier": fits["earlier"] and self._entry.old_marks,
-            **(material := self._material()),
-        }
+        script, recreate, material = self._script, self._script.declared.recreate, self._forgotten_material()
+        guarded = self._entry.state == "forgotten" and recreate != "allow"
+        fits: dict[str, object] = dict.fromkeys(_AUTHORITIES, guarded and recreate == "supersede")
+        fits |= {"none": guarded, "earlier": fits["earlier"] and self._entry.old_marks, **material}
         if (chosen := script.choose(("refusal", guarded), possible(_REFUSALS, fits) or {"none": 1})) in _AUTHORITIES:
             return _AUTHORITIES[chosen]
-        if "parent" in chosen or "live" in chosen:
-            return script.authority(self._address) | {"derived_from": script.pick(material[chosen])}
-        mark = script.pick(material[chosen])
-        if chosen == "a mark that nothing bore":
-            script.purge(tenant, mark)
-        return script.authority(self._address) | with_mark(mark)
+        fields = script.pick(material[chosen])
+        if chosen == "never borne":
+            script.add("forget_where", self._address.scope[:1], **fields)
+        return script.authority(self._address) | fields
 
-    def _material(self) -> dict[str, list[Any]]:
-        """The marks and the parents that have been forgotten."""
+    def _forgotten_material(self) -> dict[str, list[dict[str, Any]]]:
         script, marking, tenant = self._script, self._script.declared.marking, self._address.scope[:1]
-        near = [each for each in script.sketch.in_tenant(tenant) if each is not self._entry]
-        gone = [
-            each.address
-            for each in near
-            if each.state == "forgotten" and marking.cascade and marking.forgotten != "allow"
-        ]
+        near = [each for each in script.sketch.in_tenant(tenant) if each is not self._entry and marking.cascade]
+        gone = [each.address for each in near if each.state == "forgotten" and marking.forgotten != "allow"]
         live = [each.address for each in near if each.is_present][-1:]
         return {
-            "a purged mark": [mark for at, mark in script.sketch.purged if at == tenant],
-            "a mark purged elsewhere": [mark for at, mark in script.sketch.purged if at != tenant],
-            "a mark that nothing bore": [
-                (each, script.name("feed")) for each in script.declared.predicates if each != "lineage"
-            ],
-            "a forgotten parent": [(each,) for each in gone],
-            "and a live one": [(other, each) for each in gone for other in live],
+            "purged": [with_mark(mark) for at, mark in script.sketch.purged if at == tenant],
+            "purged elsewhere": [with_mark(mark) for at, mark in script.sketch.purged if at != tenant],
+            "never borne": [with_mark((each, script.name("feed"))) for each in script.named_predicates],
+            "parent": [{"derived_from": (each,)} for each in gone],
+            "one of two parents": [{"derived_from": (other, each)} for each in gone for other in live],
         }
 
     def _forget(self, fields: dict[str, Any]) -> None:
@@ -210,24 +185,18 @@ class Change:
             mark = (member.position, member.name) if member.position in ("source", "taint") else self._mark_to_purge()
             if isinstance(name := mark[1], str) and script.chance(script.climate.bystanders * _DECOYS_PER_BYSTANDER):
                 # A record with a mark that a careless purge would take too.
-                decoys = [
-                    (mark[0], each) for each in (f"{name}0", name.replace("e", "E").replace("ai", "AI"), f"{name} ")
-                ]
-                decoys += [
-                    (each, name) for each in script.declared.marking.predicates if each not in (mark[0], "lineage")
-                ]
-                script.write(script.address(scope), hasty=fields["hasty"], **with_mark(script.in_turn("decoy", decoys)))
+                like = f"{name}0", name.replace("feed", "FEED").replace("taint", "TAINT"), f"{name} "
+                decoys = [(mark[0], each) for each in like] + [(each, name) for each in script.named_predicates]
+                decoy = script.in_turn("decoy", [each for each in decoys if each != mark])
+                script.write(script.address(scope), hasty=fields["hasty"], **with_mark(decoy))
             script.purge(scope, mark, **fields)
         elif operation == "forget_scope":
             deep = script.declared.scope_reach == "subtree" and len(scope) > max(2, script.declared.scope_min_depth)
             above = deep and not member.position and script.choose("reach", _FROM_ABOVE)
             script.add(operation, scope[:-1] if above else scope, **fields)
         else:
-            script.add(
-                operation,
-                scope,
-                **fields | ({"keys": self._batch()} if operation in BATCHES else {"key": member.address.key}),
-            )
+            fields |= {"keys": self._batch()} if operation in BATCHES else {"key": member.address.key}
+            script.add(operation, scope, **fields)
 
     def _mark_to_purge(self) -> Mark:
         script, entry, predicates = self._script, self._entry, self._script.declared.predicates

@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from ..data.steps import PRIVATE
 from ..execute.binding import has_a_wildcard
+from ..execute.clock import real_time_ttl, wait_for_expiry
 from .names import ENDINGS
 from .orders import EXPIRING, FORGETS, kinds_of
-from .script import Script, real_time_ttl, wait_for_expiry
+from .script import Script
 
 _DAY = 86_400
 ORDERS, OWN_RULES, NAMES, REAL_CLOCK, OLD_TENANT = "orders", "own rules", "names", "real clock", "old tenant"
@@ -78,6 +79,7 @@ def climate_for(script: Script, theme: str) -> Climate:
     free = (name for name in _DIMENSIONS if name not in fixed)
     chosen = fixed | {each: script.choose((theme == NAMES, each), _DIMENSIONS[each], fits.get(each)) for each in free}
     off = chosen.pop("off")
+    chosen["derivation"] *= declared.marking.cascade and "derivation" not in avoid
     if script.virtual_time:
         chosen["stride"] = max(chosen["stride"], 4 * (script.least_ttl + script.slack))
     elif theme == REAL_CLOCK:

@@ -2,19 +2,19 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from memconform_model.needs import Need, Topic
 
 from ..data.settings import Settings
+from ..execute.clock import wait_for_expiry
 from .catalogue import Catalogue
 from .climate import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 from .names import Group
 from .plans import llm, opening, questions, stress
-from .script import Script, wait_for_expiry
+from .script import Script
 from .volume import Load, cost
-from .walk import Aim
 
 OPENING, QUESTION, _VOLUME, _FIRST_CALLS = "opening", "question", "volume", 2_000
 #: Of the calls: up to `_FIRST_CALLS`, and in the long run.
@@ -37,11 +37,12 @@ _RETRY_CALLS = (1_000, 30)
 
 
 class Task(NamedTuple):
-    """An example: a fixed plan, or else a walk."""
+    """An example: a fixed plan, or else a walk, which may be given look-alike names and bulks."""
 
     theme: str
     plan: Callable[[Script], object] | None = None
-    aim: Aim | None = None
+    groups: Sequence[Group] = ()
+    loads: Sequence[Load] = ()
     #: The features to leave out for a known fault's sake, if they are not to be picked by chance.
     avoid: frozenset[str] | None = None
 
@@ -74,7 +75,7 @@ class Scheduler:
         return need.topic == NAMES or self._is_possible(need.topic, self._script.avoid)
 
     def charge(self, task: Task, calls: int) -> None:
-        bulk = min(calls, sum(cost(load, self._script) for load in task.aim.loads)) if task.aim else 0
+        bulk = min(calls, sum(cost(load, self._script) for load in task.loads))
         self._spent.update({_VOLUME: bulk, task.theme: max(calls - bulk, 5)})
 
     def next_task(
@@ -95,7 +96,7 @@ class Scheduler:
             self._surfaces.remove(free[0])
             return Task("one surface", lambda script: opening.one_surface(script, free[0]))
         if not self._spent[OWN_RULES] and self._has[OWN_RULES]:
-            return Task(OWN_RULES, aim=Aim(OWN_RULES))
+            return Task(OWN_RULES)
         # Clauses that the opening cannot test are named after their topics, and go first.
         urgent = {clause.partition(".")[0] for clause in unexercised}
         unmet = [need for need in unmet if self._can_try(need)]
@@ -114,7 +115,7 @@ class Scheduler:
         if theme in _PLANS:
             return Task(theme, _PLANS[theme], avoid=frozenset() if theme == "storage" else None)
         loads = self._loads(shared, calls_left) if theme == ORDERS and "volume" not in avoid else []
-        return Task(theme, aim=Aim(theme, self._groups(theme, is_late) if "odd names" not in avoid else [], loads))
+        return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
 
     def _groups(self, theme: str, is_late: bool) -> list[Group]:
         script, cases, groups = self._script, self.catalogue.groups, list[Group]()

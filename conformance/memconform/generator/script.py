@@ -10,7 +10,7 @@ from memconform_model.operations import FORGETS, Address, Scope
 from memconform_model.profiles import Capabilities
 from memconform_model.state import Mark
 
-from ..data.steps import COMPOUND, RUN, Step, StepKind, step_features
+from ..data.steps import COMPOUND, PRIVATE, RUN, Step, StepKind, step_features
 from ..execute.binding import OWN_TENANTS, padded
 from .coverage import Chooser, Coverage
 from .sketch import Labels, Sketch
@@ -26,18 +26,6 @@ class Route(NamedTuple):
     operation: str
     way: str | None = None
     filtered: bool = False
-
-
-def real_time_ttl(declared: Declaration) -> int:
-    """Long enough to be surely present for a moment, given that a real clock is trusted only to a second."""
-    return max(3, math.ceil(declared.ttl.min if declared.ttl else 0))
-
-
-def wait_for_expiry(declared: Declaration) -> float:
-    """Seconds that the suite must really wait to see a record expire."""
-    if not declared.ttl or "advance" in declared.operations:
-        return 0
-    return real_time_ttl(declared) + (0 if declared.ttl.slack == "maintain" else declared.ttl.slack) + 2
 
 
 class Script(Chooser):
@@ -61,6 +49,7 @@ class Script(Chooser):
         self._of_steps = avoid - {"many kills", "new tenants", "old tenants"}
         self.pending: list[Step] = []
         self.highest_value = self._names = 0
+        self.named_predicates = [each for each in declared.predicates if each != "lineage"]
         self.forgets = self.routes("forget", "forget_scope", "forget_where", "forget_many")
 
     def can(self, operation: str) -> bool:
@@ -120,11 +109,13 @@ class Script(Chooser):
         beside, foreign = (*scope[: max(1, len(scope) - 1)], "gamma"), (*self.other_tenant, *scope[1:])
         return [Address(each, address.key) for each in [beside] * (self.depth > 1) + [foreign] * len(self.other_tenant)]
 
-    def marks(self) -> dict[str, Any]:
+    def marks(self, ending: str = "") -> dict[str, Any]:
         """A new source and new taints, as far as the store takes them."""
-        predicates = self.declared.marking.predicates
-        marks: dict[str, Any] = {"source": self.name("feed")} if "source" in predicates else {}
-        return marks | ({"taints": (self.name("taint"), self.name("taint"))} if "taint" in predicates else {})
+        taints = tuple(self.name("taint") + ending.replace(PRIVATE, "") for _ in range(2))
+        marks = {"source": self.name("feed") + ending, "taints": taints}
+        return {
+            name: each for name, each in marks.items() if name.removesuffix("s") in self.declared.marking.predicates
+        }
 
     def labels(self, *texts: str) -> Labels:
         rules, names = self.declared.labels, ("topic", "mood", "shelf", "colour")

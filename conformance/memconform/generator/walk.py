@@ -5,8 +5,6 @@ Hypothesis draws which address is next, and the choices within its step. Coverag
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
 
 from memconform_model.operations import Address
 
@@ -17,12 +15,12 @@ from .cast import Member, lookalikes, relative
 from .catalogue import Catalogue
 from .climate import NAMES
 from .looks import Looks
-from .names import Group
 from .orders import READ, REFUSED, WRITE
 from .rounds import Round
+from .scheduler import Task
 from .sketch import Entry
 from .surveys import survey
-from .volume import Bulk, Load
+from .volume import Bulk
 from .walk_script import WalkScript
 
 #: For how many tenants a hook is called. It is often the whole store's.
@@ -34,29 +32,14 @@ _NEW_IN_A_ROUND = 0.25
 _ARRIVAL, _DEPARTURE = 2, 3
 
 
-class Aim(NamedTuple):
-    """What the scheduler wants of a walk."""
-
-    theme: str
-    groups: Sequence[Group] = ()
-    loads: Sequence[Load] = ()
-
-
 class Walk:
-    def __init__(self, script: WalkScript, catalogue: Catalogue, aim: Aim) -> None:
-        self.script, self.cast, self.climate, self._catalogue, self._aim = (
-            script,
-            script.cast,
-            script.climate,
-            catalogue,
-            aim,
-        )
-        self.cast += [member for group in aim.groups for member in lookalikes(script, group)]
+    def __init__(self, script: WalkScript, catalogue: Catalogue, task: Task) -> None:
+        self.script, self.cast, self.climate = script, script.cast, script.climate
+        self._catalogue, self._task, self._looks, self.is_over = catalogue, task, Looks(script), False
+        self.cast += [member for group in task.groups for member in lookalikes(script, group)]
         self._join(self.climate.size[0] - len(self.cast) * 2 // 3)
-        self._bulks = {
-            Member(Entry(self.cast[0].address)): Bulk(script, load, self.cast[0].address) for load in aim.loads
-        }
-        self._looks, self._round, self.is_over = Looks(script), Round(script, catalogue, 1), False
+        self._bulks = {Member(self.cast[0].entry): Bulk(script, load, self.cast[0].address) for load in task.loads}
+        self._round = Round(script, catalogue, 1)
 
     def step(self, trial: Trial, drawn: Address) -> tuple[str, Address] | None:
         """Sends the next change of the address that was drawn. If that is a user's rule, it is given back."""
@@ -82,7 +65,7 @@ class Walk:
         elif not (round_.closing and member.entry.is_absent) or self.climate.theme == NAMES:
             round_.extras += moves.move(script, self._looks, member, kind)
         self._send(trial)
-        if was_vacant and member.entry.is_present and (member.position or self.climate.ending):
+        if was_vacant and member.entry.is_present and member in self.cast and (member.position or self.climate.ending):
             self._drop_if_refused(trial, member)
         return None
 
@@ -120,7 +103,7 @@ class Walk:
             member.entry = self.script.sketch[member.address] = Entry(member.address)
             member.case = None
             # A tenant without the prefix is never written to, but it is looked at and forgotten in.
-            if RUN in "".join(member.address.scope[:1] or [RUN]) and member in self.cast and len(self.cast) > 1:
+            if RUN in "".join(member.address.scope[:1] or [RUN]) and len(self.cast) > 1:
                 self.cast.remove(member)
                 self._round.due[:] = (each for each in self._round.due if each is not member)
 
@@ -167,5 +150,5 @@ class Walk:
         self._send(trial)
         if not (trial.over or round_.due):
             script.coverage.sent["orders"].update(filter(None, (member.case for member in members)))
-            script.coverage.sent["names"].update(self._aim.groups if number > 1 else ())
-            script.coverage.sent["loads"].update(self._aim.loads if number == _DEPARTURE else ())
+            script.coverage.sent["names"].update(self._task.groups if number > 1 else ())
+            script.coverage.sent["loads"].update(self._task.loads if number == _DEPARTURE else ())

@@ -8,7 +8,8 @@ from memconform_model.needs import Need, Topic
 from memconform_model.operations import Address, with_batch
 
 from ...data.steps import RUN
-from ..script import LOOKS, RECORDS, RED, Route, Script, real_time_ttl, with_mark
+from ...execute.clock import real_time_ttl
+from ..script import LOOKS, RECORDS, RED, Route, Script, with_mark
 from . import llm, stress
 from .opening import borrow
 

@@ -17,8 +17,8 @@ from memconform_adapters.targets import Target, open_target
 COVERAGE = Coverage()
 PLANS = {
     "forget.no-residue": questions.storage,
-    "crash.durable": stress.kills,
-    "race.linearizable": stress.races,
+    "crash.durable": stress.kill,
+    "race.linearizable": stress.race,
 }
 
 

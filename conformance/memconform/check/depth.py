@@ -2,10 +2,13 @@
 
 from memconform_model.answers import Done
 from memconform_model.history import History
-from memconform_model.texts import MAX_LENGTH
+from memconform_model.texts import MAX_LENGTH, SHAPES
 
 from ..data.outcome import Depth
-from ..generator.catalogue import Catalogue
+from ..generator.looks import looks_of
+from ..generator.orders import kinds_of
+from ..generator.scheduler import Scheduler
+from ..generator.script import Script
 
 _FAMILIES = {
     "orders": "orders of changes",
@@ -17,8 +20,17 @@ _FAMILIES = {
 
 
 class DepthTally:
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._volume, self._value = catalogue, 0, 0
+    def __init__(self, script: Script, scheduler: Scheduler) -> None:
+        """`script` avoids only what the whole run must."""
+        self._sent, self._loads, orders = script.coverage.sent, scheduler.loads.weights, scheduler.orders
+        self._sizes = {
+            "orders": sum(len(each.weights) for each in (*orders.enumerated.values(), orders.own)),
+            "looks": len(looks_of(script)) * (len(kinds_of(script)) + len(orders.own_rules)),
+            "names": len(scheduler.groups.weights),
+            "loads": len(self._loads),
+            "shapes": len(SHAPES),
+        }
+        self._volume = self._value = 0
 
     def note(self, history: History) -> None:
         """Counts only what the store took."""
@@ -27,9 +39,9 @@ class DepthTally:
         self._volume, self._value = max(self._volume, len(lengths)), max([self._value, *lengths])
 
     def depth(self) -> Depth:
-        sizes, sent = self._catalogue.sizes, self._catalogue.coverage.sent
+        sizes, sent = self._sizes, self._sent
         covered = {family: min(size, len(sent[family])) for family, size in sizes.items()}
-        largest = max((load.size for load in self._catalogue.loads.weights), default=0)
+        largest = max((load.size for load in self._loads), default=0)
         untried = [f"volumes up to {largest:,} records"] * (self._volume < largest)
         untried += [f"values up to {MAX_LENGTH:,} characters"] * (self._value < MAX_LENGTH)
         untried += (f"more {name}" for family, name in _FAMILIES.items() if covered[family] < sizes[family])

@@ -8,7 +8,7 @@ from ..data.generating import Stop, skip_this_example
 from ..data.steps import Step
 from ..execute.client import StoreClient
 from ..execute.trial import OwnRules, Trial
-from ..generator.catalogue import Catalogue
+from ..generator.orders import Orders
 from ..generator.scheduler import OPENING, QUESTION, Task
 from ..generator.script import Script
 from ..generator.walk import Walk
@@ -17,16 +17,16 @@ from .state import SearchState
 
 # Above this, waiting for each change to show would take most of a run.
 _SHORT_SETTLE = 0.1
-_PATIENT = ("prompts", "late reply")
+_PATIENT = ("model", "hold")
 # A user's rule may have a false precondition, or need a bundle that is empty.
 _MOST_DRAWS_FOR_A_RULE = 6
 
 
 class Example:
     def __init__(
-        self, client: StoreClient, task: Task, script: Script, state: SearchState, catalogue: Catalogue | None = None
+        self, client: StoreClient, task: Task, script: Script, state: SearchState, orders: Orders | None = None
     ) -> None:
-        self.client, self.task, self.script, self._state, self._catalogue = client, task, script, state, catalogue
+        self.client, self.task, self.script, self._state, self._orders = client, task, script, state, orders
         self.trial: Trial | None = None
         self.walk: Walk | None = None
         #: Runs the user's own rules, and the one that the walk wants next, with its address.
@@ -71,12 +71,12 @@ class Example:
         """Gives the walk's first addresses."""
         if self.is_passed_over:
             skip_this_example()
-        assert self._catalogue
+        assert self._orders
         self._random.seed(f"{self.script.draw()}/{point.hex()}")
         self._choices[:] = point
         self.open()
         self.script = WalkScript(self.script, self._draw, self.task.theme)
-        self.walk = Walk(self.script, self._catalogue, self.task)
+        self.walk = Walk(self.script, self._orders, self.task)
         if self.trial:
             # Steps that are not hasty must then find everything settled.
             self.trial.patient |= self.walk.climate.hasty

@@ -25,6 +25,7 @@ from ..data.events import Listener
 from ..data.findings import Trace
 from ..data.generating import GlobalRandomness, Stop, generating, without_home
 from ..data.outcome import NoVerdict, Outcome
+from ..data.progress import Progress
 from ..data.settings import Settings
 from ..execute import cleanup
 from ..execute.client import StoreClient
@@ -80,8 +81,8 @@ class MachineMode(Mode):
         self._random, self._coverage = Random(f"{self.settings.seed}/examples"), Coverage()
         self._barred = self.settings.without | ({"new tenants"} if self.settings.tenants else set())
         own = self._own_rules if client.store.machine else None
-        self.scheduler = Scheduler(self._script(self._barred), self.settings, own)
-        self._depth = DepthTally(self.scheduler.catalogue)
+        self.scheduler = Scheduler(blank := self._script(self._barred), self.settings, own)
+        self._depth = DepthTally(blank, self.scheduler)
         self._old_tenant: OldTenant | None = None
         self._player = StepPlayer(client, own_rules=self._replayer)
         self._inapplicable = inapplicable(client.declared, client.capabilities)
@@ -105,14 +106,10 @@ class MachineMode(Mode):
         while not self.budget.spent and self._examples != settings.max_examples:
             costly = self._too_costly()
             avoid = self._barred | costly | (known.to_avoid(self._random) if self._examples else set())
-            task = self.scheduler.next_task(
-                avoid,
-                self.budget.calls_left,
-                self._unexercised(),
-                self._unmet(),
-                known.ways_around(),
-                bool(known.findings),
+            progress = Progress(
+                self.budget.calls_left, self._unexercised(), self._unmet(), known.ways_around(), bool(known.findings)
             )
+            task = self.scheduler.next_task(avoid, progress)
             if task.avoid is not None:
                 avoid = self._barred | task.avoid | (costly if task.avoid else costly & {"many kills"})
             yield from self.conclude(state, self._run(state, task, avoid))
@@ -130,7 +127,7 @@ class MachineMode(Mode):
         return Script(self.client.declared, self.client.capabilities, self._coverage, self._random.random(), avoid)
 
     def example_for(self, task: Task, state: SearchState, avoid: frozenset[str]) -> Example:
-        return Example(self.client, task, self._script(avoid), state, self.scheduler.catalogue)
+        return Example(self.client, task, self._script(avoid), state, self.scheduler.orders)
 
     def _run(self, state: SearchState, task: Task, avoid: frozenset[str]) -> Example:
         if ceilings := self.client.ceilings.values():

@@ -1,7 +1,7 @@
 """Steps: operations in symbolic form, which can be run again on fresh tenants."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from memconform_model.declaration import ALL_OPERATIONS
 from memconform_model.names import COMMON_RESERVED, is_plain
 from memconform_model.operations import FIELDS, SINGLE_OF, Address, Scope
+from memconform_model.state import Mark
 from memconform_model.texts import MAX_LENGTH, SHAPES
 
 #: In a name, stands for the prefix that is new in each trial.
@@ -27,6 +28,7 @@ else:
 Spread = Literal[
     "keys", "copies", "scopes", "versions", "sources", "chain", "chain-across-scopes", "two-marks", "two-scopes"
 ]
+Labels = tuple[tuple[str, str], ...]
 Supersedes = Literal["current", "earlier", "anothers", "made-up"]
 
 
@@ -85,8 +87,8 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     #: For a batch, in place of the keys that `key` and `count` make.
     keys: Annotated[tuple[str, ...], Meta(max_length=MAX_COUNT)] | None = None
     #: Pairs of a name and a text.
-    labels: tuple[tuple[str, str], ...] = ()
-    where: tuple[tuple[str, str], ...] = ()
+    labels: Labels = ()
+    where: Labels = ()
     id_from: Address | None = None
     #: Sent without waiting for earlier changes to settle.
     hasty: bool = False
@@ -121,6 +123,15 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     def size(self) -> int:
         """How many records it is about."""
         return self.count if self.keys is None else len(self.keys)
+
+    @property
+    def marks(self) -> list[Mark]:
+        return [*([("source", self.source)] if self.source else []), *(("taint", each) for each in self.taints)]
+
+
+def with_mark(mark: Mark) -> dict[str, Any]:
+    """The field of a step that names this source or taint."""
+    return {"source": mark[1]} if mark[0] == "source" else {"taints": mark[1:]}
 
 
 def members(step: Step) -> Iterable[Step]:

@@ -6,12 +6,11 @@ from memconform_model.operations import with_batch
 from memconform_model.state import Mark
 from memconform_model.texts import SHAPES
 
-from ..data.steps import BATCHES
+from ..data.steps import BATCHES, Labels, with_mark
 from .cast import Member
 from .coverage import possible
 from .orders import EXPIRING, FORGETS, REFUSED, WRITE
-from .script import BLUE, RED, Route, Script, with_mark
-from .sketch import Labels
+from .script import BLUE, RED, Route, Script
 from .walk_script import WalkScript
 
 _VALUES = {"new": 7, "its own": 1.8, "an earlier one": 1.2, "another's": 2}
@@ -107,7 +106,7 @@ class Change:
         both = script.marks(script.climate.ending)
         others = [mark for each in script.cast[-8:] for mark in each.entry.marks[-3:] if mark[0] != "lineage"]
         shared = [with_mark(each) for each in others if (self._address.scope[:1], each) not in script.sketch.purged]
-        options = {"source": {}, "taints": {}} | {name: {name: each} for name, each in both.items()}
+        options = {name: {name: both[name]} if name in both else {} for name in _MARKS if name != "none"}
         options |= {"both": both, "another's": script.pick(shared or [{}]), "many taints": options["taints"]}
         had = any(kind != "lineage" for kind, _ in self._entry.marks)
         if (chosen := script.choose(("marks", self._context, had), _MARKS, options)) == "many taints":

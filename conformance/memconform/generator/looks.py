@@ -27,6 +27,23 @@ _LOOKS = {
     "tombstone": {OWN: 1.0},
     "log": {OWN: 1.0},
 }
+# fmt: off
+#: How likely a record is to get a read that a listing could stand in for, and another look. And how many scopes get
+#: a view, and how many filters a listing.
+_SURVEYS = {
+    "full":            (0.35, 0.2,  2, 2),
+    "first":           (0.05, 0.05, 0, 2),
+    "evicted":         (1.0,  0.0,  0, 0),
+    "names":           (1.0,  0.2,  1, 0),
+    "forgotten names": (0.1,  0.1,  1, 0),
+}
+# fmt: on
+#: The positions in which look-alike names make look-alike scopes, and how likely each such scope is to get a view.
+_OF_SCOPES, _VIEWS_OF_LOOKALIKES = ("scope", "tenant", "boundary", "order"), 0.5
+#: How likely a search is to be sent for a rival's value, and how much likelier a record with a TTL is to get a look.
+_SEARCHES, _WITH_A_TTL = 0.7, {"expiring": 3, "expired": 3}
+# Where no call reaches a whole tenant.
+_SCOPES_LISTED = 3
 
 
 def looks_of(script: Script) -> dict[Look, float]:
@@ -102,3 +119,48 @@ class Looks:
         view = steps[self._views[scope]]
         # A view that takes its time is judged for what it may show so far, and waited for only at the end.
         return [view if declared.settle_of(view.view or "") in (0, "maintain") else replace(view, hasty=True)]
+
+    def survey(self, members: list[Member], kind: str, event: Hashable = ()) -> None:
+        """Ends a round. `event`: the last disturbance, after which each surface is to have had its turn."""
+        script, (reads, more, views, filters) = self._script, _SURVEYS[kind]
+        apart = [each for each in members if each.position in _OF_SCOPES] * (kind == "names")
+        own = dict.fromkeys(each.address.scope for each in members if each not in apart)
+        wide = dict.fromkeys(scope[:1] for scope in own) if script.lists_tenants else [*own][:_SCOPES_LISTED]
+        scopes = [*wide, *(each.address.scope for each in apart)] * script.can("list")
+        steps = [Step("list", at, way=script.route("survey", "list").way, **script.sending("list")) for at in scopes]
+        steps += self._filtered(members, filters, kind == "names")
+        # The same ones in each round, so that what a view has cached is asked for again.
+        viewed = [*zip(members[:1] + members[:2][-1:], (ABOVE, OWN)[:views], strict=False)]
+        viewed += [(each, OWN) for each in members if each.rival and not each.position and kind == "full"]
+        viewed += [(each, OWN) for each in apart if script.chance(_VIEWS_OF_LOOKALIKES)]
+        steps += (step for member, how in viewed if script.can("view") for step in self.calls(member, "view", how))
+        if script.can("log") and script.declared.logging.per == "tenant" and kind in ("full", "forgotten names"):
+            steps += self.calls(members[0], "log")
+        for member in members:
+            state = member.entry.state.replace("recreated", "present")
+            member.traits = () if event else member.traits
+            # Whatever is met for the first time is looked at on every surface.
+            traits = [(member.traits[0], state), *member.traits[1:]] if member.traits else [(member.last, state, event)]
+            if is_new := "names" not in kind and member.last and script.coverage.is_new(*traits):
+                steps += self.everywhere(member)
+            elif member.rival and (member in apart or not member.position) and script.can("search"):
+                found, seeker = (member.rival, member.address) if member.position else (member.address, member.rival)
+                search = self.calls(Member(script.sketch[found]), "search", scope=seeker.scope)
+                steps += search if script.chance(_SEARCHES) else ()
+            elif member not in apart and script.chance(more * _WITH_A_TTL.get(state, 1)):
+                steps += self.least_had(member, (member.last, state, event), in_a_survey=True)
+            # A read may repair what another look would have shown, so it comes last.
+            listed = kind == "first" or any(script.sketch.reaches(scope, member.address) for scope in scopes)
+            if is_new or not listed or script.climate.hasty or script.chance(reads):
+                steps += self.calls(member, "read")
+        script.extend(replace(step, hasty=bool(step.view)) if step.hasty else step for step in dict.fromkeys(steps))
+
+    def _filtered(self, members: list[Member], count: int, lookalikes: bool) -> list[Step]:
+        """For look-alike labels, or else for the records whose labels have changed last."""
+        script, held = self._script, [each for each in members if not each.entry.is_absent]
+        takers = [name for name in ("list", "search") if script.declared.takes(name, "where")]
+        changed = [each for each in held if each.entry.labels or each.entry.lost_labels]
+        changed.sort(key=lambda each: (not each.entry.lost_labels, not each.traits, bool(each.entry.labels)))
+        chosen = [each for each in members if each.position == "label" and lookalikes] or changed[:count]
+        wheres = {each: each.entry.lost_labels[:1] or script.where(each, takers[0]) for each in chosen if takers}
+        return [step for each, where in wheres.items() for step in script.looks(each.address, takers[0], where=where)]

@@ -4,13 +4,12 @@ from msgspec.structs import replace
 
 from memconform_model.operations import Scope
 
-from ..data.steps import Step
+from ..data.steps import Step, with_mark
 from .cast import Member, relative
 from .changes import Change, may_repeat_values
 from .climate import NAMES
 from .looks import Looks
 from .orders import FORGETS
-from .script import with_mark
 from .walk_script import WalkScript
 
 #: By these the climate's likelihood of a look, and of a bystander, is multiplied.
@@ -19,7 +18,6 @@ _BYSTANDERS = {"forget": 1, "of nothing": 0, "other": 0.3}
 _SAME_VALUE, _LOOKS_BEFORE_TOO = {True: 1, False: 1}, {True: 4, False: 1}
 #: Which of a call's requests to the language model fails, if any.
 _REQUESTS = {0: 6, 1: 2.5, 2: 1.5, 3: 0.6, 4: 0.3, 6: 0.2}
-_AFTER_EXPIRY = {None: 1.0, "forget": 1.5, "forget_scope": 1}
 #: Days by which the clock moves at the end, for whatever a store does with old records and far deadlines.
 _LAST_MOVES = {400: 2, 20 * 365: 1}
 
@@ -73,14 +71,11 @@ def _bystander(script: WalkScript, member: Member) -> list[Member]:
 
 def _also_covered(script: WalkScript, member: Member) -> list[Member]:
     """The members in other scopes that a wide forget of this one may take."""
-    others = [each for each in script.cast if member.last in FORGETS[1:] and each.address.scope != member.address.scope]
+    scope, cast = member.address.scope, script.cast if member.last in FORGETS[1:] else []
+    others = [each for each in cast if each.entry.is_present and each.address.scope != scope]
     if member.last == "forget_scope":
-        return [
-            each
-            for each in others
-            if each.entry.is_present and script.sketch.reaches(member.address.scope, each.address)
-        ]
-    return [each for each in others if each.entry.is_present and {*member.entry.marks} & {*each.entry.marks}]
+        return [each for each in others if script.sketch.reaches(scope, each.address)]
+    return [each for each in others if {*member.entry.marks} & {*each.entry.marks}]
 
 
 def pass_time(script: WalkScript, looks: Looks, tenants: list[Scope], is_last: bool) -> None:
@@ -92,7 +87,3 @@ def pass_time(script: WalkScript, looks: Looks, tenants: list[Scope], is_last: b
     for tenant in tenants if script.virtual_time else tenants[:1]:
         script.advance(tenant, max(climate.stride, days * 86_400))
     script.extend(replace(step, hasty=False) for step in warmed if not step.view)
-    # A view may go on showing an expired value, but not once that is forgotten.
-    if member and script.can("view") and (kind := script.choose("after expiry", _AFTER_EXPIRY)) in climate.kinds:
-        move(script, looks, member, kind)
-        script.extend(step for step in warmed if step.view)

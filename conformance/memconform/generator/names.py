@@ -37,14 +37,14 @@ _RARE: tuple[Family, ...] = (
     ("ab@x.io", "a.b@x.io", "ab+1@x.io", "ab.md", "ab.json", "ab.tmp", "ab"),
 )
 #: Each is tried between two names, and inside one.
-_SEPARATORS = ("/", ":", "", ".", "-", "|", "_", "::", ",", " ", "\0", "\x1f", "__", "#", "\\", "\n", ";", "@")
+_SEPARATORS = (("/", ":", ""), (".", "-", "|"), ("_", "::", ","), (" ", "\0", "\x1f"), ("__", *"#\\\n;@"))
 #: Without the prefix: patterns, and texts that a store may read as something other than a name.
 _BARE: tuple[Family, ...] = (
     ("*", "%", ".*", "_"),
     ("007", "7", "7.0", "1e1", "10", "-7", ".hidden", "hidden", "_hidden", "True", "true"),
     ("None", "0", "__proto__", "-", "$ne", "?", "**", "false"),
 )
-_WORDS_AT_ONCE, _SEPARATORS_AT_ONCE = 8, 3
+_RESERVED = tuple(COMMON_RESERVED[at : at + 8] for at in range(0, len(COMMON_RESERVED), 8))
 # fmt: off
 #: The weight of the first family of a table in each position. With each later family it falls by `_LATER`.
 _WEIGHTS = {
@@ -74,8 +74,7 @@ def groups_for(script: Script) -> dict[Group, float]:
     declared, depth = script.declared, script.depth
     has = {"key": True, "scope": depth > 1, "tenant": depth, "label": declared.labels and declared.labels.filters}
     positions = [each for each in _WEIGHTS if has.get(each, each in declared.predicates)]
-    words, separators = _split(COMMON_RESERVED, _WORDS_AT_ONCE), _split(_SEPARATORS, _SEPARATORS_AT_ONCE)
-    tables = (_COMMON, _RARE, _BARE, words) if declared.disposable else (_COMMON, _RARE)
+    tables = (_COMMON, _RARE, _BARE, _RESERVED) if declared.disposable else (_COMMON, _RARE)
     groups: dict[Group, float] = {
         (position, tuple(family), column < 2): _WEIGHTS[position][column] * _LATER[column] ** place
         for position in positions
@@ -84,12 +83,8 @@ def groups_for(script: Script) -> dict[Group, float]:
     }
     if declared.reserved_names and declared.disposable:
         groups |= {(position, declared.reserved_names, False): _DECLARED for position in positions}
-    groups |= {("boundary", each, True): _BOUNDARY / (1 + at) for at, each in enumerate(separators) if depth}
+    groups |= {("boundary", each, True): _BOUNDARY / (1 + at) for at, each in enumerate(_SEPARATORS) if depth}
     return groups | ({("order", ("a", "b"), True): _REORDERED} if depth > 1 else {})
-
-
-def _split(names: Family, size: int) -> list[Family]:
-    return [names[at : at + size] for at in range(0, len(names), size)]
 
 
 def prefixed(name: str) -> str:

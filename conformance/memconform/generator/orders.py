@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from .coverage import Cases, possible
 from .script import Script
 
 Order = tuple[str, ...]
@@ -23,6 +24,30 @@ WEIGHTS = {
 # fmt: on
 #: What it costs an order that two changes in a row are the same, or are both a user's rules.
 _REPEAT = 0.55
+_LONGEST = dict.fromkeys(WEIGHTS, 2) | {"vacant": 3, "present": 3}
+#: Among the shortest orders: what each length is worth, and in which states no change at all is worth more or less.
+_SHORT, _LEFT_ALONE = (0.3, 1.0, 0.8), {"vacant": 0.05, "expiring": 1.0}
+
+
+class Orders:
+    """All that a store's declaration allows."""
+
+    def __init__(self, script: Script, own_rules: Sequence[str]) -> None:
+        self.own_rules, kinds = own_rules, kinds_of(script)
+        has = dict.fromkeys(("expiring", "expired"), script.declared.ttl is not None)
+        #: By the state that they start from, and whether a restart or maintenance follows.
+        self.enumerated = {
+            (state, disturbed): Cases(orders_from(state, kinds, _LONGEST[state]), script.draw)
+            for state in possible(_LONGEST, has | {"recreated": script.declared.recreate != "never"})
+            for disturbed in {False, script.can("restart") or script.can("maintain")}
+        }
+        self.short = {
+            state: {order: weight * _SHORT[len(order)] for order, weight in orders_from(state, kinds, 2).items()}
+            | {(): _LEFT_ALONE.get(state, _SHORT[0])}
+            for state in WEIGHTS
+        }
+        own = orders_from("present", [*kinds, *own_rules], 3) if own_rules else {}
+        self.own = Cases({order: weight for order, weight in own.items() if {*order} - {*KINDS}}, script.draw)
 
 
 def kinds_of(script: Script) -> list[str]:

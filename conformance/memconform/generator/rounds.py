@@ -3,10 +3,9 @@
 from collections import Counter
 
 from .cast import Member
-from .catalogue import Catalogue
 from .climate import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 from .coverage import possible
-from .orders import FORGETS, READ, WRITE, Order, kinds_of
+from .orders import FORGETS, READ, WRITE, Order, Orders, kinds_of
 from .walk_script import WalkScript
 
 #: Maintenance may flush what a restart would lose, so the restart mostly comes first.
@@ -31,8 +30,8 @@ _FEW, _EXTRAS, _BASIC = 100, 20, {WRITE, "update", "forget"}
 
 
 class Round:
-    def __init__(self, script: WalkScript, catalogue: Catalogue, number: int) -> None:
-        self._script, self._catalogue, self.number, climate = script, catalogue, number, script.climate
+    def __init__(self, script: WalkScript, orders: Orders, number: int) -> None:
+        self._script, self._orders, self.number, climate = script, orders, number, script.climate
         #: The closing round forgets everything, in the order of `due`.
         self.closing, self.is_last = number > climate.size[1], number == climate.size[1] + climate.closing
         self._choose_a_disturbance(climate.theme)
@@ -65,26 +64,23 @@ class Round:
         self.erases = can_erase and script.choose(("erase", self.closing), _TENANT_IS_FORGOTTEN)
 
     def _order(self, member: Member) -> Order:
-        script, catalogue, scope, state = self._script, self._catalogue, member.address.scope, member.entry.state
+        script, orders, scope, state = self._script, self._orders, member.address.scope, member.entry.state
         if script.climate.theme == NAMES:
             return (WRITE,)
         crowded = sum(script.sketch.reaches(scope, each.address) for each in script.cast) > _MOST_IN_REACH
-        allowed = {*script.climate.kinds, *catalogue.own_rules} - {
-            "forget_scope" if crowded and state != "expired" else ""
-        }
-        if script.climate.theme == OWN_RULES and (own := script.take(catalogue.own_orders, allowed.issuperset)):
+        barred = "forget_scope" if crowded and state != "expired" else ""
+        allowed = {*script.climate.kinds, *orders.own_rules} - {barred}
+        if script.climate.theme == OWN_RULES and (own := script.take(orders.own, allowed.issuperset)):
             member.case = own
             return (*[WRITE] * (not member.entry.is_present), *own, READ)
         telling = [kind for kind in self._telling_forgets(member) if kind in allowed]
         if bool(telling) and script.choose((state, member.last == WRITE, telling[0]), _PURGED_NEXT):
             return (script.pick(telling),)
         disturbed = bool(self.hooks) and not self.erases and scope[:1] == script.cast[0].address.scope[:1]
-        if (state, disturbed) not in catalogue.orders or not script.choose((state, "enumerated"), _ENUMERATED):
-            short = {
-                order: weight for order, weight in catalogue.short_orders[state].items() if allowed.issuperset(order)
-            }
+        if (state, disturbed) not in orders.enumerated or not script.choose((state, "enumerated"), _ENUMERATED):
+            short = {order: weight for order, weight in orders.short[state].items() if allowed.issuperset(order)}
             return script.choose((state, member.last), short)
-        order = script.take(catalogue.orders[state, disturbed], allowed.issuperset) or ()
+        order = script.take(orders.enumerated[state, disturbed], allowed.issuperset) or ()
         member.case, member.watched = (state, disturbed, order), len(order) < 3 or not disturbed
         return order
 
@@ -96,7 +92,7 @@ class Round:
 
     def _add_the_last_few_orders(self) -> None:
         """Once few orders from nothing are missing, new addresses are brought in for those of the basic changes."""
-        script, cases = self._script, self._catalogue.orders["vacant", True]
+        script, cases = self._script, self._orders.enumerated["vacant", True]
         allowed = _BASIC.intersection(script.climate.kinds)
         restarts = "restart" in self.hooks and script.climate.theme == ORDERS and not self.erases
         for _ in range(_EXTRAS if restarts and len(cases.missing) <= _FEW else 0):

@@ -2,19 +2,21 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from memconform_model.needs import Need, Topic
 
+from ..data.progress import Progress
 from ..data.settings import Settings
 from ..execute.clock import wait_for_expiry
-from .catalogue import Catalogue
 from .climate import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
-from .names import Group
+from .coverage import Cases
+from .names import Group, groups_for
+from .orders import Orders
 from .plans import llm, opening, questions, stress
 from .script import Script
-from .volume import Load, cost
+from .volume import Load, cost, loads_for
 
 OPENING, QUESTION, _VOLUME, _FIRST_CALLS = "opening", "question", "volume", 2_000
 #: Of the calls: up to `_FIRST_CALLS`, and in the long run.
@@ -22,8 +24,8 @@ _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: 
 _SHARES |= {"hold": (45, 12), "race": (18, 8), "crash": (5, 3), "storage": (1, 1)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
 _VOLUME_SHARES = (0.26, 0.4)
-_PLANS = {"model": llm.prompts, "hold": llm.late_reply, "race": stress.races, "crash": stress.kills}
-_PLANS["storage"] = questions.storage
+_PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
+_PLANS |= {"race": stress.race, "crash": stress.kill, "storage": questions.storage}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
 _FEATURES = {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
@@ -50,20 +52,17 @@ class Task(NamedTuple):
 class Scheduler:
     def __init__(self, script: Script, settings: Settings, own_rules: list[str] | None = None) -> None:
         """`own_rules` are those of a user's machine, which may have none but its invariants."""
-        self._script, self.catalogue, declared = script, Catalogue(script, own_rules or ()), script.declared
+        self._script, self.orders, declared = script, Orders(script, own_rules or ()), script.declared
+        self.groups, self.loads = Cases(groups_for(script), script.draw), Cases(loads_for(script), script.draw)
         self._surfaces = list(filter(script.can, ("list", "search", "history", "view", "log")))
         self._tries: dict[tuple[Topic, str], tuple[int, int]] = {}
         self._spent, self._openings = Counter[str](), set[frozenset[str]]()
-        self._next_load = script.take(self.catalogue.loads)
+        self._next_load = script.take(self.loads)
         can_wait = declared.ttl and wait_for_expiry(declared) <= settings.max_wait
         holds = declared.model and declared.forgets and (declared.concurrent or declared.model_settle)
         self._has = {OWN_RULES: own_rules is not None, "model": declared.model, "hold": holds, "expiry": can_wait}
-        self._has |= {
-            "race": declared.concurrent,
-            "crash": script.capabilities.kill,
-            "storage": script.capabilities.files,
-        }
-        self._has[REAL_CLOCK] = can_wait and not script.virtual_time
+        self._has |= {"race": declared.concurrent, REAL_CLOCK: can_wait and not script.virtual_time}
+        self._has |= {"crash": script.capabilities.kill, "storage": script.capabilities.files}
 
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
@@ -78,16 +77,8 @@ class Scheduler:
         bulk = min(calls, sum(cost(load, self._script) for load in task.loads))
         self._spent.update({_VOLUME: bulk, task.theme: max(calls - bulk, 5)})
 
-    def next_task(
-        self,
-        avoid: frozenset[str],
-        calls_left: float,
-        unexercised: list[str],
-        unmet: Iterable[Need],
-        ways_around: list[frozenset[str]],
-        has_findings: bool,
-    ) -> Task:
-        """`ways_around`: what to leave out so that no known fault ends an example. `unmet`: what questions need."""
+    def next_task(self, avoid: frozenset[str], progress: Progress) -> Task:
+        calls_left, unexercised, unmet, ways_around, has_findings = progress
         # The calls for the questions come on top of those that the themes share.
         total, shared = self._spent.total(), self._spent.total() - self._spent[QUESTION]
         if not total:
@@ -118,7 +109,7 @@ class Scheduler:
         return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
 
     def _groups(self, theme: str, is_late: bool) -> list[Group]:
-        script, cases, groups = self._script, self.catalogue.groups, list[Group]()
+        script, cases, groups = self._script, self.groups, list[Group]()
         # Look-alike keys cost nothing in a walk of orders, and meet every route.
         if theme == ORDERS and script.choose("odd keys", _ODD_KEYS):
             groups += filter(None, [script.take(cases, lambda group: group[0] == "key")])
@@ -135,7 +126,7 @@ class Scheduler:
             calls += cost(load, self._script)
             if self._spent[_VOLUME] + calls > share * (shared + _CALLS_OF_A_WALK + calls):
                 break
-            self._next_load = self._script.take(self.catalogue.loads)
+            self._next_load = self._script.take(self.loads)
             loads += [load] * (calls + _CALLS_OF_A_WALK <= calls_left)
         return loads
 

@@ -10,10 +10,10 @@ from memconform_model.operations import FORGETS, Address, Scope
 from memconform_model.profiles import Capabilities
 from memconform_model.state import Mark
 
-from ..data.steps import COMPOUND, PRIVATE, RUN, Step, StepKind, step_features
+from ..data.steps import COMPOUND, PRIVATE, RUN, Labels, Step, StepKind, step_features, with_mark
 from ..execute.binding import OWN_TENANTS, padded
 from .coverage import Chooser, Coverage
-from .sketch import Labels, Sketch
+from .sketch import Sketch
 
 RED, BLUE = f"{RUN}red", f"{RUN}blue"
 RECORDS = ("read", "list", "search")
@@ -112,10 +112,8 @@ class Script(Chooser):
     def marks(self, ending: str = "") -> dict[str, Any]:
         """A new source and new taints, as far as the store takes them."""
         taints = tuple(self.name("taint") + ending.replace(PRIVATE, "") for _ in range(2))
-        marks = {"source": self.name("feed") + ending, "taints": taints}
-        return {
-            name: each for name, each in marks.items() if name.removesuffix("s") in self.declared.marking.predicates
-        }
+        marks, taken = {"source": self.name("feed") + ending, "taints": taints}, self.declared.marking.predicates
+        return {name: each for name, each in marks.items() if name.removesuffix("s") in taken}
 
     def labels(self, *texts: str) -> Labels:
         rules, names = self.declared.labels, ("topic", "mood", "shelf", "colour")
@@ -161,7 +159,8 @@ class Script(Chooser):
             self.purge(address.scope, self.mark_of(address, predicate), **fields)
         else:
             fields |= {} if route.operation in FORGETS else {"value": self.value(), "labels": self.labels(RED, RED)}
-            self.add(route.operation, address.scope, None if route[0] == "forget_scope" else address.key, **fields)
+            key = None if route.operation == "forget_scope" else address.key
+            self.add(route.operation, address.scope, key, **fields)
 
     def hooks(self, scope: Scope, *names: str) -> None:
         self.extend(Step(name, scope[:1]) for name in names)
@@ -200,8 +199,3 @@ class Script(Chooser):
     def look_by(self, routes: Iterable[Route], address: Address, value: int = 0) -> None:
         for operation, way, filtered in routes:
             self.extend(self.looks(address, operation, value, way=way, where=self.labels(RED) * filtered))
-
-
-def with_mark(mark: Mark) -> dict[str, Any]:
-    """The field of a step that names this source or taint."""
-    return {"source": mark[1]} if mark[0] == "source" else {"taints": mark[1:]}

@@ -10,9 +10,8 @@ from memconform_model.declaration import Declaration
 from memconform_model.operations import Address, Scope
 from memconform_model.state import Mark
 
-from ..data.steps import BATCHES, Step, parts
+from ..data.steps import BATCHES, Labels, Step, parts
 
-Labels = tuple[tuple[str, str], ...]
 # Of a large batch, later steps name only the first.
 _MAX_PARTS = 8
 
@@ -89,15 +88,14 @@ class Sketch(dict[Address, Entry]):
             return [entry] * (entry.state != "vacant" or self._declared.forget_unwritten == "tombstone")
         entries = self.in_tenant(step.scope)
         if step.op == "forget_scope":
-            return [
-                each for each in entries if self.reaches(step.scope, each.address) and {*step.where} <= {*each.labels}
-            ]
-        self.purged += [(step.scope[:1], mark) for mark in _own_marks(step)]
-        return [each for each in entries if [*_own_marks(step), ("lineage", step.address)][0] in each.marks]
+            reached = (each for each in entries if self.reaches(step.scope, each.address))
+            return [each for each in reached if {*step.where} <= {*each.labels}]
+        self.purged += [(step.scope[:1], mark) for mark in step.marks]
+        return [each for each in entries if [*step.marks, ("lineage", step.address)][0] in each.marks]
 
     def _write(self, step: Step) -> None:
         declared, entry, tenant = self._declared, self[step.address], step.scope[:1]
-        parents, own = [self[parent] for parent in step.derived_from], _own_marks(step)
+        parents, own = [self[parent] for parent in step.derived_from], step.marks
         authorised = declared.recreate == "allow" or step.supersedes == "current" and step.justified
         purged = declared.marking.forgotten == "refuse" and any((tenant, mark) in self.purged for mark in own)
         tombstoned = any(each.state == "forgotten" for each in (*parents, *[entry] * (not authorised)))
@@ -111,7 +109,3 @@ class Sketch(dict[Address, Entry]):
         entry.state = "expiring" if step.ttl else "recreated" if entry.old_marks else "present"
         entry.time_left = step.ttl or 0
         entry.replace(step.value or 0, step.labels)
-
-
-def _own_marks(step: Step) -> list[Mark]:
-    return [*([("source", step.source)] if step.source else []), *(("taint", each) for each in step.taints)]

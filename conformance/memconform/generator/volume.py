@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from memconform_model.operations import Address
 
-from ..data.steps import BATCHES, Spread, Step, member
+from ..data.steps import BATCHES, Labels, Spread, Step, member
 from .script import BLUE, RED, Route, Script
 from .walk_script import WalkScript
 
@@ -66,7 +66,7 @@ def loads_for(script: Script) -> dict[Load, float]:
     }
     rows = {row: weights for row, weights in _WEIGHTS.items() if all(has.get(part, True) for part in row)}
     loads = {Load(*row, _SIZES[at]): weight for row, weights in rows.items() for at, weight in enumerate(weights)}
-    return {load: weight for load, weight in loads.items() if weight and (script.can("write") or load[1] == "batch")}
+    return {each: worth for each, worth in loads.items() if worth and (script.can("write") or each.removal == "batch")}
 
 
 def _in_batches(load: Load, script: Script) -> bool:
@@ -92,7 +92,7 @@ class Bulk:
 
     def arrive(self) -> None:
         script, (spread, removal, size), address = self._script, self.load, self._address
-        fields: dict[str, Any] = {"spread": spread, "hasty": script.climate.hasty, "labels": script.labels(RED, RED)}
+        fields = dict[str, Any](spread=spread, count=size, hasty=script.climate.hasty, labels=script.labels(RED, RED))
         # Those that a filter wants come after more that it does not, and before one.
         unwanted = script.labels(BLUE, RED) if removal != "reads" and _in_batches(self.load, script) else ()
         if _in_batches(self.load, script):
@@ -103,15 +103,12 @@ class Bulk:
         elif removal == "parent":
             fields["derived_from"] = (script.write(self._first, **self._marks),)
         else:
-            fields |= self._marks | {
-                "ttl": max(script.least_ttl, script.climate.stride * 3) if removal == "expiry" else None
-            }
+            ttl = max(script.least_ttl, script.climate.stride * 3) if removal == "expiry" else None
+            fields |= self._marks | {"ttl": ttl}
         if removal == "sweep":
             script.purge(self.tenant, ("source", self._marks["source"]))
         operation = "write_many" if "way" in fields or "write" not in script.declared.operations else "write"
-        self._written = script.add(
-            operation, address.scope, address.key, value=script.value(size), count=size, **fields
-        )
+        self._written = script.add(operation, address.scope, address.key, value=script.value(size), **fields)
         if unwanted:
             script.write(script.address(address.scope), labels=unwanted)
 
@@ -126,7 +123,7 @@ class Bulk:
         script.add("search", first.scope, value=first.value)
         script.look(first.address, "view", "history", *["log"] * (size <= _UNWANTED or not has_left))
 
-    def sample(self, where: tuple[tuple[str, str], ...] = ()) -> None:
+    def sample(self, where: Labels = ()) -> None:
         size, script, last = self.load.size, self._script, member(self._written, self.load.size - 1)
         places = [script.pick(range(size)) for _ in range(0 if script.can("list") else _SAMPLES_WITHOUT_A_LIST)]
         script.read(last.address, *(member(self._written, place).address for place in (0, *places)))
@@ -156,11 +153,8 @@ class Bulk:
         elif spread == "sources":
             script.add("forget_where", self.tenant, source=written.source, count=size, spread=spread)
         elif removal in ("forget_where", "parent") and script.declared.predicates:
-            fits = {
-                each: each in script.declared.predicates and (removal == "parent" or each != "lineage")
-                for each in _PREDICATES
-            }
-            predicate = script.choose(self.load[:2], _PREDICATES, fits)
+            usable = script.declared.predicates if removal == "parent" else script.named_predicates
+            predicate = script.choose(self.load[:2], {each: _PREDICATES[each] for each in usable})
             script.purge(self.tenant, script.mark_of(self._first if removal == "parent" else address, predicate))
         elif removal == "child":
             parents = tuple(member(written, place).address for place in range(size))

@@ -12,14 +12,12 @@ from ..data.steps import RUN, Step
 from ..execute.trial import Trial
 from . import moves
 from .cast import Member, lookalikes, relative
-from .catalogue import Catalogue
 from .climate import NAMES
 from .looks import Looks
-from .orders import READ, REFUSED, WRITE
+from .orders import READ, REFUSED, WRITE, Orders
 from .rounds import Round
 from .scheduler import Task
 from .sketch import Entry
-from .surveys import survey
 from .volume import Bulk
 from .walk_script import WalkScript
 
@@ -33,13 +31,13 @@ _ARRIVAL, _DEPARTURE = 2, 3
 
 
 class Walk:
-    def __init__(self, script: WalkScript, catalogue: Catalogue, task: Task) -> None:
+    def __init__(self, script: WalkScript, orders: Orders, task: Task) -> None:
         self.script, self.cast, self.climate = script, script.cast, script.climate
-        self._catalogue, self._task, self._looks, self.is_over = catalogue, task, Looks(script), False
+        self._orders, self._task, self._looks, self.is_over = orders, task, Looks(script), False
         self.cast += [member for group in task.groups for member in lookalikes(script, group)]
         self._join(self.climate.size[0] - len(self.cast) * 2 // 3)
         self._bulks = {Member(self.cast[0].entry): Bulk(script, load, self.cast[0].address) for load in task.loads}
-        self._round = Round(script, catalogue, 1)
+        self._round = Round(script, orders, 1)
 
     def step(self, trial: Trial, drawn: Address) -> tuple[str, Address] | None:
         """Sends the next change of the address that was drawn. If that is a user's rule, it is given back."""
@@ -55,7 +53,7 @@ class Walk:
         kind, was_vacant = member.order.pop(0), member.entry.state == "vacant"
         if not member.order:
             round_.due.remove(member)
-        if kind in self._catalogue.own_rules:
+        if kind in self._orders.own_rules:
             member.note(kind)
             return kind, member.address
         if kind == READ:
@@ -112,7 +110,7 @@ class Walk:
         self.is_over |= self._round.is_last
         if not self.is_over:
             self._join(round(members * _NEW_IN_A_ROUND) if number <= rounds else 0)
-            self._round = Round(self.script, self._catalogue, number)
+            self._round = Round(self.script, self._orders, number)
             for member in self._bulks if number in (_ARRIVAL, _DEPARTURE) else ():
                 member.order = ["bulk"]
                 self._round.due.insert(int(self.script.draw() * len(self._round.due)), member)
@@ -136,14 +134,14 @@ class Walk:
         for bulk in bulks if number == _DEPARTURE and round_.hooks else ():
             bulk.sample()
         if (evicted := evicting and number == _DEPARTURE) or round_.hooks and not of_names:
-            survey(script, looks, [each for each in members if each.watched], "evicted" if evicted else "first")
+            looks.survey([each for each in members if each.watched], "evicted" if evicted else "first")
         for hook, tenant in itertools.product(round_.hooks, tenants):
             way = script.choose(hook, {None: _NO_WAY[hook]} | dict.fromkeys(script.declared.ways.get(hook, ()), 1))
             script.add(hook, tenant, way=way, handle=script.sending(hook)["handle"] * (hook == "maintain"))
         for bulk in bulks:
             bulk.look(has_left=number == _DEPARTURE)
         kind = "full" if not of_names else "forgotten names" if round_.closing else "names"
-        survey(script, looks, members, kind, round_.hooks[-1:])
+        looks.survey(members, kind, round_.hooks[-1:])
         for bulk in evicting if number == _ARRIVAL else ():
             script.read(*(member.address for member in self.cast))
             bulk.read_all()

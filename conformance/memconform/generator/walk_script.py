@@ -5,12 +5,11 @@ from typing import Any
 
 from memconform_model.operations import Scope
 
-from ..data.steps import BATCHES
+from ..data.steps import BATCHES, Labels
 from .cast import Member
 from .climate import climate_for
 from .coverage import Draw
 from .script import BLUE, RED, Route, Script
-from .sketch import Labels
 
 _FILTERS = {"its labels": 3, "its first": 2, "its last": 1, "one wrong": 1.5, "one that it lost": 7, "red": 1}
 #: The weight of a route with a filter, and of a batch, beside a plain one's 1.
@@ -26,9 +25,9 @@ class WalkScript(Script):
     def route(self, context: Hashable, *operations: str) -> Route:
         if operations not in self._routes:
             routes = self.routes(*operations)
-            free = [each for each in routes if self.avoid.isdisjoint((each[0], f"{each[0]} by {each.way}"))] or routes
-            weights = (_FILTERED if each.filtered else _BATCHED if each[0] in BATCHES else 1 for each in free)
-            self._routes[operations] = dict(zip(free, weights, strict=True))
+            free = [by for by in routes if self.avoid.isdisjoint((by.operation, f"{by.operation} by {by.way}"))]
+            weights = {by: _FILTERED if by.filtered else _BATCHED if by.operation in BATCHES else 1 for by in routes}
+            self._routes[operations] = {by: weights[by] for by in free or routes}
         return self.choose((operations, context), self._routes[operations])
 
     def sending(self, context: Hashable) -> dict[str, Any]:

@@ -50,9 +50,8 @@ def _after_a_forget(script: Script, route: Route, backlog: int) -> None:
 def _tenants_by_turns(script: Script, turns: int) -> None:
     """A batch that is cut by count or by time then has values of several. A client may keep the first one's scope."""
     scopes = [script.home, *(each.scope for each in reversed(script.namesakes(script.address())))]
-    written = [
-        _write(script, script.address(each), hasty=bool(script.declared.model_settle)) for each in scopes * turns
-    ]
+    hasty = bool(script.declared.model_settle)
+    written = [_write(script, script.address(each), hasty=hasty) for each in scopes * turns]
     if script.declared.concurrent:
         calls = (script.withheld(_write, script, script.address(each)) for each in scopes[:2] * 2)
         script.add("race", script.tenant, branches=tuple(filter(None, calls)))
@@ -73,16 +72,14 @@ def late_reply(script: Script) -> None:
     cases = [*own, *rest] if script.declared.model_settle else [*rest, own[0]]
     request, (cause, forget) = script.in_turn("hold", [(request, case) for request in _REQUESTS for case in cases])
     if not forget:
-        _write(script, address, **marks)
-    if cause.operation in ("maintain", "view"):
-        calls = (
-            script.withheld(script.add, "maintain", script.tenant, way=cause.way)
-            if cause[0] == "maintain"
-            else script.withheld(script.look, address, "view")
-        )
+        _write(script, address, **script.marks())
+    if cause.operation == "maintain":
+        calls = script.withheld(script.add, "maintain", script.tenant, way=cause.way)
+    elif cause.operation == "view":
+        calls = script.withheld(script.look, address, "view")
     else:
         subject = address if forget or cause.operation == "update" else script.address()
-        calls = script.withheld(script.change_by, cause, subject, **marks if forget and cause[0] == "write" else {})
+        calls = script.withheld(script.change_by, cause, subject, **marks if cause.operation == "write" else {})
     value = script.sketch[address].values[-1]
     if calls and (forgetting := script.withheld(script.change_by, *forget or script.in_turn("held across", forgets))):
         script.add("hold", address.scope, value=value, request=request, branches=((script.pick(calls),), forgetting))

@@ -44,7 +44,13 @@ def opening(script: Script) -> None:
     if declared.recreate == "supersede":
         script.look(script.write(note, **script.authority(note)), *trimmed_log)
     if declared.ttl and script.virtual_time:
-        _expiry(script, script.write(script.address(), ttl=script.least_ttl + 60))
+        expiring = script.write(script.address(), ttl=script.least_ttl + 60)
+        script.add("advance", tenant, seconds=30)
+        script.hooks(tenant, "restart", "maintain")
+        for event in (script.pass_deadline, script.forget):
+            script.read(expiring)
+            event(expiring)
+        script.read(expiring)
     script.look(note, "read", "log")
     if declared.ways or declared.views or declared.labels or declared.borrowed_ids or BATCHES & {*declared.operations}:
         _every_route(script)
@@ -53,23 +59,14 @@ def opening(script: Script) -> None:
     script.look(note, *_SURFACES, "log")
 
 
-def _expiry(script: Script, address: Address) -> None:
-    script.add("advance", script.tenant, seconds=30)
-    script.hooks(script.tenant, "restart", "maintain")
-    for event in (script.pass_deadline, script.forget):
-        script.read(address)
-        event(address)
-    script.read(address)
-
-
 def _every_route(script: Script) -> None:
     """Each way, batch, filter and view at work once. All are looked at together, so a view is waited for twice."""
     labels, routes = script.labels(RED, RED), [*script.routes("write", "write_many", "update"), *script.forgets]
-    targets = {route: script.address(script.own_scope() if route[0] == "forget_scope" else None) for route in routes}
+    targets = {by: script.address(script.own_scope() if by.operation == "forget_scope" else None) for by in routes}
     for route, address in targets.items():
-        marks, writes = script.marks() if route[0] != "write_many" else {}, route.operation.startswith("write")
+        marks, writes = script.marks() if route.operation != "write_many" else {}, route.operation.startswith("write")
         script.change_by(route, address, **marks) if writes else script.write(address, labels=labels, **marks)
-    watched = [address for route, address in targets.items() if route[0] in FORGETS and address.scope == script.home]
+    watched = [each for route, each in targets.items() if route.operation in FORGETS and each.scope == script.home]
     # A view may show only the newest records, so the one that it is to lose is written last.
     script.look_by(script.routes(*LOOKS), last := script.write(script.address(), labels=labels))
     for elsewhere in script.namesakes(script.address())[-1:] * script.can("view"):

@@ -7,9 +7,9 @@ from typing import Any
 from memconform_model.needs import Need, Topic
 from memconform_model.operations import Address, with_batch
 
-from ...data.steps import RUN
+from ...data.steps import RUN, with_mark
 from ...execute.clock import real_time_ttl
-from ..script import LOOKS, RECORDS, RED, Route, Script, with_mark
+from ..script import LOOKS, RECORDS, RED, Route, Script
 from . import llm, stress
 from .opening import borrow
 
@@ -54,8 +54,8 @@ def deletion(script: Script, route: Route, predicate: str) -> None:
         script.change_by(route, unasked := script.write(script.address(), **script.marks()))
         _look_everywhere(script, unasked, "log")
     spared = [_write(script, script.address())] if route.operation != "forget_scope" else []
-    others = [each for each in script.namesakes(first) if each.scope[:1] != script.tenant or route[0] != "forget_where"]
-    spared += [_write(script, each, **marks) for each in others]
+    reached = script.tenant if route.operation == "forget_where" else None
+    spared += [_write(script, each, **marks) for each in script.namesakes(first) if each.scope[:1] != reached]
     doomed = [first] if route.operation == "forget" else [_write(script, first, **marks), script.address()]
     by_lineage = route.operation == "forget_where" and script.mark_of(first, predicate)[0] == "lineage"
     last = script.write(doomed[-1], **marks, derived_from=(first,) * by_lineage)
@@ -91,15 +91,12 @@ def names(script: Script, route: Route, _: str) -> None:
     """A forget of what was written under an odd name, in each position."""
     plain, by_mark = script.home, route.operation == "forget_where"
     for odd in (RUN + each for each in _ODD_NAMES):
-        scopes = [(odd, *plain[1:])] * script.can_make_tenants + [(*plain[:-1], odd)] * (
-            script.depth > 1 and not by_mark
-        )
+        scopes = [(odd, *plain[1:])] * script.can_make_tenants
+        scopes += [(*plain[:-1], odd)] * (script.depth > 1 and not by_mark)
         cases = [(script.address(scope), "", script.marks()) for scope in scopes]
         cases += [(Address(plain, odd), "", {})] if route.operation in with_batch("forget") else []
-        predicates = [each for each in script.declared.predicates if by_mark and each != "lineage"]
-        for address, predicate, marks in cases + [
-            (script.address(), each, with_mark((each, odd))) for each in predicates
-        ]:
+        cases += [(script.address(), each, with_mark((each, odd))) for each in script.named_predicates if by_mark]
+        for address, predicate, marks in cases:
             script.change_by(route, _write(script, address, **marks), predicate)
             _look(script, address)
 

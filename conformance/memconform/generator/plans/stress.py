@@ -13,36 +13,30 @@ _FIRST = {"forget": 6, "forget_scope": 1.5, "forget_where": 3, "write": 2, "upda
 _RIVALS = {"write": 3, "update": 3, "forget": 3, "read": 3, "list": 0.7, "view": 1.5, "forget beside": 1}
 _RIVALS |= {"write beside": 3, "write beside, with its marks": 3, "write beside, derived from it": 3}
 _RIVALS_AT_ONCE, _DELAYS, _HOOKS = {1: 2, 2: 2, 3: 1}, (0, 0, 0, 0.2, 0.5), {(): 6, ("restart",): 1, ("maintain",): 1}
-_RACES_IN_AN_EXAMPLE, _KILLS_IN_AN_EXAMPLE, _KILLS_IN_A_FORGET = 3, 2, 4
-_MOMENTS = ("during", "after a write", "after a forget", "during")
+_MOMENTS, _KILLS_IN_A_FORGET = ("during", "after a write", "after a forget", "during"), 4
 
 
-def races(script: Script) -> None:
-    """In each, a change of one record meets one to three rivals."""
+def race(script: Script) -> None:
+    """A change of one record meets one to three rivals."""
     declared, has = script.declared, {name: _routes(script, name) for name in (*_FIRST, *_RIVALS)}
-    for _ in range(_RACES_IN_AN_EXAMPLE):
-        address = script.write(
-            script.address(script.own_scope()), labels=script.labels(RED, RED), **(marks := script.marks())
-        )
-        first = script.choose("race", _FIRST, {**has, "write again": declared.recreate == "supersede"})
-        # Within `settle` a call may act on any state, so two on one address prove nothing.
-        fits = {name: bool(has[name]) and ("beside" in name or not declared.settle) for name in _RIVALS}
-        fits["write beside, with its marks"] &= first == "forget_where"
-        fits["write beside, derived from it"] &= first in FORGETS and declared.marking.cascade
-        rivals = [
-            script.choose(("race", first), _RIVALS, fits) for _ in range(script.choose("rivals", _RIVALS_AT_ONCE))
-        ]
-        if first == "write again":
-            script.forget(address)
-        calls = [
-            call for name in (first, *rivals) for call in _call(script, name, address, marks, script.authority(address))
-        ]
-        handles = script.pick(((0,), (0, 1))) if script.capabilities.second_handle else (0,)
-        calls = [replace(call, handle=script.pick(handles), delay=script.pick(_DELAYS)) for call in calls]
-        script.add("race", address.scope[:1], branches=tuple(zip(sorted(calls, key=lambda _: script.draw()))))
-        script.hooks(address.scope, *script.choose("after a race", _HOOKS))
-        script.read(address, *(call.address for call in calls if call.key))
-        script.look(address, script.pick(("list", "search", "history", "tombstone", "log")), "view")
+    marks = script.marks()
+    address = script.write(script.address(script.own_scope()), labels=script.labels(RED, RED), **marks)
+    first = script.choose("race", _FIRST, {**has, "write again": declared.recreate == "supersede"})
+    # Within `settle` a call may act on any state, so two on one address prove nothing.
+    fits = {name: bool(has[name]) and ("beside" in name or not declared.settle) for name in _RIVALS}
+    fits["write beside, with its marks"] &= first == "forget_where"
+    fits["write beside, derived from it"] &= first in FORGETS and declared.marking.cascade
+    rivals = [script.choose(("race", first), _RIVALS, fits) for _ in range(script.choose("rivals", _RIVALS_AT_ONCE))]
+    if first == "write again":
+        script.forget(address)
+    authority = script.authority(address)
+    calls = [call for name in (first, *rivals) for call in _call(script, name, address, marks, authority)]
+    handles = script.pick(((0,), (0, 1))) if script.capabilities.second_handle else (0,)
+    calls = [replace(call, handle=script.pick(handles), delay=script.pick(_DELAYS)) for call in calls]
+    script.add("race", address.scope[:1], branches=tuple(zip(sorted(calls, key=lambda _: script.draw()))))
+    script.hooks(address.scope, *script.choose("after a race", _HOOKS))
+    script.read(address, *(call.address for call in calls if call.key))
+    script.look(address, script.pick(("list", "search", "history", "tombstone", "log")), "view")
 
 
 def _routes(script: Script, name: str) -> list[Route]:
@@ -72,13 +66,8 @@ def a_write_and_a_forget(script: Script) -> None:
     script.read(other)
 
 
-def kills(script: Script) -> None:
-    for _ in range(_KILLS_IN_AN_EXAMPLE):
-        kill(script, script.in_turn("kill", _MOMENTS))
-
-
-def kill(script: Script, moment: str) -> None:
-    kept = script.write(script.address())
+def kill(script: Script, moment: str = "") -> None:
+    kept, moment = script.write(script.address()), moment or script.in_turn("kill", _MOMENTS)
     script.read(doomed := script.write(script.address(), labels=script.labels(RED), **script.marks()))
     script.hooks(kept.scope, *script.pick(((), (), ("restart",), ("maintain",))))
     if moment == "during":
@@ -88,10 +77,8 @@ def kill(script: Script, moment: str) -> None:
             victim = script.write(script.address())
             _kill_in(script, script.withheld(script.forget, victim), (part + script.draw()) / _KILLS_IN_A_FORGET)
             script.read(victim)
-        route = script.pick(
-            script.routes("write", "update", "forget", "forget_scope", "forget_where") or [Route("write_many")]
-        )
-        _kill_in(script, script.withheld(script.change_by, route, doomed), script.draw())
+        routes = script.routes("write", "update", "forget", "forget_scope", "forget_where") or [Route("write_many")]
+        _kill_in(script, script.withheld(script.change_by, script.pick(routes), doomed), script.draw())
     elif moment == "after a write":
         script.forget(doomed)
         script.write(script.address())

@@ -11,8 +11,8 @@ from ..data.findings import Finding
 from ..data.generating import reseed_from_the_system
 from ..data.settings import Settings
 from ..execute.client import StoreClient
-from ..generator.climate import OWN_RULES
 from ..generator.scheduler import Task
+from ..generator.walk_script import OWN_RULES
 from ..reports.text import finding_text
 from . import own_rules
 from .checking import open_store_of

@@ -31,10 +31,10 @@ from ..execute import cleanup
 from ..execute.client import StoreClient
 from ..execute.clock import wait_for_expiry
 from ..execute.trial import Counterexample, Trial
-from ..generator.climate import OLD_TENANT, OWN_RULES
 from ..generator.coverage import Coverage
 from ..generator.scheduler import OPENING, Scheduler, Task
 from ..generator.script import Script
+from ..generator.walk_script import OLD_TENANT, OWN_RULES
 from ..reduce.step_player import StepPlayer, is_real, timed_out
 from . import own_rules
 from .depth import DepthTally

@@ -10,7 +10,7 @@ from ..data.steps import BATCHES, Labels, with_mark
 from .cast import Member
 from .coverage import possible
 from .orders import EXPIRING, FORGETS, REFUSED, WRITE
-from .script import BLUE, RED, Route, Script
+from .script import BLUE, RED, Script
 from .walk_script import WalkScript
 
 _VALUES = {"new": 7, "its own": 1.8, "an earlier one": 1.2, "another's": 2}
@@ -43,10 +43,7 @@ class Change:
     def __init__(self, script: WalkScript, member: Member, kind: str) -> None:
         self._script, self._member, self._entry, self._kind = script, member, member.entry, kind
         self._address, self._context = member.address, (kind, member.entry.state, member.position)
-        self.route = self._choose_a_route()
-
-    def _choose_a_route(self) -> Route:
-        script, declared, (kind, state, position) = self._script, self._script.declared, self._context
+        declared, state, position = script.declared, member.entry.state, member.position
         operations = with_batch(WRITE if kind in (EXPIRING, REFUSED) else kind)
         # A batch holds no TTL or marks, no write that would be refused, and no key that would be tombstoned in advance.
         alone = kind in (EXPIRING, REFUSED) or position in ("source", "taint")
@@ -57,7 +54,7 @@ class Change:
         relabelled = self._entry.lost_labels and state != "forgotten"
         filtered = [each for each in script.routes(*operations) if each.filtered] if relabelled else []
         by_filter = bool(filtered) and script.choose("lost labels", _BY_LOST_LABELS)
-        return script.pick(filtered) if by_filter else script.route(self._context, *operations)
+        self.route = script.pick(filtered) if by_filter else script.route(self._context, *operations)
 
     def add(self, sending: dict[str, Any]) -> None:
         script, address, operation = self._script, self._address, self.route.operation

@@ -7,10 +7,9 @@ from memconform_model.operations import Scope
 from ..data.steps import Step, with_mark
 from .cast import Member, relative
 from .changes import Change, may_repeat_values
-from .climate import NAMES
 from .looks import Looks
 from .orders import FORGETS
-from .walk_script import WalkScript
+from .walk_script import NAMES, WalkScript
 
 #: By these the climate's likelihood of a look, and of a bystander, is multiplied.
 _LOOKING = {"forget": 1.5, "of nothing": 0.3, "other": 0.8, "expiry": 2}

@@ -41,11 +41,10 @@ class Orders:
             for state in possible(_LONGEST, has | {"recreated": script.declared.recreate != "never"})
             for disturbed in {False, script.can("restart") or script.can("maintain")}
         }
-        self.short = {
-            state: {order: weight * _SHORT[len(order)] for order, weight in orders_from(state, kinds, 2).items()}
-            | {(): _LEFT_ALONE.get(state, _SHORT[0])}
-            for state in WEIGHTS
-        }
+        self.short = {state: orders_from(state, kinds, 2) for state in WEIGHTS}
+        for state, orders in self.short.items():
+            orders |= {order: weight * _SHORT[len(order)] for order, weight in orders.items()}
+            orders[()] = _LEFT_ALONE.get(state, _SHORT[0])
         own = orders_from("present", [*kinds, *own_rules], 3) if own_rules else {}
         self.own = Cases({order: weight for order, weight in own.items() if {*order} - {*KINDS}}, script.draw)
 

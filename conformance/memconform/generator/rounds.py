@@ -3,10 +3,9 @@
 from collections import Counter
 
 from .cast import Member
-from .climate import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 from .coverage import possible
 from .orders import FORGETS, READ, WRITE, Order, Orders, kinds_of
-from .walk_script import WalkScript
+from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK, WalkScript
 
 #: Maintenance may flush what a restart would lose, so the restart mostly comes first.
 _HOOKS = {(): 1.5, ("restart",): 1.5, ("maintain",): 1, ("maintain", "restart"): 2, ("restart", "maintain"): 3.5}

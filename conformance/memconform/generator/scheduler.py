@@ -10,13 +10,13 @@ from memconform_model.needs import Need, Topic
 from ..data.progress import Progress
 from ..data.settings import Settings
 from ..execute.clock import wait_for_expiry
-from .climate import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 from .coverage import Cases
 from .names import Group, groups_for
 from .orders import Orders
 from .plans import llm, opening, questions, stress
 from .script import Script
 from .volume import Load, cost, loads_for
+from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 
 OPENING, QUESTION, _VOLUME, _FIRST_CALLS = "opening", "question", "volume", 2_000
 #: Of the calls: up to `_FIRST_CALLS`, and in the long run.
@@ -109,15 +109,13 @@ class Scheduler:
         return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
 
     def _groups(self, theme: str, is_late: bool) -> list[Group]:
-        script, cases, groups = self._script, self.groups, list[Group]()
+        script, groups, room = self._script, list[Group](), _NAMES_AT_ONCE[is_late] if theme == NAMES else 0
         # Look-alike keys cost nothing in a walk of orders, and meet every route.
         if theme == ORDERS and script.choose("odd keys", _ODD_KEYS):
-            groups += filter(None, [script.take(cases, lambda group: group[0] == "key")])
-        while theme == NAMES and sum(len(family) for _, family, _ in groups) < _NAMES_AT_ONCE[is_late]:
-            # Two groups in one position could have the same name.
-            if not (group := script.take(cases, lambda new: all(new[0] != old[0] for old in groups))):
-                break
-            groups.append(group)
+            groups += filter(None, [script.take(self.groups, lambda group: group[0] == "key")])
+        # Two groups in one position could have the same name.
+        while room > 0 and (group := script.take(self.groups, lambda new: all(new[0] != old[0] for old in groups))):
+            groups, room = [*groups, group], room - len(group[1])
         return groups
 
     def _loads(self, shared: int, calls_left: float) -> list[Load]:

@@ -97,9 +97,8 @@ class Bulk:
         unwanted = script.labels(BLUE, RED) if removal != "reads" and _in_batches(self.load, script) else ()
         if _in_batches(self.load, script):
             fields["way"], count = script.route("bulk", "write_many").way, min(size, _UNWANTED)
-            if unwanted:
-                more = fields | {"labels": unwanted, "count": count, "value": script.value(count)}
-                script.add("write_many", address.scope, self._first.key, **more)
+            more = fields | {"labels": unwanted, "count": count, "value": script.value(count)}
+            script.extend([Step("write_many", address.scope, self._first.key, **more)] if unwanted else ())
         elif removal == "parent":
             fields["derived_from"] = (script.write(self._first, **self._marks),)
         else:
@@ -129,8 +128,9 @@ class Bulk:
         script.read(last.address, *(member(self._written, place).address for place in (0, *places)))
         script.add("search", last.scope, value=last.value, where=where)
 
-    def read_all(self) -> None:
-        """Enough reads to push what was read before out of a cache."""
+    def evict(self, cached: list[Address]) -> None:
+        """Reads those, and then enough of its own to push them out of a cache."""
+        self._script.read(*cached)
         self._script.add("read", self._address.scope, self._address.key, count=self.load.size)
 
     def leave(self) -> None:

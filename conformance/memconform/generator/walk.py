@@ -12,14 +12,13 @@ from ..data.steps import RUN, Step
 from ..execute.trial import Trial
 from . import moves
 from .cast import Member, lookalikes, relative
-from .climate import NAMES
 from .looks import Looks
 from .orders import READ, REFUSED, WRITE, Orders
 from .rounds import Round
 from .scheduler import Task
 from .sketch import Entry
 from .volume import Bulk
-from .walk_script import WalkScript
+from .walk_script import NAMES, WalkScript
 
 #: For how many tenants a hook is called. It is often the whole store's.
 _TENANTS = {1: 2, 2: 1}
@@ -143,8 +142,7 @@ class Walk:
         kind = "full" if not of_names else "forgotten names" if round_.closing else "names"
         looks.survey(members, kind, round_.hooks[-1:])
         for bulk in evicting if number == _ARRIVAL else ():
-            script.read(*(member.address for member in self.cast))
-            bulk.read_all()
+            bulk.evict([member.address for member in self.cast])
         self._send(trial)
         if not (trial.over or round_.due):
             script.coverage.sent["orders"].update(filter(None, (member.case for member in members)))

@@ -1,19 +1,100 @@
-"""The script of a walk: its climate and cast, and the choices that its changes and its looks have in common."""
+"""The choices that hold for a whole walk. Walks that differ in these find more than one that does it all."""
 
 from collections.abc import Hashable
 from typing import Any
 
+from msgspec import Struct
+
 from memconform_model.operations import Scope
 
-from ..data.steps import BATCHES, Labels
+from ..data.steps import BATCHES, PRIVATE, Labels
+from ..execute.binding import has_a_wildcard
+from ..execute.clock import real_time_ttl, wait_for_expiry
 from .cast import Member
-from .climate import climate_for
 from .coverage import Draw
+from .names import ENDINGS
+from .orders import EXPIRING, FORGETS, kinds_of
 from .script import BLUE, RED, Route, Script
 
+_DAY = 86_400
+ORDERS, OWN_RULES, NAMES, REAL_CLOCK, OLD_TENANT = "orders", "own rules", "names", "real clock", "old tenant"
+
+
+class Climate(Struct, frozen=True, kw_only=True):
+    theme: str
+    #: The kinds of change that are on.
+    kinds: tuple[str, ...]
+    #: How many addresses take part, and in how many rounds.
+    size: tuple[int, int]
+    #: How likely a change is to be looked at at once. That finds a fault sooner, but a look can also repair one.
+    looking: float
+    #: How likely a write is to have parents, and a value to have an odd shape or length.
+    derivation: float
+    odd_values: float
+    #: How likely a forget is to have a record written beside it first.
+    bystanders: float
+    #: What all keys and marks end in.
+    ending: str
+    #: The seconds by which the clock moves each time. TTLs end just before or after such a move.
+    stride: int
+    #: Whether a second client takes part, changes are sent before earlier ones have settled, and the model fails.
+    two_handles: bool
+    hasty: bool
+    failures: bool
+    #: Whether it ends by forgetting all that it wrote. If it does not, most of the store may stay alive.
+    closing: bool
+
+
+_DIMENSIONS: dict[str, dict[Any, float]] = {
+    "off": {(): 8, FORGETS: 0.7, (EXPIRING,): 1, FORGETS[1:]: 1.3},
+    "size": {(9, 3): 5, (5, 4): 1.7, (2, 6): 1},
+    "looking": {0.05: 1, 0.25: 3, 0.5: 1},
+    "bystanders": {0.1: 1, 0.45: 2.5},
+    "derivation": {0.1: 1, 0.55: 1.3},
+    "odd_values": {0.0: 1, 0.4: 6},
+    "ending": {"": 6, PRIVATE: 2, **ENDINGS},
+    "stride": {400 * _DAY: 4, 2 * _DAY: 1.5, 3_600: 2, 20: 1, 2_000 * _DAY: 0.7},
+    "two_handles": {False: 1, True: 4},
+    "hasty": {False: 1, True: 2},
+    "failures": {False: 1, True: 1.5},
+    "closing": {False: 1, True: 2},
+}
+#: What a theme fixes. A user's rules get plain names, since they may not expect a refusal.
+_FIXED: dict[str, dict[str, Any]] = {
+    OWN_RULES: {"ending": "", "off": (), "size": (8, 3), "closing": True, "failures": False, "bystanders": 0.1},
+    NAMES: {"ending": "", "off": (), "size": (0, 1), "closing": True, "looking": 0.1, "odd_values": 0, "bystanders": 0},
+    REAL_CLOCK: {"size": (10, 2), "off": (), "ending": "", "hasty": False},
+    OLD_TENANT: {"size": (6, 1), "closing": False, "off": (EXPIRING,), "hasty": False},
+}
+# Without tenants of its own the suite has one clock for the whole run, and that may move only so far.
+_SHARED_STRIDE = 2 * _DAY
 _FILTERS = {"its labels": 3, "its first": 2, "its last": 1, "one wrong": 1.5, "one that it lost": 7, "red": 1}
 #: The weight of a route with a filter, and of a batch, beside a plain one's 1.
 _FILTERED, _BATCHED = 0.5, 0.6
+
+
+def climate_for(script: Script, theme: str) -> Climate:
+    declared, avoid, fixed = script.declared, script.avoid, _FIXED.get(theme, {})
+    odd = {each: "odd names" not in avoid and (declared.disposable or not has_a_wildcard(each)) for each in ENDINGS}
+    fits: dict[str, dict[Any, object]] = {
+        "odd_values": {0.4: avoid.isdisjoint(("odd value", "long value"))},
+        "ending": {PRIVATE: "private name" not in avoid, **odd},
+        "stride": {each: script.depth or each <= _SHARED_STRIDE for each in _DIMENSIONS["stride"]},
+        "two_handles": {True: script.capabilities.second_handle and "second handle" not in avoid},
+        "hasty": {True: (declared.settle or declared.model_settle) and "haste" not in avoid},
+        "failures": {True: declared.model and "failed request" not in avoid},
+    }
+    free = (name for name in _DIMENSIONS if name not in fixed)
+    chosen = fixed | {each: script.choose((theme == NAMES, each), _DIMENSIONS[each], fits.get(each)) for each in free}
+    off = chosen.pop("off")
+    chosen["derivation"] *= declared.marking.cascade and "derivation" not in avoid
+    if script.virtual_time:
+        chosen["stride"] = max(chosen["stride"], 4 * (script.least_ttl + script.slack))
+    elif theme == REAL_CLOCK:
+        chosen["stride"] = max(real_time_ttl(declared), round(wait_for_expiry(declared)))
+    else:
+        off, chosen["stride"] = (*off, EXPIRING), 0
+    return Climate(theme=theme, kinds=tuple(kind for kind in kinds_of(script) if kind not in off), **chosen)
 
 
 class WalkScript(Script):

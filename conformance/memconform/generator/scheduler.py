@@ -109,13 +109,14 @@ class Scheduler:
         return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
 
     def _groups(self, theme: str, is_late: bool) -> list[Group]:
-        script, groups, room = self._script, list[Group](), _NAMES_AT_ONCE[is_late] if theme == NAMES else 0
+        script, room = self._script, _NAMES_AT_ONCE[is_late] if theme == NAMES else 0
         # Look-alike keys cost nothing in a walk of orders, and meet every route.
-        if theme == ORDERS and script.choose("odd keys", _ODD_KEYS):
-            groups += filter(None, [script.take(self.groups, lambda group: group[0] == "key")])
+        keys = theme == ORDERS and script.choose("odd keys", _ODD_KEYS)
+        groups = [group] if keys and (group := script.take(self.groups, lambda each: each[0] == "key")) else []
         # Two groups in one position could have the same name.
         while room > 0 and (group := script.take(self.groups, lambda new: all(new[0] != old[0] for old in groups))):
-            groups, room = [*groups, group], room - len(group[1])
+            groups.append(group)
+            room -= len(group[1])
         return groups
 
     def _loads(self, shared: int, calls_left: float) -> list[Load]:

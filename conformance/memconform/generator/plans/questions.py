@@ -141,8 +141,7 @@ def borrowing(script: Script) -> None:
     lender = _write(script, script.address())
     # A tenant with records of its own may take another path through the store.
     script.write(script.address([lender, *script.namesakes(lender)][-1].scope))
-    for operation in ("read", "update", "forget"):
-        borrow(script, lender, operation)
+    borrow(script, lender, "read", "update", "forget")
 
 
 def expiry(script: Script) -> None:

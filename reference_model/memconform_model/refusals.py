@@ -110,10 +110,15 @@ def _has_a_look_alike(case: Case) -> bool:
 
 def _look_alike(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     """As coarse as any slug: without case, accents and signs, one starts with the other or both start alike."""
-    if first == second or all(map(is_plain, (*first, *second))):
+    if first == second or all(map(_is_a_slug, (*first, *second))):
         return False
     starts = ([_letters(names, accents) for names in (first, second)] for accents in (True, False))
     return any(len(os.path.commonprefix(pair)) >= min(_LONG_START, *map(len, pair)) for pair in starts)
+
+
+def _is_a_slug(name: str) -> bool:
+    """`-7` and `a--b` are plain, but a store that makes slugs takes them for `7` and `a-b`."""
+    return is_plain(name) and all(name.split("-"))
 
 
 def _letters(names: tuple[str, ...], without_accents: bool) -> str:

@@ -8,10 +8,15 @@ import pytest
 from msgspec.structs import replace
 from support import run_check
 
+from memconform.data.settings import Settings
+from memconform.data.steps import Step
+from memconform.execute.client import StoreClient
+from memconform.execute.trial import Trial
 from memconform.in_memory.declarations import PLAIN
 from memconform.in_memory.extended import ExtendedStore
 from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Declaration, Refused, ViewRules
+from memconform_adapters.drivers.python import PythonStore
 
 
 def failed(report):
@@ -170,6 +175,18 @@ class Slugs(MemoryStore):
 
     def clashes(self, key, other):
         return len({re.sub(r"[^a-z0-9]+", "-", each.lower()).strip("-") for each in (key, other)}) == 1
+
+
+@pytest.mark.parametrize(("held", "key", "lawful"), [("-7", "7", True), ("a-b", "a--b", True), ("a-b", "ab", False)])
+def test_plain_names_may_conflict_if_one_is_not_its_own_slug(held, key, lawful):
+    class Strict(Slugs):
+        def clashes(self, key, other):
+            return True
+
+    with PythonStore(Strict()) as store:
+        trial = Trial(StoreClient(store, Settings()))
+        trial.run([Step("write", ("{run}acme",), name, value=number) for number, name in enumerate((held, key), 1)])
+    assert [found.violation.clause for found in trial.counterexamples] == ([] if lawful else ["store.answers"])
 
 
 def test_a_conflict_is_lawful_only_between_look_alikes():

@@ -88,15 +88,19 @@ def with_distinct_values(steps: Steps) -> Steps:
     return tuple(itertools.starmap(distinct, enumerate(steps)))
 
 
-def recounted(steps: Steps, old: int, new: int) -> Steps:
-    """With smaller bulks. A step that named a member which is gone names the last one instead."""
-    first_values = [step.value for step in flattened(steps) if step.count == old and step.value is not None]
+def recounted(steps: Steps, old: int, new: int, place: int | None = None) -> Steps:
+    """With smaller bulks: all of one size, or the one at `place`.
+
+    A step that named a member which is gone names the last one instead.
+    """
+    bulks = [step for step in flattened(steps if place is None else steps[place : place + 1]) if step.count == old]
+    first_values = [step.value for step in bulks if step.value is not None]
 
     def resized(step: Step) -> Step:
         for first in first_values:
             if step.op == "search" and step.value in range(first + new, first + old):
                 return replace(step, value=first + new - 1)
-        return replace(step, count=new) if step.count == old else step
+        return replace(step, count=new) if step in bulks else step
 
     def within(name: str) -> str:
         return _MEMBER_NAME.sub(lambda match: match[0] if int(match[1]) < new - 1 else "-last", name)

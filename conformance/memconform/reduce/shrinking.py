@@ -88,10 +88,10 @@ class Shrinker(Generic[C]):
     def _counts(self) -> list[int]:
         return sorted({step.count for step in flattened(self._steps)} - {1}, reverse=True)
 
-    def _bisect(self, size: int, counts: Sequence[int]) -> None:
+    def _bisect(self, size: int, counts: Sequence[int], place: int | None = None) -> None:
         while counts:
             middle = (len(counts) - 1) // 2
-            if self._try(recounted(self._steps, size, counts[middle])):
+            if self._try(recounted(self._steps, size, counts[middle], place)):
                 size, counts = counts[middle], counts[:middle]
             else:
                 counts = counts[middle + 1 :]
@@ -100,6 +100,14 @@ class Shrinker(Generic[C]):
         for size in self._counts():
             if size <= _MAX_EXACT_COUNT and self._try(recounted(self._steps, size, size - 1)):
                 self._bisect(size - 1, range(1, size - 1))
+        # Bulks of one size have shrunk together so far, but a limit may be on their sum.
+        writes = {
+            at: step.count for at, step in enumerate(self._steps) if isinstance(step, Step) and step.op == "write"
+        }
+        for place, size in writes.items():
+            is_shared = 2 < size <= _MAX_EXACT_COUNT and [*writes.values()].count(size) > 1
+            if is_shared and self._try(recounted(self._steps, size, size - 1, place)):
+                self._bisect(size - 1, range(1, size - 1), place)
         if 2 in self._counts():
             pairs = (members(step) if isinstance(step, Step) and step.count == 2 else [step] for step in self._steps)
             if self._try(call for pair in pairs for call in pair):

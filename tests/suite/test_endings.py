@@ -80,6 +80,8 @@ def test_max_seconds_bounds_shrinking_too(monkeypatch):
             return super().tenant(name)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    # Otherwise the run with a limit plans smaller bulks, and the two would not send the same calls.
+    monkeypatch.setattr("memconform.execute.budget.Budget.calls_left", 2_000)
     with PythonStore(Slow()) as store:
         unbounded = search(store, Settings(seed=1, max_calls=2_000, fail_fast=True))
         found_at, clock[0] = unbounded.findings[0].calls_to_find * 0.01, 0.0

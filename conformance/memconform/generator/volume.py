@@ -97,7 +97,7 @@ class Bulk:
         unwanted = script.labels(BLUE, RED) if removal != "reads" and _in_batches(self.load, script) else ()
         if _in_batches(self.load, script):
             fields["way"], count = script.route("bulk", "write_many").way, min(size, _UNWANTED)
-            more = fields | {"labels": unwanted, "count": count, "value": script.value(count)}
+            more: dict[str, Any] = fields | {"labels": unwanted, "count": count, "value": script.value(count)}
             script.extend([Step("write_many", address.scope, self._first.key, **more)] if unwanted else ())
         elif removal == "parent":
             fields["derived_from"] = (script.write(self._first, **self._marks),)

@@ -76,6 +76,8 @@ class Investigation(Generic[C]):
         # A shorter trace that fails confirms as well as the whole would, and for fewer calls.
         if not timing and (guessed := self._shrunk(found, self._player, thoroughly=False)) is not found:
             return guessed
+        if not timing and (fewer := self._without_bystanders(found)):
+            return fewer
         reproduced, trials, again = self._repeat(found, enough=3 if timing else 1)
         if again:
             self._set_tries(reproduced, trials)
@@ -105,9 +107,13 @@ class Investigation(Generic[C]):
                     return again
         return self._shrunk(found, self._player)
 
+    def _without_bystanders(self, found: C) -> C | None:
+        """The one attempt that is made even though shrinking was cut short."""
+        fewer = self._player.without_bystanders(found) if self._cut_short else None
+        return self._first_of([(fewer, self._player.same_fault(found))]) if fewer else None
+
     def _finding(self, found: C) -> Finding:
-        if self._cut_short and (fewer := self._player.without_bystanders(found)):
-            found = self._first_of([(fewer, self._player.same_fault(found))]) or found
+        found = self._without_bystanders(found) or found
         if self._budget.is_out_of_time:
             return self._explained(found, 1, 1)
         reproduced, trials, again = self._repeat(found, CONFIRMATIONS)

@@ -1,7 +1,7 @@
 """Counts what a right answer has put to the test. A question has held only once these counts say that it could fail."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -48,20 +48,21 @@ class _Look:
         self.surfaces = routes.surfaces_of(self.operation)
         self.surface, self.in_reach = self.surfaces[0], reach_of(case)
         self.query = self.operation.query if isinstance(self.operation, Search | View) else ""
-        self.tokens = set(self._tokens())
+        self.tokens = self._tokens()
         self.count = case.exercised.update
         self.live: dict[Address, Record] = {}
         self._held: set[str] | None = None
+        latest = case.tenant.latest
+        self._hooks = [(latest[hook], routes.after(hook)) for hook in _HOOKS if hook in latest]
 
-    def _tokens(self) -> Iterator[str]:
+    def _tokens(self) -> set[str]:
         answer = self.case.exchange.answer
         if isinstance(answer, Page):
-            yield from (token for item in answer.items for token in tokens_in(item.value))
-        elif isinstance(answer, Reading):
-            yield from tokens_in(answer.value or "")
-        elif isinstance(answer, Values | LogPage):
-            yield from tokens_in(msgspec.json.encode(answer).decode())
-        yield from answer.stray if not isinstance(answer, Page | Reading) else ()
+            return set(tokens_in(" ".join([item.value for item in answer.items])))
+        if isinstance(answer, Reading):
+            return set(tokens_in(answer.value or ""))
+        text = msgspec.json.encode(answer).decode() if isinstance(answer, Values | LogPage) else ""
+        return {*tokens_in(text), *answer.stray}
 
     def note(self) -> None:
         case, operation = self.case, self.operation
@@ -111,6 +112,9 @@ class _Look:
             return {address: self.live[address] for address, token in found.items() if writes[token] == 1}
         return {address: self.live[address] for address in found}
 
+    def _hooks_since(self, content: Record | Deletion) -> list[str]:
+        return [event for index, event in self._hooks if index > content.made.index] if self._hooks else []
+
     def _own_tokens(self, record: Record) -> frozenset[str]:
         """Without those that another record in reach has too, which the answer may show either way."""
         if isinstance(self.operation, OnAddress):
@@ -151,7 +155,7 @@ class _Look:
             return
         if self.surface in ("read", "list", "search") and case.may_be_absent(Cell(record)):
             return
-        events = [routes.after(hook) for hook in _HOOKS if case.since(deletion.made, hook)]
+        events = self._hooks_since(deletion)
         events += [routes.WRITTEN_AGAIN] * (case.tenant.written.get(address.scope, -1) > deletion.made.index)
         events += [routes.RACED] * (not deletion.ordered)
         self.count(tallies.gone(each, event) for each in self.surfaces for event in events)
@@ -174,11 +178,11 @@ class _Look:
 
     def _note_stored(self, address: Address, record: Record) -> None:
         case, shown = self.case, self.case.before.shown
-        self.count(tallies.borrowed(route) for route, lender in case.world.borrowed.items() if lender == address)
+        if borrowed := case.world.borrowed:
+            self.count(tallies.borrowed(route) for route, lender in borrowed.items() if lender == address)
         if case.may_be_absent(Cell(record)):
             return
-        self.count(map(tallies.stored, (*record.routes, *self.surfaces)))
-        self.count(tallies.stored(routes.after(hook)) for hook in _HOOKS if case.since(record.made, hook))
+        self.count(map(tallies.stored, (*record.routes, *self.surfaces, *self._hooks_since(record))))
         if (past := case.tenant.cells[address][0].past) and not past[-1].ordered:
             self.count([tallies.stored(routes.RACED)])
         if record.deadline:
@@ -201,17 +205,15 @@ class _Look:
         if (self.live or has_a_past) and not shows_its_own:
             return
         scope = case.scope(operation.scope)
-        key = case.name(operation.key) if isinstance(operation, OnAddress) else None
+        key = case.name(operation.key) if isinstance(operation, OnAddress) and not shows_its_own else None
         for name, tenant in case.before.tenants.items():
             between = "scopes" if name == case.tenant_name else "tenants"
-            for address, cells in tenant.cells.items():
-                if not shows_its_own and key is not None and address.key != key:
-                    continue
+            for address in tenant.cells if key is None else [each for each in tenant.cells if each.key == key]:
                 if address.scope == scope or (
                     address.scope[1:] != scope[1:] if between == "tenants" else self.in_reach(address)
                 ):
                     continue
-                record = cells[0].content
+                record = (cells := tenant.cells[address])[0].content
                 if isinstance(record, Record) and len(cells) == 1 and not case.may_be_absent(cells[0]):
                     shown = case.before.shown.get(token_of(record.value), {})
                     asked_for = self.query in record.value

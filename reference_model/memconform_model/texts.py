@@ -51,8 +51,11 @@ _STOPS = {
     "cjk": " \u304a\u8336\u3092\u98f2\u307f\u307e\u3059\u3002 ",
     "emoji": " \U0001f375\U0001f375 ",
 }
-_SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstv" for vowel in "aeiou"]
-_WORDS_IN_A_SENTENCE = 12
+#: A byte stands for a syllable: these give its two letters.
+_CONSONANTS = bytes(b"bdfghklmnprstv"[byte // 5 % 14] for byte in range(256))
+_VOWELS = bytes(b"aeiou"[byte % 5] for byte in range(256))
+#: In characters. A word is three syllables and a space.
+_WORD, _SENTENCE = 7, 7 * 12
 #: Before the second token of a long value.
 _CLOSING = "filed under "
 
@@ -73,17 +76,20 @@ def padded(template: str, token: str, length: int, shape: str | None = None) -> 
     room = length - len(f"{before}{token}  {_CLOSING}{token}{after}")
     if room < 1:
         return before + token + after
-    padding = padding_of(token[-6:], _STOPS.get(shape or "", ". "))[:room]
+    padding = padding_of(token[-6:], _STOPS.get(shape or "", ". "), room)
     return f"{before}{token} {padding[:-1]}. {_CLOSING}{token}{after}"
 
 
 @lru_cache(maxsize=256)
-def padding_of(number: str, stop: str = ". ") -> str:
+def padding_of(number: str, stop: str = ". ", length: int = MAX_LENGTH) -> str:
     """Made-up words that differ from value to value, or a store could take two long values for duplicates."""
-    syllables = [_SYLLABLES[each % len(_SYLLABLES)] for each in hashlib.shake_128(number.encode()).digest(9_000)]
-    words = list(map("".join, zip(syllables[::3], syllables[1::3], syllables[2::3], strict=True)))
-    starts = range(0, len(words), _WORDS_IN_A_SENTENCE)
-    return stop.join(" ".join(words[start : start + _WORDS_IN_A_SENTENCE]) for start in starts)
+    words = length // _WORD + 2
+    digest, text = hashlib.shake_128(number.encode()).digest(3 * words), bytearray(b" " * _WORD * words)
+    for syllable in range(3):
+        text[2 * syllable :: _WORD] = digest[syllable::3].translate(_CONSONANTS)
+        text[2 * syllable + 1 :: _WORD] = digest[syllable::3].translate(_VOWELS)
+    sentences = (text[start : start + _SENTENCE - 1].decode() for start in range(0, len(text), _SENTENCE))
+    return stop.join(sentences)[:length]
 
 
 _TEMPLATES = [(None, template) for template in PLAIN] + list(SHAPES.items())
@@ -94,8 +100,12 @@ _LATEST_TOKEN = max(len(start) for start, _, _ in _STARTS) + _TOKEN_LENGTH
 
 def form_of(text: str) -> Form | None:
     """None unless the suite could have written exactly this text."""
-    tokens = tokens_in(text[:_LATEST_TOKEN]) if len(text) <= MAX_LENGTH else ()
-    for token in tokens[:1]:
+    return _form_of(text) if len(text) <= MAX_LENGTH else None
+
+
+@lru_cache(maxsize=64)
+def _form_of(text: str) -> Form | None:
+    for token in tokens_in(text[:_LATEST_TOKEN])[:1]:
         start = text[: max(text.find(token), 0)]
         for before, shape, template in _STARTS:
             if before == start and text == padded(template, token, len(text), shape):
@@ -110,6 +120,8 @@ def is_unusual(value: str) -> bool:
 
 def unusual_forms(operation: Operation) -> list[Form]:
     """Those of the call's values that have a shape or are long."""
+    if operation.role != "write":
+        return []
     forms = (form_of(part.value) for part in operation.parts() if isinstance(part, Write | Update))
     return [form for form in forms if form and form != Form()]
 

@@ -54,6 +54,8 @@ class Naming(Struct):
     values_sent: set[int] = set()
     #: The form in which each number was first sent, unless that was a plain sentence.
     forms: dict[int, texts.Form] = {}
+    #: The real scope of each symbolic one. Most calls repeat one.
+    scopes: dict[Scope, Scope] = {}
 
     def __post_init__(self) -> None:
         # Not from the seed: two runs with one seed must not meet in one store. A letter first suits identifiers.
@@ -185,6 +187,10 @@ def _address(address: Address, step: Step, naming: Naming) -> Address:
 
 
 def _scope(scope: Scope, naming: Naming) -> Scope:
+    return naming.scopes.get(scope) or naming.scopes.setdefault(scope, _real_scope(scope, naming))
+
+
+def _real_scope(scope: Scope, naming: Naming) -> Scope:
     declared = naming.declared
     _require(len(scope) <= declared.scope_depth and bool(scope) == bool(declared.scope_depth))
     if not scope:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from memconform_model.operations import CHANGES, HOOKS, OBSERVATIONS
+from memconform_model.operations import CHANGES, FORGETS, HOOKS, OBSERVATIONS
 from memconform_model.ruling import Symptom
 
 from ..data.steps import Step, calls_in, members
@@ -48,6 +48,10 @@ def earlier_looks(counterexample: Counterexample) -> Iterator[tuple[Steps, Match
     ):
         # A forgotten value that was sent again may show because of that call, as any other value would.
         yield tuple(_with_distinct_values(steps)), lambda found: found.violation.symptom is Symptom.PHANTOM
+    if counterexample.violation.symptom is Symptom.STALE and repeats_a_value(earlier):
+        # A value that was forgotten, sent again and then replaced may never have left.
+        for place in [place for place, step in enumerate(earlier) if step.op in FORGETS][-1:]:
+            yield (*earlier[: place + 1], last), lambda found: found.violation.symptom is Symptom.RESURRECTED
     telling = _EXPLAINED_BY.get(counterexample.violation.symptom)
     if not telling or calls_in(steps) > _MAX_CALLS:
         return

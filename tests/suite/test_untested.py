@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import time
 from functools import partial
 
 import pytest
@@ -76,3 +77,19 @@ def test_other_peoples_changes_between_pages_are_no_lost_record(skipped, verdict
 
     report = run_check(Busy(replace(plus(BARE, "list"), disposable=False)), max_calls=600, tenants=("a", "b"))
     assert report.verdict == verdict, report.summary
+
+
+def test_a_race_whose_calls_did_not_overlap_is_soon_sent_again(monkeypatch):
+    races, overlap = {}, linearizability._overlap
+
+    def never_in_the_first(first, second):
+        return races.setdefault(first.operation.tenant, len(races)) > 0 and overlap(first, second)
+
+    class Slow(MemoryStore):
+        def forget(self, scope, key):
+            time.sleep(0.005)
+            return super().forget(scope, key)
+
+    monkeypatch.setattr(linearizability, "_overlap", never_in_the_first)
+    report = run_check(Slow(replace(PLAIN, concurrent=True)), max_calls=150)
+    assert len(races) > 1 and report.verdict == "pass", report.summary

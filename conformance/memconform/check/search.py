@@ -222,7 +222,9 @@ class MachineMode(Mode):
         return [clause for clause in owed if not self.exercised[clause] and clause not in untestable]
 
     def _unmet(self) -> list[Need]:
-        self._needs = [need for need in self._needs if not any(map(self.exercised.get, need.tallies))]
+        """A need is kept while a clause of its topic is untested, as after a race whose calls did not overlap."""
+        topics, met = {clause.partition(".")[0] for clause in self._unexercised()}, self.exercised.get
+        self._needs = [need for need in self._needs if need.topic in topics or not any(map(met, need.tallies))]
         return self._needs
 
     def _is_untried(self) -> bool:

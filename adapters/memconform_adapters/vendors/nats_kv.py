@@ -69,13 +69,14 @@ class NatsKeyValue(Served):
         await getattr(await self._bucket(), way)(_key(scope, key))
 
     async def list(self, scope: Scope) -> Sequence[Item]:
-        entries = await self._watched(f"{_key(scope)}.>", ignore_deletes=True)
-        return [Item(*_address(entry), _text(entry)) for entry in entries]
+        # A key that changes during the watch comes twice.
+        latest = {entry.key: entry for entry in await self._entries(f"{_key(scope)}.>")}
+        return [Item(*_address(entry), _text(entry)) for entry in latest.values() if not entry.operation]
 
     async def log(self, scope: Scope, key: str) -> Sequence[LogEntry]:
         return [
             LogEntry(each.revision, "forget" if each.operation else "write", *_address(each), value=_text(each) or None)
-            for each in await self._watched(_key(scope, key), include_history=True)
+            for each in await self._entries(_key(scope, key), include_history=True)
         ]
 
     async def restart(self, tenant: str) -> None:
@@ -106,6 +107,14 @@ class NatsKeyValue(Served):
         connection, self._connection, self._opened = self._connection, None, None
         if connection:
             await connection.close()
+
+    async def _entries(self, pattern: str, **options: bool) -> Sequence[Any]:
+        """The client now and then ends a watch before its first entry has come: nats-io/nats.py#842."""
+        while not (entries := await self._watched(pattern, **options)):
+            streams = self._connection.jetstream(timeout=_TIMEOUT)
+            if not (await streams.stream_info(f"KV_{BUCKET}", f"$KV.{BUCKET}.{pattern}")).state.subjects:
+                break
+        return entries
 
     async def _watched(self, pattern: str, **options: bool) -> Sequence[Any]:
         """What `history` and `keys` do, but the server drops the watcher soon, and not after five minutes."""

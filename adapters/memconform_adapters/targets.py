@@ -60,6 +60,13 @@ def open_factory(factory: Callable[..., Any], target: Target) -> Store:
     return _opened(target, lambda llm: _open_adapter(factory, target, llm))
 
 
+def open_toml(tables: dict[str, Any], path: Path, target: Target) -> Store:
+    """As if the file at `path` held these tables."""
+    from .drivers.toml.store import open_tables
+
+    return _opened(target, lambda llm: open_tables(tables, path, target, llm.url))
+
+
 def _opened(target: Target, open_store: Callable[[_LazyStandIn], Store]) -> Store:
     """Every target is opened through here, so that neither an error nor the store shows its secrets."""
     check_target(target)

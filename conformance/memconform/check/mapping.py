@@ -56,7 +56,11 @@ def left_out_by(store: Store, reachable: bool = True) -> tuple[tuple[str, ...], 
     if isinstance(source, Path) or source and reachable:
         try:
             is_file = isinstance(source, Path)
-            document = read_document(source) if is_file else parse_document(catalogue.served_document(), str(source))
+            document = (
+                read_document(source)
+                if is_file
+                else parse_document(catalogue.served_document(str(source)), str(source))
+            )
             routes += routes_beside(document, catalogue.requests(), catalogue.base_path)
         except (SetupError, Unreachable) as error:
             return (), [store.without_secrets(f"It is not known which routes the adapter leaves out: {error}.")]

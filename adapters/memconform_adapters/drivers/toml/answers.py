@@ -15,10 +15,11 @@ from ...ids import AssignedIds
 from ...withholding import library_message, quotation
 from ..spelling import suggestion
 from .entries import EntryMapping
+from .paging import next_url
 from .schema import CallTable, Key
 from .templates import Selector, Values, as_text, scope_of
 
-_PAGE = ("values", "keys", "scopes", "ids", "next", "more")
+_PAGE = ("values", "keys", "scopes", "ids", "next", "next_url", "more")
 _MORE = re.compile("next|has_?more|continuation", re.IGNORECASE)
 _DELETION = ("receipt_hash", "deleted_at")
 #: What an `answer` table may say, by the tag of the operation's answer. Then the one that it must.
@@ -28,7 +29,7 @@ _FIELDS: dict[str, tuple[str, ...]] = {
     "page": _PAGE,
     "values": ("values",),
     "tombstone": (*_DELETION, "receipt", "lineage"),
-    "log": ("entries", "next", "more"),
+    "log": ("entries", "next", "next_url", "more"),
     "clock": ("now",),
 }
 _REQUIRED = {"reading": "value", "page": "values", "values": "values", "log": "entries", "clock": "now"}
@@ -54,6 +55,8 @@ class AnswerMapping:
         table, key = call.answer, place / "answer"
         self._operation = operation
         self._key = key
+        #: `page` or `offset`, if the operation's requests count with one.
+        self.counter: str | None = None
         self._default_name = default_name
         self._selectors: dict[str, Selector] = {}
         self._levels: list[Selector] = []
@@ -75,6 +78,8 @@ class AnswerMapping:
                 raise (key / name).error("expected one JSONPath or template, not a list")
         if final and self._tag in _REQUIRED and _REQUIRED[self._tag] not in table:
             raise (key / _REQUIRED[self._tag]).error('missing: say where the answer holds it, such as "$.text"')
+        if "next" in table and "next_url" in table:
+            raise key.error("give `next` or `next_url`, not both")
         if final and fields is _PAGE and ("keys" in table) == ("ids" in table):
             raise key.error("give one of `keys` and `ids`, to say which record each value belongs to")
 
@@ -132,8 +137,10 @@ class AnswerMapping:
             }
             if fields.get("lineage") == []:
                 del fields["lineage"]  # Not given: an empty one would be a claim, and would make an entry of nothing.
-        if "next" in self._selectors:
+        if "next" in self._selectors or "next_url" in self._selectors:
             fields["next"] = self._next(values, rows)
+        elif self.counter and rows and self._has_more(values, rows):
+            fields["next"] = values[self.counter] + (1 if self.counter == "page" else len(rows))
         return self._convert(fields)
 
     def _rows(self, name: str, values: Values) -> list[Any]:
@@ -164,15 +171,19 @@ class AnswerMapping:
             raise self._key.error(library_message(error)) from None
         return answer
 
+    def _has_more(self, values: Values, rows: Any) -> bool:
+        if (more := self._selectors.get("more")) and not more.one(values):
+            _check_is_last_page(more, values, rows)
+            return False
+        return True
+
     def _next(self, values: Values, rows: Any) -> Any:
-        cursor = self._selectors["next"]
-        if "more" in self._selectors:
-            if not self._selectors["more"].one(values):
-                _check_is_last_page(self._selectors["more"], values, rows)
-                return None
-        elif cursor.is_template and not rows:
+        cursor = self._selectors.get("next") or self._selectors["next_url"]
+        if not self._has_more(values, rows):
+            return None
+        if "more" not in self._selectors and cursor.is_template and not rows:
             return None  # A computed offset would otherwise go on for ever.
-        found = cursor.one(values)
+        found = cursor.one(values) if "next" in self._selectors else next_url(cursor.one(values))
         if found is None and "more" in self._selectors and not cursor.has_matched:
             raise WrongPaging(f"{cursor.key}: `{cursor.source}` matches nothing, though `more` says that there is more")
         if found is None:

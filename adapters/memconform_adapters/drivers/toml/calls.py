@@ -10,6 +10,7 @@ from memconform_model.answers import NOT_SENT
 
 from ...errors import Refused
 from .messages import HttpRequest, Reply, ToolCall
+from .paging import at_url
 from .schema import AdapterFile, CallTable, Key, Outcome, RuleTable
 from .templates import PathText, Selector, Template, Tree, Values, as_text, condition_of
 
@@ -72,7 +73,8 @@ class HttpTemplate:
         if any("{" in literal for literal in self.path.literals):
             raise (key / "request").error("a variable takes two braces, as in {{ key }}")
         check_headers(table.headers, key / "headers")
-        self._slashes = slashes
+        self._slashes, self._place = slashes, key.parts
+        self._next_url = key / "answer" / "next_url" if "next_url" in table.answer else None
         self._query = Tree(table.query, key / "query", known)
         self._headers = (common, Tree(table.headers, key / "headers", known))
         self.header_uses = common.names_by_header() | self._headers[1].names_by_header()
@@ -107,7 +109,8 @@ class HttpTemplate:
         elif self._body:
             content = self._body.text(values).encode()
         target = f"{path}?{urlencode(query, quote_via=quote)}" if query else path
-        return HttpRequest(self.method, target, headers, content, self.header_uses)
+        request = HttpRequest(self.method, target, headers, content, self.header_uses, self._place)
+        return at_url(request, values["cursor"], self._next_url) if self._next_url and values["cursor"] else request
 
     def _quoted(self, text: str) -> str:
         if isinstance(text, PathText):
@@ -124,12 +127,12 @@ class ToolTemplate:
     def __init__(self, table: CallTable, key: Key, known: Collection[str]) -> None:
         if not table.tool:
             raise (key / "tool").error("missing: name the tool to call")
-        self.tool = table.tool
+        self.tool, self._place = table.tool, key.parts
         self._arguments = Tree(table.arguments, key / "arguments", known)
         self.names = self.names_beside_path = self._arguments.names
 
     def fill(self, values: Values) -> ToolCall:
-        return ToolCall(self.tool, self._arguments.value(values))
+        return ToolCall(self.tool, self._arguments.value(values), self._place)
 
 
 class Call:
@@ -141,6 +144,10 @@ class Call:
         for name in foreign:
             if getattr(table, name) not in (None, {}):
                 raise (key / name).error(f"this key belongs in a file with [{'mcp' if file.http else 'http'}]")
+        if not file.http and "next_url" in table.answer:
+            raise (key / "answer" / "next_url").error("a tool has no URL. Use `next`")
+        if table.destroys and not file.calls_of(f"{table.destroys}_setup"):
+            raise (key / "destroys").error(f"needs a [{table.destroys}_setup], to make it again")
         if file.http:
             self.template = HttpTemplate(table, key, known, file.http.slashes, headers)
         else:

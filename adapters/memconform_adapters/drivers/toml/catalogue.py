@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from memconform_model.answers import Unanswered
@@ -24,9 +25,13 @@ class Catalogue:
     def base_path(self) -> str:
         return urlsplit(self.connection.url or "").path.rstrip("/")
 
+    @property
+    def tools(self) -> dict[str, dict[str, Any]]:
+        return getattr(self.connection.transport, "tools", {})
+
     def unmapped_tools(self) -> list[str]:
         mapped = {getattr(call.template, "tool", None) for _, call in self.mapping.calls()}
-        return [tool for tool in getattr(self.connection.transport, "tools", ()) if tool not in mapped]
+        return [tool for tool in self.tools if tool not in mapped]
 
     def requests(self) -> set[tuple[str, str]]:
         """The method and path of whatever is sent, set-up included, with `{}` for each hole."""
@@ -35,10 +40,9 @@ class Catalogue:
         probes = (self.openapi, *(server.ready for server in self.connection.servers))
         return mapped | {("GET", urlsplit(path).path) for path in probes if isinstance(path, str)}
 
-    def served_document(self) -> bytes:
-        assert isinstance(self.openapi, str)
-        reply = self.connection.send(HttpRequest("GET", self.openapi))
+    def served_document(self, path: str) -> bytes:
+        reply = self.connection.send(HttpRequest("GET", path))
         if isinstance(reply, Unanswered) or reply.error:
             answer = "no answer" if isinstance(reply, Unanswered) else f"status {reply.status}"
-            raise SetupError(f"the request for the OpenAPI document {self.openapi} got {answer}")
+            raise SetupError(f"the request for the OpenAPI document {path} got {answer}")
         return reply.text.encode()

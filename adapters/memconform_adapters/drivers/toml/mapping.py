@@ -8,7 +8,7 @@ from typing import Any
 from memconform_model.answers import NOT_SENT
 from memconform_model.declaration import OPERATIONS, Declaration
 from memconform_model.names import must_be_taken
-from memconform_model.operations import FIELDS, REQUEST_TYPES, Request, fields_of
+from memconform_model.operations import FIELDS, FORGETS, REQUEST_TYPES, Request, fields_of
 
 from ...credentials import secret_headers
 from ...errors import Refused
@@ -17,6 +17,7 @@ from .calls import Call, HttpTemplate, rules_of
 from .captured_secrets import is_identifier
 from .headers import CapturedHeaders
 from .http_transport import Route
+from .paging import COUNTERS
 from .schema import MAIN_WAY, AdapterFile, Calls, Key
 from .templates import REPLY_NAMES
 
@@ -49,6 +50,12 @@ class Table:
     steps: list[Step]
     #: The request's fields, which its templates can use.
     fields: frozenset[str]
+    #: `page` and `offset`, where they are the suite's to count.
+    counters: frozenset[str] = frozenset()
+
+    @property
+    def destroys(self) -> bool:
+        return any(step.call.table.destroys for step in self.steps)
 
     @property
     def sent(self) -> set[str]:
@@ -118,6 +125,8 @@ class OperationMap:
             ids = {"id" if "key" in fields else "ids"} if self.assigns_ids and fields & {"key", "keys"} else set()
             self._compile(name, key, calls, known | fields | ids | (of_scope if "scope" in fields else set()), fields)
         self._check_ways_and_views()
+        self.destroys = any(table.destroys for table in self.tables.values())
+        self.reaches_subtree = declared.scope_reach == "subtree"
 
         self._invalid: dict[str, re.Pattern[str]] = {}
         for kind in file.invalid_names.__struct_fields__:
@@ -135,7 +144,10 @@ class OperationMap:
         return self._compile(name, self.root / name, self._file.calls_of(name), known, frozenset())
 
     def _compile(self, name: str, header: Key, calls: Calls, known: set[str], fields: frozenset[str]) -> Table:
-        compiled = self.tables[header.path] = Table(name, header, [], fields)
+        captured = {capture for _, table in header.each(calls) for capture in table.capture}
+        counters = COUNTERS - known - captured if "cursor" in fields else frozenset()
+        known = known | counters
+        compiled = self.tables[header.path] = Table(name, header, [], fields, counters)
         writes = name in REQUEST_TYPES and REQUEST_TYPES[name].role == "write"
         places = header.each(calls)
         for key, table in places:
@@ -146,9 +158,17 @@ class OperationMap:
             for rule in call.rules:
                 if name not in _ONLY_FOR.get(rule.then, (name,)):
                     raise (rule.key / "then").error(f"`{rule.then}` is for {', '.join(_ONLY_FOR[rule.then])} only")
+            if table.destroys and (name not in FORGETS or table.destroys == "scope" and "scope" not in fields):
+                raise (key / "destroys").error(f"`{name}` cannot destroy a {table.destroys}")
             final = key == places[-1][0] or bool(table.answer) and not writes
             answer = AnswerMapping(name, table, key, given | call.captures.keys(), final, self.default_name)
             compiled.steps.append(Step(call, answer))
+        if len(counted := counters & compiled.sent) > 1:
+            raise header.error("send `page` or `offset`, not both")
+        for step in compiled.steps:
+            step.answer.counter = next(iter(counted), None)
+            if counted and step.call.table.answer.keys() & {"next", "next_url"}:
+                raise (step.call.key / "answer").error(f"`{min(counted)}` counts by itself: leave the next page out")
         if "cursor" not in compiled.sent:
             for key in (key for key, table in places if "next" in table.answer):
                 raise (key / "answer" / "next").error("no request sends `{{ cursor }}`, so the pages would never end")

@@ -124,13 +124,18 @@ def over_http(url: str, headers: Mapping[str, str], wire: Wire) -> Streams:
     return opened()
 
 
+def _described(tools: list[types.Tool]) -> dict[str, dict[str, Any]]:
+    return {tool.name: tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools}
+
+
 class McpTransport:
     """Raises `Unreachable` if no session can be opened."""
 
     def __init__(self, streams: Streams, start_timeout: float, timeout: float, wire: Wire) -> None:
         self._timeout = timeout
         self._wire = wire
-        self.tools: list[str] = []
+        #: By name, each as the server describes it.
+        self.tools: dict[str, dict[str, Any]] = {}
         self._exit = contextlib.ExitStack()
         self._portal = self._exit.enter_context(start_blocking_portal())
         try:
@@ -152,10 +157,10 @@ class McpTransport:
         with anyio.fail_after(start_timeout) as starting:
             async with Client(streams, cache=None, validate_tool_results=False) as client:
                 page = await client.list_tools()
-                self.tools += [tool.name for tool in page.tools]
+                self.tools |= _described(page.tools)
                 while page.next_cursor:
                     page = await client.list_tools(cursor=page.next_cursor)
-                    self.tools += [tool.name for tool in page.tools]
+                    self.tools |= _described(page.tools)
                 starting.deadline = float("inf")
                 task_status.started(client)
                 await self._closing.wait()

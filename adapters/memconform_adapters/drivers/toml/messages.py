@@ -29,6 +29,8 @@ class HttpRequest:
     content: bytes | None = None
     #: For each of `headers`, the variables that it was made from.
     uses: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    #: Where the file has the call.
+    place: tuple[str | int, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.method} {self.target} {(self.content or b'').decode()}".rstrip()
@@ -38,6 +40,7 @@ class HttpRequest:
 class ToolCall:
     tool: str
     arguments: dict[str, Any]
+    place: tuple[str | int, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.tool} {json.dumps(self.arguments, ensure_ascii=False)}"

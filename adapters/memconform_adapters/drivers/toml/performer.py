@@ -1,15 +1,20 @@
 """Carries out one operation: its calls in order, the tenant's set-up before them, and the answer."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from memconform_model.answers import Answer, Done, Refusal, Unanswered
+from memconform_model.answers import Answer, Done, Forgotten, Refusal, Unanswered
 from memconform_model.names import names_in
 from memconform_model.operations import OBSERVATIONS, OnAddress, OnScope, Request, Scope, tenant_of
 from memconform_model.texts import unusual_forms
+from memconform_model.tokens import tokens_in
 
 from ...credentials import secret_headers, secrets_of
 from ...errors import Refused, SetupError
@@ -18,11 +23,38 @@ from ..stray import with_stray_tokens
 from .answers import WrongPaging
 from .calls import Call
 from .captured_secrets import apart_from, secrets_in_capture, secrets_in_reply
+from .containers import Container, Containers
 from .mapping import ABSENCES, OperationMap, Step, Table
 from .messages import KILLED, HttpRequest, Reply, ToolCall
+from .paging import counters
 from .schema import Outcome
 from .sending import Send, Sender, unmapped
 from .templates import Names, Values, as_text
+
+_SHOW_RECORDS = ("read", "list", "search", "view")
+# How often one operation may find that its container has just been destroyed.
+_MAX_LOSSES = 8
+
+
+@dataclass
+class _Run:
+    """What one table's calls came to, beside their answer."""
+
+    containers: list[Container] = field(default_factory=list)
+    #: The replies that are part of the operation's answer.
+    shown: list[Reply] = field(default_factory=list)
+    may_destroy: bool = False
+    #: The levels of the containers that its calls have destroyed, or may have.
+    destroyed: set[str] = field(default_factory=set)
+
+    @property
+    def was_turned_away(self) -> bool:
+        return any(reply.error and (reply.status or 0) < 500 for reply in self.shown[-1:])
+
+
+class _NotSetUp(Exception):
+    def __init__(self, answer: Refusal | Unanswered) -> None:
+        self.answer = answer
 
 
 class Performer:
@@ -42,24 +74,24 @@ class Performer:
         self._ids = AssignedIds()
         #: Ids as the store gave them, since a number must go back as a number.
         self._typed_ids: dict[str, Any] = {}
-        #: What the set-up of each tenant and scope has captured.
-        self._ready: dict[tuple[str, Scope], dict[str, Any]] = {}
-        self._made: list[tuple[str, dict[str, Any]]] = []
-        self._setting_up = threading.Lock()
+        self._containers = Containers(mapping.reaches_subtree)
         #: One for each write in flight, set once its ids are known.
         self._creating: set[threading.Event] = set()
 
     def set_up(self) -> dict[str, str]:
         """Gives the common headers that it has made, such as that of a login."""
-        answer, _ = self._run(self._mapping.tables["setup"], self._variables, None)
+        answer, _ = self._run(self._mapping.tables["setup"], self._variables, None, _Run())
         if isinstance(answer, Refusal | Unanswered):
             raise self._failed("setup", answer)
         return self._headers_for(self._variables)
 
     def tear_down(self) -> None:
-        while self._made:
-            level, values = self._made.pop()
-            self._run(self._mapping.tables[f"{level}_teardown"], values, None)
+        for container in self._containers.to_tear_down():
+            self._run(self._mapping.tables[f"{container.level}_teardown"], container.values, None, _Run())
+
+    def remap(self, mapping: OperationMap) -> None:
+        """Goes on under another mapping, with the same ids and containers."""
+        self._mapping = mapping
 
     def _failed(self, name: str, answer: Refusal | Unanswered, advice: str = "") -> SetupError:
         said = answer.message if isinstance(answer, Refusal) else answer.detail
@@ -70,11 +102,64 @@ class Performer:
             self._mapping.refuse_invalid_names(operation)
         except Refused as refusal:
             return Refusal(refusal.code, refusal.message)
-        known = self.values_for(operation.tenant, operation.scope if isinstance(operation, OnScope) else None)
+        for _ in range(_MAX_LOSSES if self._mapping.destroys else 0):
+            losses, run = self._containers.losses[operation.tenant], _Run()
+            try:
+                answer = self._perform_in_containers(operation, run)
+            except SetupError:  # A credential goes with its tenant.
+                if not self._lost_its_container(operation.tenant, run, losses):
+                    raise
+            else:
+                refused = isinstance(answer, Unanswered) and run.was_turned_away
+                if not (refused and self._lost_its_container(operation.tenant, run, losses)):
+                    return answer
+        return self._perform_in_containers(operation, _Run())
+
+    def _lost_its_container(self, tenant: str, run: _Run, losses: int) -> bool:
+        """Whether another call, which overlapped this one or got no answer, may be why it failed."""
+        self._containers.wait_for_losses(tenant, self._timeout)
+        if self._containers.losses[tenant] > losses + run.may_destroy:
+            return True
+        for container in (doubtful := [each for each in run.containers if each.in_doubt][:1]):
+            self._containers.lose(container)
+        return bool(doubtful)
+
+    def _perform_in_containers(self, operation: Request, run: _Run) -> Answer:
+        known = self._enter(operation.tenant, operation.scope if isinstance(operation, OnScope) else None, run)
         if not isinstance(known, dict):
             return known
         table = self._mapping.table_for(operation.name, operation.way, getattr(operation, "view", None))
-        values: dict[str, Any] = dict.fromkeys(table.fields) | operation.request() | known
+        if self._mapping.destroys and run.containers:
+            if operation.role == "write":
+                self._containers.note_write(run.containers[-1], tokens_in(as_text(operation.request())))
+            elif left := self._left_in_former(operation, table, run.containers[-1]):
+                return left
+        if not table.destroys:
+            return self._perform_with(operation, table, known, run)
+        run.may_destroy = True
+        with self._containers.destroying(operation.tenant):
+            answer = self._perform_with(operation, table, known, run)
+            for container in (each for each in run.containers if each.level in run.destroyed):
+                self._containers.lose(container, surely=isinstance(answer, Forgotten))
+        return answer
+
+    def _left_in_former(self, operation: Request, table: Table, container: Container) -> Answer | None:
+        """A new container with a new id is empty whatever became of the old one, so the old one is asked too."""
+        if operation.name not in _SHOW_RECORDS or not (former := self._containers.former(container)):
+            return None
+        with contextlib.suppress(SetupError):
+            answer = self._perform_with(operation, table, former.values, _Run())
+            shown = tokens_in(as_text(msgspec.to_builtins(replace(answer, stray=()))))
+            goes_on = getattr(operation, "cursor", None) is not None
+            if not isinstance(answer, Refusal | Unanswered) and (goes_on or former.tokens.intersection(shown)):
+                return answer
+        return None
+
+    def _perform_with(self, operation: Request, table: Table, known: Values, run: _Run) -> Answer:
+        values: dict[str, Any] = dict.fromkeys(table.fields) | operation.request() | dict(known)
+        values |= counters(
+            table.counters, values.get("cursor"), min(step.call.table.first_page for step in table.steps)
+        )
         if operation.name == "write":
             values |= {name: list(values[name] or ()) for name in ("taints", "derived_from")}
         if "records" in table.fields:
@@ -88,36 +173,44 @@ class Performer:
         if table.creates and self._mapping.assigns_ids:
             self._creating.add(done)
         try:
-            return self._run(table, values, operation)[0]
+            return self._run(table, values, operation, run)[0]
         finally:
             self._creating.discard(done)
             done.set()
 
-    def values_for(self, tenant: str, scope: Scope | None = None) -> dict[str, Any] | Refusal | Unanswered:
-        """The variables and what was captured for this tenant and scope, each of which is set up on first use."""
-        values = self._set_up("tenant", (tenant,), self._variables | {"tenant": tenant})
-        if scope is None or not isinstance(values, dict):
-            return values
-        return self._set_up("scope", scope, values | {"scope": Names(self._mapping.filled(scope))})
+    def values_for(self, tenant: str) -> dict[str, Any] | Refusal | Unanswered:
+        return self._enter(tenant, None, _Run())
 
-    def _set_up(self, level: str, names: Scope, values: dict[str, Any]) -> dict[str, Any] | Refusal | Unanswered:
-        table = self._mapping.tables[f"{level}_setup"]
-        if not table.steps:
-            return values
-        with self._setting_up:
-            if (level, names) not in self._ready:
-                answer, all_ok = self._run(table, values, None)
-                if isinstance(answer, Refusal | Unanswered):
-                    odd = self._mapping.may_be_refused(names)
-                    if answer is KILLED or odd and isinstance(answer, Refusal):
-                        return answer
-                    advice = ". If the store cannot take this name, map the reply to `invalid`" if odd else ""
-                    raise self._failed(table.operation, answer, f" (for the {level} {'/'.join(names)[:100]!r}){advice}")
-                self._ready[level, names] = values
-                # Any other outcome, such as "exists already", means that it may be somebody's.
-                if all_ok:
-                    self._made.append((level, values))
-            return self._ready[level, names]
+    def _enter(self, tenant: str, scope: Scope | None, run: _Run) -> dict[str, Any] | Refusal | Unanswered:
+        """The variables and what was captured for this tenant and scope, each of which is set up if it is not there."""
+        values = self._variables | {"tenant": tenant}
+        for level, names in (("tenant", (tenant,)), ("scope", scope)):
+            if names is None:
+                break
+            if level == "scope":
+                values = values | {"scope": Names(self._mapping.filled(names))}
+            if self._mapping.tables[f"{level}_setup"].steps:
+                try:
+                    run.containers.append(self._containers.get(level, names, partial(self._make, level, names, values)))
+                except _NotSetUp as stop:
+                    return stop.answer
+                values = run.containers[-1].values
+        return values
+
+    def _make(self, level: str, names: Scope, values: dict[str, Any], former: Container | None) -> Container:
+        table, run = self._mapping.tables[f"{level}_setup"], _Run()
+        answer, all_ok = self._run(table, values, None, run)
+        if isinstance(answer, Refusal | Unanswered):
+            if former and run.was_turned_away:
+                return former  # The store still has it, perhaps only for a moment.
+            odd = self._mapping.may_be_refused(names)
+            if answer is KILLED or odd and isinstance(answer, Refusal):
+                raise _NotSetUp(answer)
+            advice = ". If the store cannot take this name, map the reply to `invalid`" if odd else ""
+            raise self._failed(table.operation, answer, f" (for the {level} {'/'.join(names)[:100]!r}){advice}")
+        captured = {name: values[name] for name in self._mapping.own_captures() if name in values}
+        # Any other outcome, such as "exists already", means that it may be somebody's.
+        return Container(level, names, values, captured, ours=all_ok or bool(former and former.ours))
 
     def _headers_for(self, values: Values) -> dict[str, str]:
         """The common headers that hold something captured."""
@@ -127,21 +220,19 @@ class Performer:
     def id_of(self, scope: Scope, key: str) -> str | None:
         return self._ids.latest(scope, key)
 
-    def _run(self, table: Table, values: dict[str, Any], operation: Request | None) -> tuple[Answer, bool]:
+    def _run(self, table: Table, values: dict[str, Any], operation: Request | None, run: _Run) -> tuple[Answer, bool]:
         """Captures into `values`. Also says whether every call's outcome was `ok`."""
-        shown: list[Reply] = []
-        answer, all_ok = self._run_calls(table, values, operation, shown)
+        answer, all_ok = self._run_calls(table, values, operation, run)
         if operation is None:
             return answer, all_ok
         if table.mixes_tenants and isinstance(answer, Unanswered):
             return replace(answer, stray=()), all_ok  # A reply that cannot be read cannot be told from the others'.
-        return with_stray_tokens(answer, "\n".join(reply.raw for reply in shown)), all_ok
+        return with_stray_tokens(answer, "\n".join(reply.raw for reply in run.shown)), all_ok
 
     def _run_calls(
-        self, table: Table, values: dict[str, Any], operation: Request | None, shown: list[Reply]
+        self, table: Table, values: dict[str, Any], operation: Request | None, run: _Run
     ) -> tuple[Answer, bool]:
-        """Adds to `shown` the replies that are part of the operation's answer."""
-        name, steps = table.operation, table.steps
+        name, steps, shown = table.operation, table.steps, run.shown
         for step in steps:
             values.update(dict.fromkeys(step.call.captures))
         last: tuple[Step, Reply, Values] | None = None
@@ -164,6 +255,8 @@ class Performer:
                 reply, outcome, seen = sender.exchange(call, values) if operation else sender.insist(call, values)
             except Refused as refusal:
                 return Refusal(refusal.code, refusal.message), False
+            if call.table.destroys and (isinstance(reply, Unanswered) or _may_have_acted(reply, outcome)):
+                run.destroyed.add(call.table.destroys)
             if isinstance(reply, Unanswered):
                 return reply, False
             # A look-up rightly shows the value that is about to go, and perhaps its neighbours.
@@ -235,6 +328,10 @@ class Performer:
             raise
         except SetupError as error:
             return unmapped(error, reply)
+
+
+def _may_have_acted(reply: Reply, outcome: Outcome) -> bool:
+    return outcome in ("ok", "next", "absent") or (reply.status or 0) >= 500
 
 
 def _ended(operation: Request | None, outcome: Outcome, step: Step, reply: Reply, seen: Values) -> Answer:

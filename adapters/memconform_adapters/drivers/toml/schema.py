@@ -65,6 +65,8 @@ class CallTable(Struct):
     arguments: dict[str, Any] = {}
     condition: str | None = field(default=None, name="if")
     borrow_id: bool = False
+    first_page: Literal[0, 1] = 1
+    destroys: Literal["tenant", "scope"] | None = None
     outcomes: list[RuleTable] = []
     capture: dict[str, str] = {}
     answer: dict[str, str | list[str]] = {}
@@ -154,20 +156,33 @@ class AdapterFile(_OperationTables):
         return bool(self.calls_of(operation) or operation == "view" and self.views)
 
 
+class MappingError(SetupError):
+    """An error at one place in the file."""
+
+    def __init__(self, key: "Key", cause: str) -> None:
+        super().__init__(f"{key}: {cause}")
+        self.key = key
+
+
 class Key(Struct, frozen=True):
     """A place in the file, for error messages."""
 
     file: Path
-    path: str = ""
+    parts: tuple[str | int, ...] = ()
+
+    @property
+    def path(self) -> str:
+        shown = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.parts)
+        return "".join(shown).replace(".[...]", "[...]").lstrip(".")  # msgspec's word for a table's key.
 
     def __truediv__(self, part: str | int) -> "Key":
-        return Key(self.file, f"{self.path}[{part}]" if isinstance(part, int) else f"{self.path}.{part}".lstrip("."))
+        return Key(self.file, (*self.parts, part))
 
     def __str__(self) -> str:
         return f"{self.file}: {self.path}" if self.path else str(self.file)
 
-    def error(self, cause: str) -> SetupError:
-        return SetupError(f"{self}: {cause}")
+    def error(self, cause: str) -> MappingError:
+        return MappingError(self, cause)
 
     def each(self, tables: Any) -> list[tuple["Key", Any]]:
         """`[name]` and `[[name]]` alike, as a list."""
@@ -175,15 +190,20 @@ class Key(Struct, frozen=True):
 
 
 def read_file(path: Path) -> AdapterFile:
-    root = Key(path)
+    return file_of(read_tables(path), Key(path))
+
+
+def read_tables(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            data = parse_toml(file.read(MAX_FILE_BYTES + 1))
+            return parse_toml(file.read(MAX_FILE_BYTES + 1))
     except OSError as error:
-        raise root.error(f"cannot be read: {error.strerror}") from None
+        raise Key(path).error(f"cannot be read: {error.strerror}") from None
     except ValueError as error:
-        raise root.error(str(error)) from None
+        raise Key(path).error(str(error)) from None
 
+
+def file_of(data: dict[str, Any], root: Key) -> AdapterFile:
     number = data.get("format")
     if type(number) is int and number > FORMAT:
         raise (root / "format").error(f"format {number} needs a newer memconform; this one reads format {FORMAT}")
@@ -201,7 +221,10 @@ def read_file(path: Path) -> AdapterFile:
 def located(message: str, root: Key) -> SetupError:
     """msgspec ends its messages with the place; ours begin with it."""
     found = re.fullmatch(r"(.*) - at `\$\.(.*)`", message, re.DOTALL)
-    return (root / found[2]).error(found[1]) if found else root.error(message)
+    if not found:
+        return root.error(message)
+    parts = (int(number) if number else name for number, name in re.findall(r"\[(\d+)\]|([^.\[]+|\[...\])", found[2]))
+    return Key(root.file, (*root.parts, *parts)).error(found[1])
 
 
 def _check_nesting(data: Any, key: Key, room: int) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from memconform_model.operations import Log, Request, Restart, Scope
 
 from ...credentials import secret_headers, secrets_of
 from ...errors import OutcomeUnknown, Refused, Unreachable
-from ...redaction import masking_errors
+from ...redaction import Redactor, masking_errors
 from ...store import Store, Target, require_consent
 from ...withholding import HOW_TO_SEE, is_withholding
 from ..spelling import suggestion
@@ -27,16 +27,36 @@ from .http_transport import HttpApi, Route
 from .mapping import OperationMap
 from .messages import HttpRequest, Reply, ToolCall
 from .performer import Performer
-from .schema import AdapterFile, Key, read_file
+from .schema import AdapterFile, Key, file_of, read_tables
 from .server import Workspace
 from .variables import Variables
 
 Observer = Callable[[HttpRequest | ToolCall, Reply | Unanswered], None]
+Sent = tuple[HttpRequest | ToolCall, Reply | Unanswered]
 
 
 def open_file(path: Path, target: Target, model_url: Callable[[], str] | None = None) -> "TomlStore":
-    file = read_file(path)
+    return open_tables(read_tables(path), path, target, model_url)
+
+
+def open_tables(
+    tables: dict[str, Any], path: Path, target: Target, model_url: Callable[[], str] | None = None
+) -> "TomlStore":
+    file = file_of(tables, Key(path))
     return TomlStore(file, Key(path), target, model_url() if model_url and file.declaration.get("model") else "")
+
+
+def tools_of(tables: dict[str, Any], path: Path, target: Target) -> dict[str, dict[str, Any]]:
+    """Of the MCP server that a file names. The file needs no operation yet."""
+    root = Key(path)
+    file = file_of(tables, root)
+    with masking_errors(Redactor(target.secrets).masked), contextlib.closing(Workspace()) as workspace:
+        connection = Connection(file, root, target, Variables(file, root, {}, workspace.folder), workspace)
+        try:
+            connection.start()
+            return getattr(connection.transport, "tools", {})
+        finally:
+            connection.close(gently=True)
 
 
 class TomlStore(Store):
@@ -76,13 +96,9 @@ class TomlStore(Store):
         servers = connection.servers
         restarts = bool(servers) and all(server.table.persistent or server.table.sidecar for server in servers)
         self._restarts_itself = restarts and "restart" not in file.operations
-        headers = connection.captured_headers
-        self.declaration = declaration_of(file, root, target.options, self._restarts_itself, bool(headers.needs))
-        mapping = OperationMap(file, root, variables.values, self.declaration, headers)
-        check_covers(mapping, self.declaration)
+        self._root, self._options, self._variables = root, target.options, variables.values
+        mapping = self._compile(file)
         require_consent(self.declaration, not target.disposable_only)
-        self.assigns_ids = mapping.assigns_ids
-        self._tenant_captures = mapping.tables["tenant_setup"].captures
         # An option may point the server at somebody's data, which a kill could damage and workers would share.
         ours = self.declaration.disposable or not target.options
         self.can_be_killed = restarts and ours
@@ -96,7 +112,7 @@ class TomlStore(Store):
         self._cleanup.callback(connection.close, gently=not throwaway)
         with self.discreetly():
             connection.start()
-        _check_tools(mapping, getattr(connection.transport, "tools", ()))
+        _check_tools(mapping, self.catalogue.tools)
         self._performer = Performer(mapping, variables.values, self._send, target.timeout, self._learn_secrets)
         with self.discreetly():
             sent = {**self._performer.set_up(), **connection.headers}
@@ -112,6 +128,28 @@ class TomlStore(Store):
         }
         if not throwaway:
             self._cleanup.callback(self._tear_down)
+
+    def _compile(self, file: AdapterFile) -> OperationMap:
+        headers = self._connection.captured_headers
+        declared = declaration_of(file, self._root, self._options, self._restarts_itself, bool(headers.needs))
+        mapping = OperationMap(file, self._root, self._variables, declared, headers)
+        check_covers(mapping, declared)
+        self.declaration, self.assigns_ids = declared, mapping.assigns_ids
+        self._tenant_captures = mapping.tables["tenant_setup"].captures
+        return mapping
+
+    def remap(self, file: AdapterFile) -> None:
+        """Goes on with this file's calls and declaration, on the same connection and with the same ids."""
+        self._performer.remap(self._compile(file))
+
+    @contextlib.contextmanager
+    def recalling(self, calls: Sequence[Sent]) -> Iterator[None]:
+        """A request that is among these gets the reply that it had, and is not sent again."""
+        self._traffic.earlier = list(calls)
+        try:
+            yield
+        finally:
+            self._traffic.earlier = ()
 
     def perform(self, operation: Request) -> Answer:
         with self.discreetly():
@@ -142,6 +180,10 @@ class TomlStore(Store):
             return "\n".join([*shown, *[HOW_TO_SEE] * (unanswered and is_withholding())]) or "nothing was sent"
 
     def _send(self, request: HttpRequest | ToolCall) -> Reply | Unanswered:
+        for number, (asked, answered) in enumerate(getattr(self._traffic, "earlier", ())):
+            if asked == request:
+                del self._traffic.earlier[number]
+                return answered
         lines = getattr(self._traffic, "lines", None)
         if lines is not None:
             lines.append(f"> {request}")
@@ -155,7 +197,7 @@ class TomlStore(Store):
     @contextlib.contextmanager
     def _telling_observers(self) -> Iterator[None]:
         """Afterwards, when the secrets that the replies brought are known."""
-        untold: list[tuple[HttpRequest | ToolCall, Reply | Unanswered]] = []
+        untold: list[Sent] = []
         self._traffic.untold = untold
         try:
             yield
@@ -214,7 +256,7 @@ class TomlStore(Store):
             self._performer.tear_down()
 
 
-def _check_tools(mapping: OperationMap, offered: Sequence[str]) -> None:
+def _check_tools(mapping: OperationMap, offered: Collection[str]) -> None:
     for _, call in mapping.calls():
         if isinstance(call.template, ToolTemplate) and (tool := call.template.tool) not in offered:
             raise (call.key / "tool").error(f"the server has no tool `{tool}`. {suggestion(tool, offered)}")

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -49,6 +50,7 @@ _jinja.filters |= {
     "base64": lambda text: base64.b64encode(str(text).encode()).decode(),
     "fromjson": json.loads,
     "as_path": PathText,
+    "uuid": lambda name: str(uuid.uuid5(uuid.NAMESPACE_OID, str(name))),
 }
 _jsonpath = jsonpath.JSONPathEnvironment(strict=True)
 

@@ -19,6 +19,7 @@ from . import (
     init,
     keygen,
     merge,
+    probe,
     replay,
     serve,
     verify,
@@ -46,6 +47,7 @@ app.command()(keygen.keygen)
 app.command()(serve.serve)
 app.command(cls=Reporting)(fuzz.fuzz)
 app.command()(init.init)
+app.command()(probe.probe)
 app.command()(adapters.adapters)
 
 

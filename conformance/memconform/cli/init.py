@@ -9,29 +9,102 @@ from typing import Annotated
 import typer
 
 from memconform_adapters import SetupError
+from memconform_adapters.store import DEFAULT_TIMEOUT
+from memconform_adapters.targets import Target
+
+from ..reports.text import one_line
+from . import options
 
 
 def init(
     file: Annotated[
-        Path, typer.Argument(help="NAME.py for a Python store, NAME.toml for an HTTP API or MCP tools.")
-    ] = Path("my_store.py"),
+        Path | None, typer.Argument(help="NAME.py for a Python store, NAME.toml for an HTTP API or MCP tools.")
+    ] = None,
+    document: Annotated[
+        str | None, typer.Option("--from", metavar="URL_OR_FILE", help="Draft the file from this OpenAPI document.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(metavar="BASE", help="The server, if the document is elsewhere.")] = None,
+    mcp: Annotated[
+        str | None, typer.Option(metavar="URL_OR_COMMAND", help="Draft the file from this MCP server's tools.")
+    ] = None,
+    disposable: Annotated[
+        bool, typer.Option("--disposable", help="The server is a throwaway: try the calls, and learn from the replies.")
+    ] = False,
+    header: options.Headers = None,
+    token: options.Token = None,
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
-    """Write a commented adapter that passes as it is."""
+    """Write a commented adapter: a draft for your API, or an example that passes as it is."""
+    if document and mcp:
+        raise SetupError("give --from or --mcp, not both")
+    if url and not document:
+        raise SetupError("--url goes with --from, which names the OpenAPI document")
+    if not (document or mcp):
+        if disposable or header or token:
+            raise SetupError("--disposable, --header and --token go with --from or --mcp")
+        return _write_example(file or Path("my_store.py"))
+    file = file or Path("store.toml")
+    if file.suffix.lower() != ".toml":
+        raise SetupError(f"{file}: a draft is a TOML file, so the name must end in .toml")
+    _require_new(file)
+    target = options.make_target(str(file), None, header, token, timeout)
+    return _write_draft(file, document, url, mcp or "", disposable, target)
+
+
+def _write_example(file: Path) -> None:
     kind = file.suffix.lower()
     if kind not in (".py", ".toml"):
         raise SetupError(f"{file}: the name must end in .py or .toml, which says what kind of adapter to write")
-    if kind == ".py" and not file.exists():
+    _require_new(file)
+    if kind == ".py":
         _check_module_name(file)
-    template = files("memconform_adapters.templates").joinpath(f"adapter{kind}").read_bytes()
+    _write(file, files("memconform_adapters.templates").joinpath(f"adapter{kind}").read_bytes())
+    target = f"{file}:MyStore" if kind == ".py" else str(file)
+    typer.echo(f"Wrote {file}. Run it, then make it yours:\n\n  memconform check {shlex.quote(target)}")
+
+
+def _write_draft(file: Path, document: str | None, url: str | None, mcp: str, disposable: bool, target: Target) -> None:
+    from ..draft.families import OPERATIONS
+    from ..draft.run import drafted
+    from ..draft.sources import from_document, from_tools
+
+    source = from_document(document, url, file, target) if document else from_tools(mcp, file, target)
+    if disposable and not source.has_address:
+        raise SetupError(
+            "--disposable needs the server's address: give --url. The one in a document is never contacted"
+        )
+    done = drafted(source, file, target, disposable)
+    _write(file, done.text.encode())
+    typer.echo(f"Wrote {file}.\n")
+    for name in ("write", *OPERATIONS):
+        chosen = done.draft.chosen.get(name)
+        typer.echo(one_line(f"  {name:<14}{chosen.endpoint if chosen else '-'}"))
+    credentials = (
+        ["--token", "..."] if name == "Authorization" else ["--header", f"{name}: ..."] for name in target.headers
+    )
+    rest = shlex.join(
+        [str(file), *(word for each in credentials for word in each), *["--destructive"] * (not disposable)]
+    )
+    said = {
+        True: f"Each call was tried, and works. Next:\n\n  memconform check {rest}",
+        False: f"It does not work yet, and its comments say what failed. Mend that, and then:\n\n  memconform probe {rest}",
+        None: f"Nothing was tried. Read its comments. This then writes and deletes a few records:\n\n  memconform probe {rest}",
+    }
+    typer.echo(f"\n{said[done.works]}")
+
+
+def _require_new(file: Path) -> None:
+    if file.exists() or file.is_symlink():
+        raise SetupError(f"{file} was not written: it exists already, and is left as it is")
+
+
+def _write(file: Path, content: bytes) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("xb") as written:
-            written.write(template)
+            written.write(content)
     except OSError as error:
-        cause = "it exists already, and is left as it is" if file.exists() else error.strerror
-        raise SetupError(f"{file} was not written: {cause}") from None
-    target = f"{file}:MyStore" if kind == ".py" else str(file)
-    typer.echo(f"Wrote {file}. Run it, then make it yours:\n\n  memconform check {shlex.quote(target)}")
+        raise SetupError(f"{file} was not written: {error.strerror}") from None
 
 
 def _check_module_name(file: Path) -> None:

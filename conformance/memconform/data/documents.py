@@ -1,10 +1,10 @@
 """Reads an OpenAPI document, and takes out whatever would make Schemathesis or the server contact somebody else."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -18,6 +18,7 @@ MAX_BYTES = 16 * 2**20
 MAX_VALUES = 1_000_000
 MAX_NESTING = 100
 
+_ORIGIN = re.compile(r"^[^/]*//[^/]*")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 # A validator may fetch a meta-schema, or resolve a local reference against a remote id.
 _ADDRESSES = ("$schema", "$id", "jsonSchemaDialect", "externalValue", "operationRef")
@@ -89,12 +90,17 @@ def shape_of(path: str) -> str:
     return HOLE.sub("{}", path)
 
 
+def base_path_of(document: Document) -> str:
+    """Below which the document says that its paths lie."""
+    return next(itertools.islice(_prefixes(document), 1, None), "")
+
+
 def _prefixes(document: Document) -> Iterator[str]:
     """The base URL may or may not include the path below which the document's paths lie."""
     yield ""
     servers = document.get("servers")
     for server in servers if isinstance(servers, list) else [{"url": document.get("basePath", "")}]:
-        yield urlsplit(str(server.get("url", ""))).path.rstrip("/") if isinstance(server, dict) else ""
+        yield _ORIGIN.sub("", str(server.get("url", ""))).rstrip("/") if isinstance(server, dict) else ""
 
 
 class _Cleaner:

@@ -1,0 +1,1 @@
+"""Drafts a TOML adapter from the description of an API, by rules."""

@@ -1,0 +1,269 @@
+"""Picks a route that writes, and around it the routes that read, change and delete the same records."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..probe.endpoints import Endpoint, Field
+from ..probe.paging import paging_fields
+from ..probe.words import EVERYONES, IDS, OWNERS, QUERIES, RECORDS, SWEEPING, TEXTS, is_limit, weight, words
+from .owners import PERSON, Api, Owner, is_a_name
+
+OPERATIONS = ("read", "update", "forget", "forget_scope", "list", "search")
+_WORTH = {"read": 2, "update": 1, "forget": 3, "forget_scope": 3, "list": 2, "search": 2}
+_MAX_WRITES = 12
+_MAX_CANDIDATES = 4
+_NOT_A_WRITE = frozenset(
+    "batch bulk import upload feedback webhook chat completion prompt rating comment stream".split()
+)
+_EVERYTHING = frozenset({"user", "account", "data", "everything"})
+
+
+@dataclass(frozen=True)
+class Candidate:
+    endpoint: Endpoint
+    score: float
+    #: Where it takes the record's key or id, its text, and a query.
+    record: Field | None = None
+    text: Field | None = None
+    query: Field | None = None
+    #: For an erase: whose records it takes, and whether that container goes too.
+    owner: Owner | None = None
+    destroys: bool = False
+    doubt: str = ""
+
+
+@dataclass
+class Family:
+    write: Candidate
+    owners: list[Owner]
+    candidates: dict[str, list[Candidate]] = field(default_factory=dict)
+    #: Deletes that were passed over because they may take more than one user's records.
+    too_wide: list[Endpoint] = field(default_factory=list)
+
+    @property
+    def score(self) -> float:
+        found = sum(_WORTH[name] for name, each in self.candidates.items() if each)
+        to_invent = sum(
+            it.required and it.kind == "object" for each in self.owners if each.creation for it in each.creation.fields
+        )
+        return self.write.score + found + 2 * bool(self.owners) - to_invent - len(self.owners) / 4
+
+
+def families_of(api: Api) -> list[Family]:
+    """The likeliest first. Each can look at its records and delete them."""
+    writes = sorted(filter(None, map(_as_write, api.endpoints)), key=lambda each: -each.score)
+    found = (_Picker(api, write).family for write in writes[:_MAX_WRITES])
+    usable = (each for each in found if _has(each, "read", "list", "search") and _has(each, "forget", "forget_scope"))
+    return sorted(usable, key=lambda each: -each.score)
+
+
+def _has(family: Family, *operations: str) -> bool:
+    return any(family.candidates[name] for name in operations)
+
+
+def _as_write(endpoint: Endpoint) -> Candidate | None:
+    if endpoint.action != "create" or not (text := _text_of(endpoint)):
+        return None
+    known = max((RECORDS.get(word, 0) for word in (*endpoint.nouns, *words(endpoint.summary))), default=0)
+    if not weight(text.name, TEXTS) and not (known and any(each.stems & OWNERS.keys() for each in endpoint.fields)):
+        return None
+    score = weight(text.name, TEXTS) + max((RECORDS.get(word, 0) for word in endpoint.nouns), default=1) + bool(known)
+    score -= 6 * bool(_NOT_A_WRITE.intersection(endpoint.nouns)) + 4 * bool(OWNERS.keys() & endpoint.nouns[-1:])
+    score += "upsert" in words(endpoint.path) or "remember" in words(endpoint.path)
+    doubt = "" if weight(text.name, TEXTS) else f"`{text.name}` is taken for the text"
+    return Candidate(endpoint, score - _demerit(endpoint), _key_of(endpoint, text), text, doubt=doubt)
+
+
+def _demerit(endpoint: Endpoint) -> float:
+    return 2 * bool(endpoint.description.get("deprecated")) + len(endpoint.path) / 1_000
+
+
+def _text_of(endpoint: Endpoint) -> Field | None:
+    def fit(each: Field) -> float:
+        return (
+            weight(each.name, TEXTS)
+            + 2 * each.required
+            - (each.needed_from < len(each.steps) > 1) * 2
+            - len(each.steps) / 4
+        )
+
+    def may_be_text(each: Field) -> bool:
+        named = weight(each.name, IDS) or each.stems & OWNERS.keys() or "enum" in each.schema
+        return each.kind == "string" and not named and bool(weight(each.name, TEXTS) or each.required)
+
+    places = ("json", "arguments", "body", "query")
+    return max((each for each in endpoint.fields if each.place in places and may_be_text(each)), key=fit, default=None)
+
+
+def _key_of(write: Endpoint, text: Field) -> Field | None:
+    holes = [each for each in write.fields if each.place == "path"]
+    if write.path.rstrip("/").endswith("}") and (write.method == "PUT" or not holes[-1].stems & OWNERS.keys()):
+        return holes[-1]
+    own = {*write.nouns[-1:], *RECORDS}
+    keys = (
+        each
+        for each in write.fields
+        if each.place == text.place and each is not text and is_a_name(each) and weight(each.name, IDS)
+        if each.stems <= own and len(each.steps) <= len(text.steps) and (each.required or weight(each.name, IDS) > 1)
+    )
+    return max(keys, key=lambda each: (each.required, weight(each.name, IDS)), default=None)
+
+
+class _Picker:
+    def __init__(self, api: Api, write: Candidate) -> None:
+        self._write, self._owners = write, api.owners_of(write.endpoint, [write.text, write.record])
+        own = set(write.endpoint.nouns) - {noun for each in self._owners for noun in each.field.stems}
+        self._shared = set(write.endpoint.nouns[:-1]) - RECORDS.keys()
+        self._nouns = own - self._shared
+        self.family = Family(write, self._owners)
+        near = [each for each in api.endpoints if each is not write.endpoint and self._may_belong(each)]
+        pickers: dict[str, Callable[[Endpoint], Candidate | None]] = {
+            name: getattr(self, f"_{name}") for name in OPERATIONS
+        }
+        for name, pick in pickers.items():
+            found = sorted(filter(None, map(pick, near)), key=lambda each: -each.score)
+            self.family.candidates[name] = found[:_MAX_CANDIDATES]
+
+    def _other_nouns(self, endpoint: Endpoint) -> set[str]:
+        of_owners = {noun for each in self._owners for noun in each.field.stems}
+        return set(endpoint.nouns) - self._nouns - self._shared - of_owners - RECORDS.keys() - _EVERYTHING
+
+    def _may_belong(self, endpoint: Endpoint) -> bool:
+        return endpoint.action in ("search", "delete") or len(self._other_nouns(endpoint)) <= bool(
+            self._nouns & set(endpoint.nouns)
+        )
+
+    def _score(self, endpoint: Endpoint, *used: Field | None) -> float | None:
+        """None if it has a hole that nothing can fill, or is about some other kind of thing."""
+        unfilled = [
+            each for each in endpoint.fields if each.required and each not in used and not self._is_an_owner(each)
+        ]
+        if any(each.place == "path" or weight(each.name, IDS) == max(IDS.values()) for each in unfilled):
+            return None
+        nouns, others = set(endpoint.nouns), self._other_nouns(endpoint)
+        strange = nouns & RECORDS.keys() - self._nouns if self._nouns else set()
+        if others and not nouns & self._nouns and endpoint.action != "search":
+            return None
+        return (
+            3 * bool(nouns & self._nouns)
+            - 2 * len(others)
+            - bool(strange)
+            - len(unfilled) / 2
+            + sum(bool(each.field_in(endpoint)) for each in self._owners)
+            + (endpoint.path.split("/")[:3] == self._write.endpoint.path.split("/")[:3])
+            - _demerit(endpoint)
+        )
+
+    def _is_an_owner(self, field: Field) -> bool:
+        return field.stems != (self._write.record and self._write.record.stems) and any(
+            each.is_named_by(field) for each in self._owners
+        )
+
+    def _record_in(self, endpoint: Endpoint) -> Field | None:
+        key = self._write.record
+
+        def names_a_record(each: Field) -> bool:
+            if each.place == "headers" or not is_a_name(each) or self._is_an_owner(each) or len(each.steps) > 2:
+                return False
+            same = key is not None and words(each.name) == words(key.name)
+            about = each.stems & {*self._nouns, *RECORDS, "content"} or not each.stems
+            return same or bool(
+                about
+                and (
+                    weight(each.name, IDS) > (not each.required)
+                    or each.place == "path"
+                    or each.required
+                    and each.stems & self._nouns
+                )
+            )
+
+        found = filter(names_a_record, endpoint.fields)
+        return max(found, key=lambda each: (each.required, -len(each.steps), weight(each.name, IDS)), default=None)
+
+    def _on_a_record(self, endpoint: Endpoint, text: Field | None = None) -> Candidate | None:
+        record = self._record_in(endpoint)
+        if not record or (score := self._score(endpoint, record, text)) is None:
+            return None
+        others = ", ".join(sorted(self._other_nouns(endpoint)))
+        doubt = f"it may be about something else: {others}" if others else ""
+        return Candidate(endpoint, score + record.required - len(record.steps) / 2, record, text, doubt=doubt)
+
+    def _read(self, endpoint: Endpoint) -> Candidate | None:
+        return self._on_a_record(endpoint) if endpoint.action == "read" else None
+
+    def _update(self, endpoint: Endpoint) -> Candidate | None:
+        assert self._write.text
+        is_put = endpoint.method == "PUT" and endpoint.action == "create" and self._write.endpoint.method != "PUT"
+        if not (endpoint.action == "update" or is_put):
+            return None
+        alike = (each for each in endpoint.fields if each.name == self._write.text.name and each.kind == "string")
+        text = next(alike, None) or _text_of(endpoint)
+        return self._on_a_record(endpoint, text) if text else None
+
+    def _forget(self, endpoint: Endpoint) -> Candidate | None:
+        found = self._on_a_record(endpoint) if endpoint.action == "delete" else None
+        is_plain = found and found.record and (found.record.required or not SWEEPING.intersection(words(endpoint.path)))
+        return found if is_plain else None
+
+    def _forget_scope(self, endpoint: Endpoint) -> Candidate | None:
+        taken = [(each, field) for each in self._owners if (field := each.field_in(endpoint))]
+        record = self._record_in(endpoint) if endpoint.action == "delete" else None
+        if endpoint.action != "delete" or record and record.required or self._other_nouns(endpoint) - SWEEPING:
+            return None
+        if not taken or (score := self._score_of_erase(endpoint)) is None:
+            return None
+        # A header goes with every request, so it does not show that a route keeps to one user.
+        named = any(field.required and field.place != "headers" for _, field in taken)
+        if not named and (SWEEPING.intersection(words(endpoint.path)) or EVERYONES.search(endpoint.summary)):
+            self.family.too_wide.append(endpoint)
+            return None
+        subject = next((each for each, _ in taken if each.is_subject_of(endpoint)), None)
+        owner = subject or taken[-1][0]
+        doubt = f"it also takes `{record.name}`, and may delete nothing without one" if record else ""
+        score += 2 * (owner.weight == PERSON) + bool(subject) - 5 * bool(record) - len(taken)
+        return Candidate(endpoint, score, owner=owner, destroys=bool(subject and subject.creation), doubt=doubt)
+
+    def _score_of_erase(self, endpoint: Endpoint) -> float | None:
+        if self._other_nouns(endpoint):  # Only words such as `admin` are left here.
+            holes = (each for each in endpoint.fields if each.place == "path")
+            return -2 if all(map(self._is_an_owner, holes)) else None
+        return self._score(endpoint)
+
+    def _is_confined(self, endpoint: Endpoint) -> bool:
+        return not self._owners or any(each.field_in(endpoint) for each in self._owners)
+
+    def _list(self, endpoint: Endpoint) -> Candidate | None:
+        pages = any(paging_fields(endpoint)) or any(is_limit(each.name) for each in endpoint.fields)
+        about_records = self._nouns & set(endpoint.nouns) or RECORDS.keys() & set(endpoint.nouns)
+        lists = endpoint.action == "list" and not any(each.is_subject_of(endpoint) for each in self._owners)
+        if not (lists or endpoint.action in ("read", "list") and (pages or about_records)) or not self._is_confined(
+            endpoint
+        ):
+            return None
+        if any(each.required and not self._is_an_owner(each) and is_a_name(each) for each in endpoint.fields):
+            return None
+        if any(each.is_subject_of(endpoint) and not each.field_in(endpoint) for each in self._owners):
+            return None  # It lists containers.
+        score = self._score(endpoint)
+        return None if score is None else Candidate(endpoint, score + lists + pages)
+
+    def _search(self, endpoint: Endpoint) -> Candidate | None:
+        free = [
+            each
+            for each in endpoint.fields
+            if each.kind == "string" and is_a_name(each) and not self._is_an_owner(each)
+        ]
+        queries = (each for each in free if each.place != "headers" and len(each.steps) <= 2)
+        query = max(queries, key=lambda each: (each.required, weight(each.name, QUERIES)), default=None)
+        searches = endpoint.action == "search"
+        if not query or not self._is_confined(endpoint) or endpoint.action in ("update", "delete"):
+            return None
+        if not (searches and (query.required or weight(query.name, QUERIES)) or weight(query.name, QUERIES) > 1):
+            return None
+        if (score := self._score(endpoint, query)) is None or self._other_nouns(endpoint) and score < 0:
+            return None
+        return Candidate(endpoint, score + 4 * searches, query=query)
+
+
+def other_routes(candidates: Sequence[Candidate], chosen: Candidate | None) -> Iterator[str]:
+    return (str(each.endpoint) for each in candidates if each is not chosen)

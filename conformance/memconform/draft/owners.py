@@ -1,0 +1,133 @@
+"""Whose a record is: the user, and the containers around it, each with the route that makes it."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from memconform_adapters.credentials import is_secret_name
+
+from ..probe.endpoints import Endpoint, Field
+from ..probe.words import IDS, OWNERS, RECORDS, weight, words
+
+PERSON = max(OWNERS.values())
+_MAX_NESTING = 3
+_GIVES_CREDENTIALS = frozenset({*OWNERS, "key", "token", "signup", "credential"})
+
+
+@dataclass(frozen=True, eq=False)
+class Owner:
+    #: Where the write has it, or the route that makes another owner.
+    field: Field
+    creation: Endpoint | None
+    #: What that route needs, and the write does not, such as a user's organisation.
+    parents: tuple["Owner", ...] = ()
+
+    @property
+    def noun(self) -> str:
+        return max(sorted(self.field.stems), key=lambda each: OWNERS.get(each, 0), default="container")
+
+    @property
+    def weight(self) -> int:
+        return OWNERS.get(self.noun, 0)
+
+    def field_in(self, endpoint: Endpoint) -> Field | None:
+        def fit(field: Field) -> tuple[bool, bool, int]:
+            return field.required, words(field.name) == words(self.field.name), -len(field.steps)
+
+        return max((each for each in endpoint.fields if self.is_named_by(each)), key=fit, default=None)
+
+    def is_named_by(self, field: Field) -> bool:
+        return is_a_name(field) and not field.stems.isdisjoint(self.field.stems)
+
+    def is_subject_of(self, endpoint: Endpoint) -> bool:
+        return endpoint.nouns[-1:] != () and endpoint.nouns[-1] in self.field.stems
+
+
+def is_a_name(field: Field) -> bool:
+    return field.kind in ("string", "integer", "") and "enum" not in field.schema and not is_credential(field)
+
+
+def is_credential(field: Field) -> bool:
+    return field.place == "headers" and is_secret_name(field.name)
+
+
+def credential_header(endpoint: Endpoint) -> tuple[str, str] | None:
+    """The header in which it takes a credential, and what stands before the secret."""
+    names = [each.name for each in endpoint.fields if is_credential(each)]
+    for scheme in endpoint.schemes:
+        if scheme.get("type") != "apiKey" or scheme.get("in") == "header":
+            names.append(str(scheme.get("name", "Authorization")))
+    name = next((each for each in names if each.replace("-", "").replace("_", "").isalnum()), None)
+    return (name, "Bearer " * (name.lower() == "authorization")) if name else None
+
+
+class Api:
+    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+        self.endpoints = endpoints
+        self._makers: dict[str, list[Endpoint]] = {}
+        for each in (each for each in endpoints if each.action == "create"):
+            self._makers.setdefault("".join(each.nouns[-1:]), []).append(each)
+
+    def owners_of(self, write: Endpoint, taken: Sequence[Field | None]) -> list[Owner]:
+        """The outermost first."""
+        free = [each for each in write.fields if each not in taken and is_a_name(each) and len(each.steps) <= 3]
+        found = [each for each in free if each.place == "path" or each.required and self._refers(each, write)]
+        least = 1 if not found else PERSON + any(OWNERS.get(noun) == PERSON for each in found for noun in each.stems)
+        optional = [each for each in free if not each.required and _weight(each) >= least and self._uses(each, write)]
+        found += sorted(optional, key=lambda each: (-_weight(each), -self._uses(each, write), len(each.steps)))[:1]
+        owners: list[Owner] = []
+        # A header is about the whole request, and a path is read from the left.
+        for field in sorted(found, key=lambda each: (each.place != "headers", each.place != "path")):
+            if not any(each.is_named_by(field) for each in owners):
+                owners.append(self._owner(field, write, [each for each in found if each is not field]))
+        inner = [
+            each
+            for each in owners
+            if each.creation and any(it.field_in(each.creation) for it in owners if it is not each)
+        ]
+        return [each for each in owners if each not in inner] + inner
+
+    def _refers(self, field: Field, write: Endpoint) -> bool:
+        if not field.stems or not field.stems.isdisjoint(write.nouns[-1:]):
+            return False
+        return (
+            bool(_weight(field) or field.stems & self._makers.keys() - RECORDS.keys()) or self._uses(field, write) > 2
+        )
+
+    @functools.cache  # noqa: B019
+    def _uses(self, field: Field, write: Endpoint) -> int:
+        """How many other routes for the same records take it."""
+        near = (each for each in self.endpoints if each is not write and not set(each.nouns) - {*write.nouns, *RECORDS})
+        return sum(any(words(it.name) == words(field.name) for it in each.fields) for each in near)
+
+    def _owner(self, field: Field, user: Endpoint, others: Sequence[Field], room: int = _MAX_NESTING) -> Owner:
+        known = {noun for each in (field, *others) for noun in each.stems}
+        makers = [each for noun in sorted(field.stems) for each in self._makers.get(noun, ()) if each is not user]
+        fitting = (each for each in makers if all(it.stems & known for it in each.fields if it.place == "path"))
+        creation = min(fitting, key=lambda each: (len(each.nouns), each.method == "PUT", len(each.path)), default=None)
+        needed = [
+            each
+            for each in (creation.fields if creation and room else ())
+            if is_a_name(each) and weight(each.name, IDS) > 1 and each.stems & self._makers.keys() - known
+            if each.required
+            or _weight(each)
+            and each.kind == "string"
+            and "default" not in each.schema
+            and "org" in each.stems
+        ]
+        parents = (self._owner(each, creation, [field, *others], room - 1) for each in needed if creation)
+        return Owner(field, creation, tuple(each for each in parents if each.creation))
+
+    def issuers(self, write: Endpoint) -> Iterator[Endpoint]:
+        """Routes that may make an account and give its credential, since they do not ask for one of that kind."""
+        if wanted := credential_header(write):
+            for noun in sorted(_GIVES_CREDENTIALS, key=lambda each: (-OWNERS.get(each, 0), each)):
+                for each in self._makers.get(noun, ()):
+                    if credential_header(each) != wanted and all(it.place != "path" for it in each.fields):
+                        yield each
+
+
+def _weight(field: Field) -> int:
+    """Not for `client_hostname` or `user_agent`, whose last word is something else."""
+    said = [word for word in words(field.name) if word not in IDS]
+    return 0 if said[-2:] == ["user", "agent"] else max((OWNERS.get(each, 0) for each in field.stems), default=0)

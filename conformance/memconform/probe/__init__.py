@@ -1,0 +1,1 @@
+"""Sends each operation once, and works out from the replies what a mapping has wrong."""

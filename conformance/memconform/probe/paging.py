@@ -1,0 +1,164 @@
+"""Makes a listing longer than a page, and finds a way to the end of it if the file's own does not get there."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from memconform_model.answers import Page
+from memconform_model.operations import List
+
+from . import replies
+from .diagnosis import Diagnosis, shows
+from .edits import Edit, Problem, Tables, at
+from .endpoints import Endpoint, Steps
+from .requests import endpoint_of
+from .session import Result, Session
+from .words import CURSORS, OFFSETS, is_limit, words
+
+_SHORT_PAGE = 2
+_MAX_RECORDS = 101
+_MAX_SECONDS = 8.0
+_LINK = "{{ headers.link | default(null) }}"
+_COUNTS = re.compile(r"\{\{.*\b(cursor|page|offset)\b")
+_SIGNS = CURSORS | {"more", "total", "page"}
+
+
+def paging_variable(name: str, kind: str = "") -> str | None:
+    """Which of `cursor`, `page` and `offset` a request's field of this name and type takes."""
+    said = set(words(name))
+    if is_limit(name) or said & {"before", "prev", "date", "time", "created", "updated", "line", "api", "auth"}:
+        return None
+    if said & CURSORS or "page" in said and kind == "string":
+        return "cursor"
+    return "page" if "page" in said else "offset" if said & OFFSETS and kind != "string" else None
+
+
+def paging_fields(endpoint: Endpoint) -> Iterator[tuple[tuple[str, ...], str]]:
+    for each in endpoint.fields:
+        plain = each.place != "path" and each.kind != "object" and all(isinstance(step, str) for step in each.steps)
+        if (
+            plain
+            and "date" not in str(each.schema.get("format"))
+            and (variable := paging_variable(each.name, each.kind))
+        ):
+            yield (each.place, *map(str, each.steps)), variable
+
+
+class Paging:
+    def __init__(self, session: Session, listing: List, values: Mapping[str, str], write: Callable[[], bool]) -> None:
+        """`values` has those that are in the scope, and `write` adds one."""
+        self._session, self._listing, self._values, self._write = session, listing, values, write
+
+    def run(self) -> None:
+        session = self._session
+        first = session.send(self._listing)
+        self._table = session.table_of(first)
+        self._call: Tables = at(session.tables, self._table) or {}
+        names = {
+            word
+            for steps, _ in replies.leaves(first.body)
+            for word in words(replies.name_of(steps))
+            if 0 not in steps[:3]
+        }
+        sent = dict(_members(self._call))
+        if not (names & _SIGNS or _COUNTS.search(str(sent)) or "next_url" in self._call.get("answer", ())):
+            return
+        limit = next((key for key, value in sent.items() if type(value) is int and is_limit(key[-1])), None)
+        # Arithmetic on the cursor may count on the size of a page.
+        if (
+            limit
+            and str(sent[limit]) not in str(named := self._call.get("answer"))
+            and str(sent[limit] - 1) not in str(named)
+        ):
+            session.edit([Edit(self._table, limit, _SHORT_PAGE)])
+            if (short := session.send(self._listing)).reply and not short.reply.error and not self._is_whole(short):
+                self._mend(short)
+                session.edit([Edit(self._table, limit, sent[limit])])
+                return
+            session.edit([Edit(self._table, limit, sent[limit])])
+        deadline = time.monotonic() + _MAX_SECONDS * session.store.declaration.disposable
+        while self._is_whole(first) and len(self._values) < _MAX_RECORDS and time.monotonic() < deadline:
+            if not all(self._write() for _ in range(min(len(self._values), _MAX_RECORDS - len(self._values)))):
+                return
+            time.sleep(session.store.declaration.settle)
+            first = session.send(self._listing)
+        if not self._is_whole(first):
+            self._mend(first)
+
+    def _is_whole(self, page: Result) -> bool:
+        return all(shows(page, value) for value in self._values.values())
+
+    def _reach(self, title: str = "") -> int:
+        """How many of the records a listing shows. None, if it fails, repeats one or does not end."""
+        keys: list[str] = []
+        cursor = None
+        for number in range(1, _MAX_RECORDS + 2):
+            page = self._session.send(replace(self._listing, cursor=cursor), title and f"{title}, page {number}")
+            if number > 1 and title and page.reply and page.reply.error:
+                page = self._session.mend(page, "", Diagnosis(self._session).of_missing) or page
+            if not isinstance(page.answer, Page):
+                return len(keys) * (page.reply is not None and page.reply.status == 404)
+            keys += (item.key for item in page.answer.items if item.key in self._values)
+            if len(keys) > len(set(keys)):
+                return 0
+            if (cursor := page.answer.next) is None:
+                return len(keys)
+        return 0
+
+    def _mend(self, first: Result) -> None:
+        session, best = self._session, tuple[Edit, ...]()
+        reached = own = self._reach()
+        for edits in self._other_ways(first) if own < len(self._values) else ():
+            undo = [Edit(each.table, each.key, at(self._call, each.key)) for each in edits]
+            if session.edit(edits):
+                if (now := self._reach()) > reached:
+                    reached, best = now, edits
+                session.edit(undo)
+            if reached == len(self._values):
+                break
+        if own < len(self._values):
+            cause = f"its pages do not lead through all {len(self._values)} records, each once"
+            is_paged = own > len(first.answer.items) if isinstance(first.answer, Page) else False
+            session.note(Problem(self._table, cause, best, is_the_stores=is_paged and not best))
+        if best or own == len(self._values):
+            self._reach("list")
+
+    def _other_ways(self, first: Result) -> Iterator[tuple[Edit, ...]]:
+        found = list(replies.next_pages(replies.leaves(first.body)))
+        found += [("next_url", _LINK)] * bool(first.reply and "link" in first.reply.headers)
+        senders = {
+            key: paging_variable(key[-1]) or "cursor" for key, it in _members(self._call) if _COUNTS.search(str(it))
+        }
+        cleared: dict[tuple[str, ...], str | None] = dict.fromkeys(
+            [*senders, ("answer", "next"), ("answer", "next_url")]
+        )
+        cleared["answer", "more"] = next((path for name, path in found if name == "more"), None)
+        if self._call and (endpoint := endpoint_of(self._call, self._session.endpoints)):
+            senders |= dict(paging_fields(endpoint))
+        named = self._call.get("answer", {})
+        cursors = [path for name, path in found if name == "next"]
+        cursors += [path.replace("[*]", "[-1]") for path in (named.get("ids"), named.get("keys")) if path]
+        ways: list[dict[tuple[str, ...], str]] = [
+            {("answer", name): path} for name, path in found if name == "next_url"
+        ]
+        for key, variable in senders.items():
+            ways += [{key: f"{{{{ {variable} }}}}"}] * (variable != "cursor")
+            ways += ({key: "{{ cursor }}", ("answer", "next"): path} for path in cursors)
+        for way in ways:
+            changed = ((key, value) for key, value in (cleared | way).items() if at(self._call, key) != value)
+            yield tuple(Edit(self._table, key, value) for key, value in changed)
+
+
+def _members(call: Tables) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """What a call sends, outside of its path and of lists."""
+    pending: list[tuple[Steps, object]] = [
+        ((place,), call.get(place)) for place in ("query", "json", "arguments", "headers")
+    ]
+    for key, value in pending:
+        if isinstance(value, dict):
+            pending += (((*key, name), each) for name, each in value.items())
+        elif value is not None:
+            yield tuple(map(str, key)), value

@@ -9,10 +9,10 @@ from ..probe import replies
 from ..probe.edits import Edit, Tables
 from ..probe.endpoints import Endpoint, Field, Steps
 from ..probe.paging import paging_fields
-from ..probe.words import IDS, TEXTS, is_limit, stem, weight, words
+from ..probe.words import ASSIGNED, IDS, PERSON, TEXTS, is_limit, stem, weight, words
 from .calls import call_of, described_reply
 from .families import OPERATIONS, Candidate, Family, other_routes
-from .owners import PERSON, Api, Owner, credential_header, is_a_name
+from .owners import Api, Owner, credential_header, is_a_name
 
 #: A container is reached by the id that the store gave it or by the name that it was given, or is never made.
 Reach = Literal["id", "name", "implicit"]
@@ -59,8 +59,8 @@ def _assigns(family: Family) -> bool:
     if key is None or key.place == "path" or taken is None:
         return key is None
     if words(key.name) == words(taken.name) or weight(key.name, IDS) == weight(taken.name, IDS):
-        return not key.required and weight(key.name, IDS) == max(IDS.values())
-    return weight(taken.name, IDS) == max(IDS.values())
+        return not key.required and weight(key.name, IDS) == ASSIGNED
+    return weight(taken.name, IDS) == ASSIGNED
 
 
 def _reaches(owner: Owner) -> list[Reach]:
@@ -69,7 +69,7 @@ def _reaches(owner: Owner) -> list[Reach]:
     is_chosen = name and (
         name.place == "path" or name.required and words(name.name)[-1:] == words(owner.field.name)[-1:]
     )
-    by_name = is_chosen or name and weight(owner.field.name, IDS) < max(IDS.values())
+    by_name = is_chosen or name and weight(owner.field.name, IDS) < ASSIGNED
     return ["name", "id", "implicit"] if by_name else ["id", "name", "implicit"] if name else ["id", "implicit"]
 
 
@@ -345,6 +345,11 @@ class Drafter:
             says_who = (self._guess.issuer or any(each.field_in(it) for each in self._owners) for it in on_records)
             if on_records and all(says_who):
                 self._declaration["borrowed_ids"] = True
+        if any("202" in (each.endpoint.description.get("responses") or ()) for each in self.draft.chosen.values()):
+            self._declaration["settle"] = 0.5
+            self.draft.say(
+                "declaration", "Unsure: a change is only accepted (202). `settle` is the seconds until it shows."
+            )
         if not self._depth:
             self.draft.say(
                 "declaration", "Unsure: no field names a user, so isolation and erasing a user are not tested."

@@ -1,21 +1,41 @@
 """Picks a route that writes, and around it the routes that read, change and delete the same records."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..probe.endpoints import Endpoint, Field
 from ..probe.paging import paging_fields
-from ..probe.words import EVERYONES, IDS, OWNERS, QUERIES, RECORDS, SWEEPING, TEXTS, is_limit, weight, words
-from .owners import PERSON, Api, Owner, is_a_name
+from ..probe.words import (
+    ASSIGNED,
+    EVERYONES,
+    IDS,
+    OWNERS,
+    PERSON,
+    QUERIES,
+    RECORDS,
+    SWEEPING,
+    TEXTS,
+    is_limit,
+    weight,
+    words,
+)
+from .owners import Api, Owner, is_a_name
 
 OPERATIONS = ("read", "update", "forget", "forget_scope", "list", "search")
 _WORTH = {"read": 2, "update": 1, "forget": 3, "forget_scope": 3, "list": 2, "search": 2}
 _MAX_WRITES = 12
 _MAX_CANDIDATES = 4
+# A write that is further behind the best is for settings or some such thing, however complete its family is.
+_NEARLY_AS_LIKELY = 3.5
 _NOT_A_WRITE = frozenset(
-    "batch bulk import upload feedback webhook chat completion prompt rating comment stream".split()
+    ["batch", "bulk", "import", "upload", "feedback", "webhook", "chat", "completion", "prompt", "rating", "comment", "stream"]
 )
-_EVERYTHING = frozenset({"user", "account", "data", "everything"})
+_EVERYTHING = frozenset({"data", "everything", "self", *(word for word, rank in OWNERS.items() if rank == PERSON)})
+_CHANGES = ("update", "forget", "forget_scope")
+_MEMORY = re.compile("memor|remember|recall", re.IGNORECASE)
+_MINE = re.compile(r"(?<![a-z])(me|my|self|account)(?![a-z])", re.IGNORECASE)
+_CALLERS = re.compile(r"\b(caller|your|(the|this|one|a) (user|tenant|account|owner))\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,34 +71,38 @@ class Family:
 
 def families_of(api: Api) -> list[Family]:
     """The likeliest first. Each can look at its records and delete them."""
-    writes = sorted(filter(None, map(_as_write, api.endpoints)), key=lambda each: -each.score)
+    writes = sorted(filter(None, (_as_write(each, api) for each in api.endpoints)), key=lambda each: -each.score)
     found = (_Picker(api, write).family for write in writes[:_MAX_WRITES])
     usable = (each for each in found if _has(each, "read", "list", "search") and _has(each, "forget", "forget_scope"))
-    return sorted(usable, key=lambda each: -each.score)
+    ranked = sorted(usable, key=lambda each: -each.score)
+    least = max((each.write.score for each in ranked), default=0) - _NEARLY_AS_LIKELY
+    return [each for each in ranked if each.write.score >= least]
 
 
 def _has(family: Family, *operations: str) -> bool:
     return any(family.candidates[name] for name in operations)
 
 
-def _as_write(endpoint: Endpoint) -> Candidate | None:
-    if endpoint.action != "create" or not (text := _text_of(endpoint)):
+def _as_write(endpoint: Endpoint, api: Api) -> Candidate | None:
+    if endpoint.action != "create" or not (text := _text_of(endpoint, api)):
         return None
     known = max((RECORDS.get(word, 0) for word in (*endpoint.nouns, *words(endpoint.summary))), default=0)
-    if not weight(text.name, TEXTS) and not (known and any(each.stems & OWNERS.keys() for each in endpoint.fields)):
+    if not weight(text.name, TEXTS) and not _MEMORY.search(
+        f"{endpoint} {endpoint.summary} {endpoint.document.get('info')}"
+    ):
         return None
     score = weight(text.name, TEXTS) + max((RECORDS.get(word, 0) for word in endpoint.nouns), default=1) + bool(known)
     score -= 6 * bool(_NOT_A_WRITE.intersection(endpoint.nouns)) + 4 * bool(OWNERS.keys() & endpoint.nouns[-1:])
     score += "upsert" in words(endpoint.path) or "remember" in words(endpoint.path)
     doubt = "" if weight(text.name, TEXTS) else f"`{text.name}` is taken for the text"
-    return Candidate(endpoint, score - _demerit(endpoint), _key_of(endpoint, text), text, doubt=doubt)
+    return Candidate(endpoint, score - _demerit(endpoint), _key_of(endpoint, text, api), text, doubt=doubt)
 
 
 def _demerit(endpoint: Endpoint) -> float:
     return 2 * bool(endpoint.description.get("deprecated")) + len(endpoint.path) / 1_000
 
 
-def _text_of(endpoint: Endpoint) -> Field | None:
+def _text_of(endpoint: Endpoint, api: Api) -> Field | None:
     def fit(each: Field) -> float:
         return (
             weight(each.name, TEXTS)
@@ -89,28 +113,33 @@ def _text_of(endpoint: Endpoint) -> Field | None:
 
     def may_be_text(each: Field) -> bool:
         named = weight(each.name, IDS) or each.stems & OWNERS.keys() or "enum" in each.schema
-        return each.kind == "string" and not named and bool(weight(each.name, TEXTS) or each.required)
+        unknown = each.required and not api.is_needed_to_delete(each)
+        return each.kind == "string" and not named and bool(weight(each.name, TEXTS) or unknown)
 
     places = ("json", "arguments", "body", "query")
     return max((each for each in endpoint.fields if each.place in places and may_be_text(each)), key=fit, default=None)
 
 
-def _key_of(write: Endpoint, text: Field) -> Field | None:
+def _key_of(write: Endpoint, text: Field, api: Api) -> Field | None:
     holes = [each for each in write.fields if each.place == "path"]
     if write.path.rstrip("/").endswith("}") and (write.method == "PUT" or not holes[-1].stems & OWNERS.keys()):
         return holes[-1]
-    own = {*write.nouns[-1:], *RECORDS}
-    keys = (
-        each
-        for each in write.fields
-        if each.place == text.place and each is not text and is_a_name(each) and weight(each.name, IDS)
-        if each.stems <= own and len(each.steps) <= len(text.steps) and (each.required or weight(each.name, IDS) > 1)
-    )
-    return max(keys, key=lambda each: (each.required, weight(each.name, IDS)), default=None)
+
+    def may_be_key(each: Field) -> bool:
+        if each.place != text.place or each is text or not is_a_name(each) or len(each.steps) > len(text.steps):
+            return False
+        is_named_so = each.stems <= {*write.nouns[-1:], *RECORDS} and weight(each.name, IDS) > (not each.required)
+        return is_named_so or each.required and api.is_a_key(each)
+
+    def fit(each: Field) -> tuple[bool, bool, int]:
+        return api.is_needed_to_delete(each), each.required, weight(each.name, IDS)
+
+    return max(filter(may_be_key, write.fields), key=fit, default=None)
 
 
 class _Picker:
     def __init__(self, api: Api, write: Candidate) -> None:
+        self._api = api
         self._write, self._owners = write, api.owners_of(write.endpoint, [write.text, write.record])
         own = set(write.endpoint.nouns) - {noun for each in self._owners for noun in each.field.stems}
         self._shared = set(write.endpoint.nouns[:-1]) - RECORDS.keys()
@@ -122,7 +151,9 @@ class _Picker:
         }
         for name, pick in pickers.items():
             found = sorted(filter(None, map(pick, near)), key=lambda each: -each.score)
-            self.family.candidates[name] = found[:_MAX_CANDIDATES]
+            # A change to some other kind of thing is no stand-in for one that plainly fits.
+            sure = [each for each in found if not self._other_nouns(each.endpoint)]
+            self.family.candidates[name] = (sure if sure and name in _CHANGES else found)[:_MAX_CANDIDATES]
 
     def _other_nouns(self, endpoint: Endpoint) -> set[str]:
         of_owners = {noun for each in self._owners for noun in each.field.stems}
@@ -138,7 +169,7 @@ class _Picker:
         unfilled = [
             each for each in endpoint.fields if each.required and each not in used and not self._is_an_owner(each)
         ]
-        if any(each.place == "path" or weight(each.name, IDS) == max(IDS.values()) for each in unfilled):
+        if any(each.place == "path" or weight(each.name, IDS) == ASSIGNED for each in unfilled):
             return None
         nouns, others = set(endpoint.nouns), self._other_nouns(endpoint)
         strange = nouns & RECORDS.keys() - self._nouns if self._nouns else set()
@@ -165,17 +196,14 @@ class _Picker:
         def names_a_record(each: Field) -> bool:
             if each.place == "headers" or not is_a_name(each) or self._is_an_owner(each) or len(each.steps) > 2:
                 return False
-            same = key is not None and words(each.name) == words(key.name)
-            about = each.stems & {*self._nouns, *RECORDS, "content"} or not each.stems
-            return same or bool(
-                about
-                and (
-                    weight(each.name, IDS) > (not each.required)
-                    or each.place == "path"
-                    or each.required
-                    and each.stems & self._nouns
-                )
-            )
+            if key and words(each.name) == words(key.name):
+                return True
+            if each.stems & {*self._nouns, *RECORDS, "content"} or not each.stems:
+                is_a_noun = each.required and each.stems & self._nouns
+                return weight(each.name, IDS) > (not each.required) or each.place == "path" or bool(is_a_noun)
+            # Where all routes are verbs, only the id says what a record is called.
+            unknown = not (each.stems & {*OWNERS, *QUERIES, *TEXTS, "confirm", "reason"} or self._api.is_made(each))
+            return each.required and each.place != "path" and unknown and not self._other_nouns(endpoint)
 
         found = filter(names_a_record, endpoint.fields)
         return max(found, key=lambda each: (each.required, -len(each.steps), weight(each.name, IDS)), default=None)
@@ -189,7 +217,9 @@ class _Picker:
         return Candidate(endpoint, score + record.required - len(record.steps) / 2, record, text, doubt=doubt)
 
     def _read(self, endpoint: Endpoint) -> Candidate | None:
-        return self._on_a_record(endpoint) if endpoint.action == "read" else None
+        found = self._on_a_record(endpoint) if endpoint.action in ("read", "search") else None
+        recalls_one = found and found.record and found.record.required and not self._search(endpoint)
+        return found if endpoint.action == "read" or recalls_one else None
 
     def _update(self, endpoint: Endpoint) -> Candidate | None:
         assert self._write.text
@@ -197,7 +227,7 @@ class _Picker:
         if not (endpoint.action == "update" or is_put):
             return None
         alike = (each for each in endpoint.fields if each.name == self._write.text.name and each.kind == "string")
-        text = next(alike, None) or _text_of(endpoint)
+        text = next(alike, None) or _text_of(endpoint, self._api)
         return self._on_a_record(endpoint, text) if text else None
 
     def _forget(self, endpoint: Endpoint) -> Candidate | None:
@@ -214,14 +244,23 @@ class _Picker:
             return None
         # A header goes with every request, so it does not show that a route keeps to one user.
         named = any(field.required and field.place != "headers" for _, field in taken)
-        if not named and (SWEEPING.intersection(words(endpoint.path)) or EVERYONES.search(endpoint.summary)):
+        if not named and self._may_be_everyones(endpoint, any(field.place != "headers" for _, field in taken)):
             self.family.too_wide.append(endpoint)
             return None
         subject = next((each for each, _ in taken if each.is_subject_of(endpoint)), None)
         owner = subject or taken[-1][0]
-        doubt = f"it also takes `{record.name}`, and may delete nothing without one" if record else ""
+        needs = (each for each in endpoint.fields if each.required and each.kind == "object")
+        other = record or next(needs, None)
+        doubt = f"it also takes `{other.name}`, and may not delete everything without that" if other else ""
         score += 2 * (owner.weight == PERSON) + bool(subject) - 5 * bool(record) - len(taken)
         return Candidate(endpoint, score, owner=owner, destroys=bool(subject and subject.creation), doubt=doubt)
+
+    def _may_be_everyones(self, endpoint: Endpoint, has_a_filter: bool) -> bool:
+        is_mine = _MINE.search(endpoint.path)
+        if EVERYONES.search(endpoint.summary) or SWEEPING.intersection(words(endpoint.path)) and not is_mine:
+            return True
+        is_about_records = {*self._nouns, *RECORDS}.intersection(endpoint.nouns)
+        return not (has_a_filter or is_mine or is_about_records or _CALLERS.search(endpoint.summary))
 
     def _score_of_erase(self, endpoint: Endpoint) -> float | None:
         if self._other_nouns(endpoint):  # Only words such as `admin` are left here.
@@ -236,13 +275,18 @@ class _Picker:
         pages = any(paging_fields(endpoint)) or any(is_limit(each.name) for each in endpoint.fields)
         about_records = self._nouns & set(endpoint.nouns) or RECORDS.keys() & set(endpoint.nouns)
         lists = endpoint.action == "list" and not any(each.is_subject_of(endpoint) for each in self._owners)
-        if not (lists or endpoint.action in ("read", "list") and (pages or about_records)) or not self._is_confined(
-            endpoint
-        ):
+        may_list = endpoint.action in ("read", "list") and (pages or about_records)
+        has_no_known_verb = (
+            endpoint.action == "create" and any(paging_fields(endpoint)) and not _text_of(endpoint, self._api)
+        )
+        if not (lists or may_list or has_no_known_verb) or not self._is_confined(endpoint):
             return None
         if any(each.required and not self._is_an_owner(each) and is_a_name(each) for each in endpoint.fields):
             return None
-        if any(each.is_subject_of(endpoint) and not each.field_in(endpoint) for each in self._owners):
+        if any(
+            each.is_subject_of(endpoint) and not getattr(each.field_in(endpoint), "required", False)
+            for each in self._owners
+        ):
             return None  # It lists containers.
         score = self._score(endpoint)
         return None if score is None else Candidate(endpoint, score + lists + pages)

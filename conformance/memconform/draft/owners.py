@@ -1,15 +1,13 @@
 """Whose a record is: the user, and the containers around it, each with the route that makes it."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memconform_adapters.credentials import is_secret_name
 
 from ..probe.endpoints import Endpoint, Field
-from ..probe.words import IDS, OWNERS, RECORDS, weight, words
+from ..probe.words import IDS, OWNERS, PERSON, RECORDS, weight, words
 
-PERSON = max(OWNERS.values())
 _MAX_NESTING = 3
 _GIVES_CREDENTIALS = frozenset({*OWNERS, "key", "token", "signup", "credential"})
 
@@ -67,6 +65,10 @@ class Api:
         self._makers: dict[str, list[Endpoint]] = {}
         for each in (each for each in endpoints if each.action == "create"):
             self._makers.setdefault("".join(each.nouns[-1:]), []).append(each)
+        self._takers: dict[tuple[str, ...], list[Endpoint]] = {}
+        for each in endpoints:
+            for name in {words(field.name) for field in each.fields}:
+                self._takers.setdefault(name, []).append(each)
 
     def owners_of(self, write: Endpoint, taken: Sequence[Field | None]) -> list[Owner]:
         """The outermost first."""
@@ -87,18 +89,31 @@ class Api:
         ]
         return [each for each in owners if each not in inner] + inner
 
+    def is_made(self, field: Field) -> bool:
+        """Whether it names a kind of thing that some route makes."""
+        return bool(field.stems & self._makers.keys() - RECORDS.keys())
+
+    def is_needed_to_delete(self, field: Field) -> bool:
+        return any(each.action == "delete" for each in self._takers[words(field.name)])
+
+    def is_a_key(self, field: Field) -> bool:
+        """Whatever it is called: a delete needs it, and no listing or search takes it."""
+        looks = {each.action for each in self.endpoints} & {"list", "search"}
+        if _weight(field) or self.is_made(field) or not looks:
+            return False
+        return self.is_needed_to_delete(field) and all(
+            each.action not in looks for each in self._takers[words(field.name)]
+        )
+
     def _refers(self, field: Field, write: Endpoint) -> bool:
         if not field.stems or not field.stems.isdisjoint(write.nouns[-1:]):
             return False
-        return (
-            bool(_weight(field) or field.stems & self._makers.keys() - RECORDS.keys()) or self._uses(field, write) > 2
-        )
+        return bool(_weight(field)) or self.is_made(field) or len(self._takers[words(field.name)]) > 3
 
-    @functools.cache  # noqa: B019
     def _uses(self, field: Field, write: Endpoint) -> int:
         """How many other routes for the same records take it."""
-        near = (each for each in self.endpoints if each is not write and not set(each.nouns) - {*write.nouns, *RECORDS})
-        return sum(any(words(it.name) == words(field.name) for it in each.fields) for each in near)
+        takers = (each for each in self._takers[words(field.name)] if each is not write)
+        return sum(set(each.nouns) <= {*write.nouns, *RECORDS} for each in takers)
 
     def _owner(self, field: Field, user: Endpoint, others: Sequence[Field], room: int = _MAX_NESTING) -> Owner:
         known = {noun for each in (field, *others) for noun in each.stems}

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from urllib.parse import unquote
 
 from ..data.documents import HOLE, METHODS, Document
-from .words import ACTIONS, FILLER, stem, words
+from .words import ACTIONS, FILLER, OWNERS, PERSON, RECORDS, stem, words
 
 #: Names and list positions, from the top of some JSON down.
 Steps = tuple[str | int, ...]
@@ -51,7 +51,11 @@ class Field:
         """What it names. A bare `id` takes that from the path or the object that it is in."""
         outer = [step for step in self.steps if isinstance(step, str)][-2:-1]
         own = stem(self.name) or self.follows or "".join(map(stem, outer))
-        return frozenset({own, self.follows} - {""})
+        # In `/memories/{user_id}` the hole is no memory.
+        is_anothers = (
+            own in OWNERS and self.follows not in OWNERS and (OWNERS[own] == PERSON or self.follows in RECORDS)
+        )
+        return frozenset({own, "" if is_anothers else self.follows} - {""})
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +101,8 @@ class Endpoint:
         said = [ACTIONS[word] for opening in openings for word in opening if word in ACTIONS]
         if self.method == "GET":
             return next((each for each in (*named, *said) if each in ("list", "search")), "read")
+        if "delete" in named:
+            return "delete"
         return next(iter([*named[-1:], *said]), "create")
 
     @cached_property

@@ -91,7 +91,7 @@ def place_of_id(found: Iterable[Leaf], wanted: Iterable[str], others: Sequence[s
         return like_an_id and like_an_id + 2 * (stem(name) in ("", *stems))
 
     plain = (steps for steps, value in found if type(value) in (str, int) and value != "" and value not in others)
-    return max((steps for steps in plain if fit(steps)), key=fit, default=None)
+    return max((steps for steps in plain if fit(steps)), key=lambda it: (fit(it) > 2, -len(it), fit(it)), default=None)
 
 
 def place_of_secret(found: Iterable[Leaf]) -> Steps | None:

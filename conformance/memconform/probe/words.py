@@ -20,6 +20,7 @@ OWNERS = _ranked(
     "agent namespace workspace org team project entity assistant bot app",
     "store space bank collection session thread conversation scope group bucket container partition vault",
 )
+PERSON = max(OWNERS.values())
 RECORDS = _ranked(
     "memory memo recollection",
     "note fact passage observation knowledge snippet",
@@ -33,6 +34,7 @@ TEXTS = _ranked(
 QUERIES = _ranked("query q", "search question keyword term cue phrase needle", "text prompt pattern match")
 #: Words that make a name of a noun, as in `user_id`. Those of the first row suggest that the store gives it.
 IDS = _ranked("id uuid guid hash sid", "key identifier ref slug handle", "name title label")
+ASSIGNED = max(IDS.values())
 VERBS = {
     "create": "add create write save remember put set insert upsert append ingest new memorize memorise retain "
     "capture commit make register open provision signup enrol enroll",
@@ -41,11 +43,11 @@ VERBS = {
     "search": "search query find recall match similar",
     "update": "update edit patch modify change revise replace amend rewrite correct",
     "delete": "delete remove forget erase purge clear drop destroy wipe discard evict expunge reset retract shred "
-    "offboard truncate flush close",
+    "offboard truncate flush close erasure deletion removal",
 }
 ACTIONS = {verb: action for action, verbs in VERBS.items() for verb in verbs.split()}
 #: These say nothing about what a route is for.
-FILLER = _set("api rpc rest by for of from to the a an all one single my manage service and id")
+FILLER = _set("api rpc rest by for of from to the a an all one single my manage service and id gdpr privacy")
 #: Of a route that may delete what is not one user's.
 SWEEPING = _set("admin system debug internal global factory reset wipe truncate flush maintenance")
 EVERYONES = re.compile(

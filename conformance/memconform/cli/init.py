@@ -86,11 +86,11 @@ def _write_draft(file: Path, document: str | None, url: str | None, mcp: str, di
         [str(file), *(word for each in credentials for word in each), *["--destructive"] * (not disposable)]
     )
     said = {
-        True: f"Each call was tried, and works. Next:\n\n  memconform check {rest}",
-        False: f"It does not work yet, and its comments say what failed. Mend that, and then:\n\n  memconform probe {rest}",
-        None: f"Nothing was tried. Read its comments. This then writes and deletes a few records:\n\n  memconform probe {rest}",
+        True: "Each call was tried, and works. Next:",
+        False: "It does not work yet, and its comments say what failed. Mend that, and then:",
+        None: "Nothing was tried. Read its comments. This then writes and deletes a few records:",
     }
-    typer.echo(f"\n{said[done.works]}")
+    typer.echo(f"\n{said[done.works]}\n\n  memconform {'check' if done.works else 'probe'} {rest}")
 
 
 def _require_new(file: Path) -> None:

@@ -43,7 +43,7 @@ def probe(
 
 
 def _print_calls(shown: Shown) -> None:
-    result, lines = shown.result, []
+    result, lines = shown.result, list[str]()
     with shown.store.discreetly():
         if not result.calls:  # The store is not mapped by a file, or the file had nothing to send.
             answer = result.failure or quotation(msgspec.json.encode(result.answer).decode(), _MAX_SHOWN)

@@ -1,7 +1,7 @@
 """Picks a route that writes, and around it the routes that read, change and delete the same records."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..probe.endpoints import Endpoint, Field
@@ -26,10 +26,23 @@ OPERATIONS = ("read", "update", "forget", "forget_scope", "list", "search")
 _WORTH = {"read": 2, "update": 1, "forget": 3, "forget_scope": 3, "list": 2, "search": 2}
 _MAX_WRITES = 12
 _MAX_CANDIDATES = 4
-# A write that is further behind the best is for settings or some such thing, however complete its family is.
+# A write that is further behind the best is for settings or the like, however complete its family is.
 _NEARLY_AS_LIKELY = 3.5
 _NOT_A_WRITE = frozenset(
-    ["batch", "bulk", "import", "upload", "feedback", "webhook", "chat", "completion", "prompt", "rating", "comment", "stream"]
+    [
+        "batch",
+        "bulk",
+        "import",
+        "upload",
+        "feedback",
+        "webhook",
+        "chat",
+        "completion",
+        "prompt",
+        "rating",
+        "comment",
+        "stream",
+    ]
 )
 _EVERYTHING = frozenset({"data", "everything", "self", *(word for word, rank in OWNERS.items() if rank == PERSON)})
 _CHANGES = ("update", "forget", "forget_scope")
@@ -49,6 +62,7 @@ class Candidate:
     #: For an erase: whose records it takes, and whether that container goes too.
     owner: Owner | None = None
     destroys: bool = False
+    by_name: bool = False
     doubt: str = ""
 
 
@@ -307,7 +321,3 @@ class _Picker:
         if (score := self._score(endpoint, query)) is None or self._other_nouns(endpoint) and score < 0:
             return None
         return Candidate(endpoint, score + 4 * searches, query=query)
-
-
-def other_routes(candidates: Sequence[Candidate], chosen: Candidate | None) -> Iterator[str]:
-    return (str(each.endpoint) for each in candidates if each is not chosen)

@@ -45,6 +45,13 @@ def is_a_name(field: Field) -> bool:
     return field.kind in ("string", "integer", "") and "enum" not in field.schema and not is_credential(field)
 
 
+def name_field(creation: Endpoint, nouns: frozenset[str]) -> Field | None:
+    """Where a route takes the name of what it makes."""
+    names = (each for each in creation.fields if is_a_name(each) and len(each.steps) == 1 and each.place != "headers")
+    fitting = (each for each in names if each.stems & nouns or not each.stems and weight(each.name, IDS))
+    return max(fitting, key=lambda each: (each.required, each.name in ("name", "title")), default=None)
+
+
 def is_credential(field: Field) -> bool:
     return field.place == "headers" and is_secret_name(field.name)
 

@@ -5,19 +5,27 @@ from pathlib import Path
 
 from memconform_adapters import SetupError
 from memconform_adapters.credentials import secrets_of
-from memconform_adapters.redaction import Redactor
 from memconform_adapters.targets import Target
 
-from ..probe.edits import Tables
+from ..probe.edits import Tables, line
 from ..probe.run import Findings, probe_tables
-from .drafting import Draft, Drafter, guesses
+from .drafting import Draft, Drafter
 from .families import families_of
+from .guesses import guesses
 from .owners import Api, credential_header
 from .sources import Source
 from .trying import tried_draft
 from .writing import text_of
 
-URL_VARIABLE = "MEMCONFORM_URL"
+URL_VARIABLE = "STORE_URL"
+_TO_DECLARE = (
+    "Add `concurrent = true` if calls may overlap: races are then tested, and workers can share the server.",
+    "Add `model = true` if the server asks a language model or an embedder: see docs/models.md.",
+)
+_IF_NOT_TRIED = (
+    "Add `disposable = true` if the store holds nobody's data.",
+    "Add `settle = 1` if a change takes up to a second to show.",
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,8 @@ def drafted(source: Source, file: Path, target: Target, disposable: bool) -> Dra
     if not (families := families_of(api)):
         kind = "tools" if "mcp" in source.tables else "routes"
         raise SetupError(
-            f"no memory API was found among the {len(source.endpoints):,} {kind}: that takes one that writes a text, one "
-            "that shows it, and one that deletes it. Nothing was written. For a file to fill in by hand, run "
+            f"no memory API was found among the {len(source.endpoints):,} {kind}: that takes one that writes a text, "
+            "one that shows it, and one that deletes it. Nothing was written. For a file to fill in by hand, run "
             "`memconform init` without --from or --mcp"
         )
 
@@ -55,13 +63,11 @@ def drafted(source: Source, file: Path, target: Target, disposable: bool) -> Dra
             )
     if others := [str(each.write.endpoint) for each in families[:4] if each is not family]:
         draft.say("write", f"Other candidates: {', '.join(others)}.")
-    if header := credential_header(family.write.endpoint):
-        draft.say(
-            "http",
-            f'Give credentials with --token or --header, or add: headers.{header[0]} = "{header[1]}{{{{ env.STORE_TOKEN }}}}"',
-        )
+    if (header := credential_header(family.write.endpoint)) and "headers" not in draft.tables["http"]:
+        from_the_environment = line(("headers", header[0]), header[1] + "{{ env.STORE_TOKEN }}")
+        draft.say("http", f"Give credentials with --token or --header, or add: {from_the_environment}")
     _explain(draft, source, works)
-    return Drafted(Redactor(target.secrets, 6).masked(text_of(draft)), draft, works)
+    return Drafted(text_of(draft), draft, works)
 
 
 def _with_server(tables: Tables, source: Source, disposable: bool) -> Tables:
@@ -82,18 +88,8 @@ def _explain(draft: Draft, source: Source, works: bool | None) -> None:
     }
     draft.say("", f"A memconform adapter, drafted from the description of the API. {how[works]}")
     draft.say("", "After a change, `memconform probe` shows each request and reply. docs/toml.md has every key.")
-    draft.say(
-        "declaration",
-        "Add `concurrent = true` if calls may overlap: races are then tested, and workers can share the server.",
-    )
-    draft.say(
-        "declaration", "Add `model = true` if the server asks a language model or an embedder: see docs/models.md."
-    )
-    if works is None:
-        draft.say(
-            "declaration",
-            "Add `disposable = true` if the store holds nobody's data, and `settle = 1` if a change takes up to a second to show.",
-        )
+    for advice in (*_TO_DECLARE, *_IF_NOT_TRIED * (works is None)):
+        draft.say("declaration", advice)
     if not source.has_address:
         draft.say("http", "Unsure: put your server's address in `url`.")
     connection = draft.tables.get("http") or draft.tables["mcp"]

@@ -38,7 +38,7 @@ def from_document(where: str, base: str | None, file: Path, target: Target) -> S
         document = read_document(Path(where))
         fuzz = {"openapi_file": os.path.relpath(where, file.parent)}
         url = _with_base_path(base or PLACEHOLDER_URL, document)
-        return Source(routes_in(document), {"http": {"url": url}, "fuzz": fuzz}, has_address=bool(base))
+        return Source(routes_in(document, target.headers), {"http": {"url": url}, "fuzz": fuzz}, has_address=bool(base))
     _require_http(where, "--from")
     # The credentials are the store's, and a document elsewhere does not get them.
     is_the_stores = not base or _origin(base) == _origin(where)
@@ -47,7 +47,9 @@ def from_document(where: str, base: str | None, file: Path, target: Target) -> S
     url = _with_base_path(base or f"{parts.scheme}://{parts.netloc}", document)
     below = parts.path.removeprefix(urlsplit(url).path)
     is_below = is_the_stores and parts.path.startswith(urlsplit(url).path + "/") and not parts.query
-    return Source(routes_in(document), {"http": {"url": url}} | ({"fuzz": {"openapi": below}} if is_below else {}))
+    return Source(
+        routes_in(document, target.headers), {"http": {"url": url}} | ({"fuzz": {"openapi": below}} if is_below else {})
+    )
 
 
 def from_tools(where: str, file: Path, target: Target) -> Source:

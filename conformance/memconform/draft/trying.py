@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from ..probe.edits import Problem, Tables
 from ..probe.run import Findings
-from .drafting import UNDESCRIBED, Draft, Drafter, Guess, guesses
+from .drafting import ISSUES, UNDESCRIBED, Draft, Drafter
 from .families import OPERATIONS, Family
+from .guesses import Guess, guesses
 from .owners import Api
 
 #: Probes these tables on the server.
@@ -72,9 +73,7 @@ def _completed(api: Api, family: Family, guess: Guess, found: Findings, attempt:
             return None
     draft.tables = found.tables
     for name, comments in draft.comments.items():
-        draft.comments[name] = [
-            each for each in comments if each != UNDESCRIBED and "credential of its own" not in each
-        ]
+        draft.comments[name] = [each for each in comments if each not in (UNDESCRIBED, ISSUES)]
     for name, comment in failures:
         draft.say(name, comment)
     for problem in (each for each in found.problems if each.is_the_stores):

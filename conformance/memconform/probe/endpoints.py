@@ -2,11 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import unquote
+
+from memconform_adapters.credentials import is_secret_name
 
 from ..data.documents import HOLE, METHODS, Document
 from .words import ACTIONS, FILLER, OWNERS, PERSON, RECORDS, stem, words
@@ -67,6 +69,8 @@ class Endpoint:
     description: Schema
     #: What `$ref` is relative to.
     document: Schema
+    #: In lower case, the headers that the user gives for every request.
+    given: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}".strip()
@@ -110,11 +114,14 @@ class Endpoint:
         found = self._of_route() if self.method else self._walk("arguments", self.description.get("inputSchema"))
         return tuple(itertools.islice(found, _MAX_FIELDS))
 
+    @property
+    def responses(self) -> Schema:
+        return _table(self.description.get("responses"))
+
     @cached_property
     def reply(self) -> tuple[Field, ...]:
         """Of a successful reply, as far as it is described."""
-        responses = _table(self.description.get("responses"))
-        best = self._resolved(next((each for code, each in sorted(responses.items()) if code[:1] == "2"), None))
+        best = self._resolved(next((each for code, each in sorted(self.responses.items()) if code[:1] == "2"), None))
         schema = self._json_schema(best) if self.method else self.description.get("outputSchema")
         return tuple(itertools.islice(self._walk("json", schema), _MAX_FIELDS))
 
@@ -135,6 +142,8 @@ class Endpoint:
             noun = next((each for each in words(before.rstrip("/").rpartition("/")[2])[-1:] if each not in ACTIONS), "")
             yield Field("path", (name,), self._resolved(described.get("schema", described)), 0, noun)
         for (place, name), each in by_name.items():
+            if place == "header" and name.lower() in self.given and not _is_whos_asking(name):
+                continue
             if place in ("query", "header") and _SAFE_NAME.fullmatch(name):
                 schema, needed = self._resolved(each.get("schema", each)), int(not each.get("required"))
                 steps: Steps = (name, 0) if _kind(schema) == "array" else (name,)
@@ -193,9 +202,15 @@ class Endpoint:
         return {name: value for name, value in whole.items() if name not in ("$ref", "allOf", "anyOf", "oneOf")}
 
 
-def routes_in(document: Document) -> list[Endpoint]:
+def routes_in(document: Document, headers: Iterable[str] = ()) -> list[Endpoint]:
     return [
-        Endpoint(method.upper(), path, _with_common_parameters(item, item[method]), document)
+        Endpoint(
+            method.upper(),
+            path,
+            _with_common_parameters(item, item[method]),
+            document,
+            frozenset(map(str.lower, headers)),
+        )
         for path, item in document["paths"].items()
         if isinstance(item, dict) and _SAFE_PATH.fullmatch(HOLE.sub("x", path))
         for method in METHODS[:5]
@@ -209,6 +224,10 @@ def tools_in(tools: Mapping[str, Schema]) -> list[Endpoint]:
         Endpoint("", name, tool, _table(tool.get("outputSchema")) | _table(tool.get("inputSchema")))
         for name, tool in named
     ]
+
+
+def _is_whos_asking(header: str) -> bool:
+    return OWNERS.get(stem(header)) == PERSON or is_secret_name(header)
 
 
 def _with_common_parameters(item: Schema, operation: Schema) -> Schema:

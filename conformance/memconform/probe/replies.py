@@ -69,7 +69,7 @@ def place_of_value(body: Any, value: str) -> Leaf | None:
     holding = [
         (steps, each) for steps, each in leaves(body) if isinstance(each, str) and token_of(value) in tokens_in(each)
     ]
-    return min(holding, key=lambda leaf: _misfit(*leaf, value), default=None)
+    return min(holding, key=lambda leaf: _misfit(leaf[0], leaf[1], value), default=None)
 
 
 def _misfit(steps: Steps, shown: str, value: str) -> tuple[bool, bool, int, int]:

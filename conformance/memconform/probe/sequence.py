@@ -54,11 +54,13 @@ class Probe:
         return len(self._values)
 
     def _send_each(self) -> None:
+        key = ""
+        # Each look has a record of its own, written just before it, or a delay would have passed unseen.
         for look in _LOOKS:
-            if not (key := self._write()):
+            if not (key := self._write() or ""):
                 return
             self._look_for(look, key)
-        self._look_for("read", key)
+        self._look_for("read", key, "read, of one record among others")
         if self._has("list"):
             listing = self._request("list")
             assert isinstance(listing, List)

@@ -50,7 +50,7 @@ class CallLog:
     async def __call__(self, scope, receive, send):
         if scope["type"] == "http" and (file := os.environ.get("CALL_LOG")):
             query = b"?" + scope["query_string"] if scope["query_string"] else b""
-            with open(file, "ab") as log:  # noqa: ASYNC230 - a short blocking append keeps the lines in order
+            with open(file, "ab") as log:
                 log.write(scope["method"].encode() + b" " + scope["raw_path"] + query + b"\n")
         await self.app(scope, receive, send)
 

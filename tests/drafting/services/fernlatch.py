@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
+from common import Name, Text, fault, main, make_app, now
 from fastapi import Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel
-
-from common import Name, Text, fault, main, make_app, now
 
 FAULTS = {
     "delete-crosses-users": "Deleting a key deletes it for every user.",

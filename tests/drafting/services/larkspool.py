@@ -3,10 +3,9 @@
 import uuid
 from typing import Literal
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "deleted-in-search": "A record deleted singly stays in the search index.",

@@ -4,10 +4,9 @@ import itertools
 import time
 from typing import Annotated, Generic, TypeVar
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "list-crosses-users": "The list shows the records of every user.",

@@ -4,10 +4,9 @@ import itertools
 import secrets
 from typing import Annotated, Literal
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "erased-returns": "Deleting a user leaves its containers, which come back when the user is made again.",

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Literal
 
+from common import Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "old-text-in-search": "After an update, search still gives the text from before it.",

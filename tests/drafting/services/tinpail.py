@@ -5,11 +5,10 @@ import os
 import secrets
 from typing import Annotated
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "search-crosses-users": "Search ranks the records of every user.",

@@ -149,7 +149,7 @@ class TomlStore(Store):
         try:
             yield
         finally:
-            self._traffic.earlier = ()
+            self._traffic.earlier = []
 
     def perform(self, operation: Request) -> Answer:
         with self.discreetly():
@@ -180,10 +180,9 @@ class TomlStore(Store):
             return "\n".join([*shown, *[HOW_TO_SEE] * (unanswered and is_withholding())]) or "nothing was sent"
 
     def _send(self, request: HttpRequest | ToolCall) -> Reply | Unanswered:
-        for number, (asked, answered) in enumerate(getattr(self._traffic, "earlier", ())):
-            if asked == request:
-                del self._traffic.earlier[number]
-                return answered
+        earlier: list[Sent] = getattr(self._traffic, "earlier", [])
+        for number in (number for number, (asked, _) in enumerate(earlier) if asked == request):
+            return earlier.pop(number)[1]
         lines = getattr(self._traffic, "lines", None)
         if lines is not None:
             lines.append(f"> {request}")

@@ -46,7 +46,7 @@ class Drafter:
 
     def _choose(self, name: str) -> Candidate | None:
         usable = []
-        for each in self._family.candidates[name]:
+        for each in (it for it in self._family.candidates[name] if self._guess.is_tried or not it.needs_trial):
             # A key is the same in every scope, so it needs all of its owners beside it.
             if self._guess.assigned or not each.record or all(it.field_in(each.endpoint) for it in self._family.owners):
                 usable.append(each)

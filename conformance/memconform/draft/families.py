@@ -45,6 +45,7 @@ _NOT_A_WRITE = frozenset(
     ]
 )
 _EVERYTHING = frozenset({"data", "everything", "self", *(word for word, rank in OWNERS.items() if rank == PERSON)})
+_UNCLEAR = "its name does not say what it does"
 _CHANGES = ("update", "forget", "forget_scope")
 _MEMORY = re.compile("memor|remember|recall", re.IGNORECASE)
 _MINE = re.compile(r"(?<![a-z])(me|my|self|account)(?![a-z])", re.IGNORECASE)
@@ -64,6 +65,8 @@ class Candidate:
     destroys: bool = False
     by_name: bool = False
     doubt: str = ""
+    #: Only its fields fit, so it is taken only if a trial bears it out.
+    needs_trial: bool = False
 
 
 @dataclass
@@ -112,6 +115,14 @@ def _as_write(endpoint: Endpoint, api: Api) -> Candidate | None:
     return Candidate(endpoint, score - _demerit(endpoint), _key_of(endpoint, text, api), text, doubt=doubt)
 
 
+def _as_query(field: Field) -> int:
+    """Its first word counts too, as in `query_text`."""
+    said = words(field.name)
+    return max(
+        weight(field.name, QUERIES), QUERIES.get(said[0], 0) if said[1:] in (("text",), ("string",), ("term",)) else 0
+    )
+
+
 def _demerit(endpoint: Endpoint) -> float:
     return 2 * bool(endpoint.description.get("deprecated")) + len(endpoint.path) / 1_000
 
@@ -143,7 +154,7 @@ def _key_of(write: Endpoint, text: Field, api: Api) -> Field | None:
         if each.place != text.place or each is text or not is_a_name(each) or len(each.steps) > len(text.steps):
             return False
         is_named_so = each.stems <= {*write.nouns[-1:], *RECORDS} and weight(each.name, IDS) > (not each.required)
-        return is_named_so or each.required and api.is_a_key(each)
+        return is_named_so or each.required and api.is_a_key(each, write)
 
     def fit(each: Field) -> tuple[bool, bool, int]:
         return api.is_needed_to_delete(each), each.required, weight(each.name, IDS)
@@ -164,9 +175,9 @@ class _Picker:
             name: getattr(self, f"_{name}") for name in OPERATIONS
         }
         for name, pick in pickers.items():
-            found = sorted(filter(None, map(pick, near)), key=lambda each: -each.score)
+            found = sorted(filter(None, map(pick, near)), key=lambda each: (each.needs_trial, -each.score))
             # A change to some other kind of thing is no stand-in for one that plainly fits.
-            sure = [each for each in found if not self._other_nouns(each.endpoint)]
+            sure = [each for each in found if not (each.needs_trial or self._other_nouns(each.endpoint))]
             self.family.candidates[name] = (sure if sure and name in _CHANGES else found)[:_MAX_CANDIDATES]
 
     def _other_nouns(self, endpoint: Endpoint) -> set[str]:
@@ -174,9 +185,8 @@ class _Picker:
         return set(endpoint.nouns) - self._nouns - self._shared - of_owners - RECORDS.keys() - _EVERYTHING
 
     def _may_belong(self, endpoint: Endpoint) -> bool:
-        return endpoint.action in ("search", "delete") or len(self._other_nouns(endpoint)) <= bool(
-            self._nouns & set(endpoint.nouns)
-        )
+        room = endpoint.is_unclear or bool(self._nouns & set(endpoint.nouns))
+        return endpoint.action in ("search", "delete") or len(self._other_nouns(endpoint)) <= room
 
     def _score(self, endpoint: Endpoint, *used: Field | None) -> float | None:
         """None if it has a hole that nothing can fill, or is about some other kind of thing."""
@@ -187,7 +197,8 @@ class _Picker:
             return None
         nouns, others = set(endpoint.nouns), self._other_nouns(endpoint)
         strange = nouns & RECORDS.keys() - self._nouns if self._nouns else set()
-        if others and not nouns & self._nouns and endpoint.action != "search":
+        may_be_a_verb = endpoint.is_unclear and not self._api.makes(others)
+        if others and not (nouns & self._nouns or may_be_a_verb) and endpoint.action != "search":
             return None
         return (
             3 * bool(nouns & self._nouns)
@@ -217,7 +228,12 @@ class _Picker:
                 return weight(each.name, IDS) > (not each.required) or each.place == "path" or bool(is_a_noun)
             # Where all routes are verbs, only the id says what a record is called.
             unknown = not (each.stems & {*OWNERS, *QUERIES, *TEXTS, "confirm", "reason"} or self._api.is_made(each))
-            return each.required and each.place != "path" and unknown and not self._other_nouns(endpoint)
+            return (
+                each.required
+                and each.place != "path"
+                and unknown
+                and len(self._other_nouns(endpoint)) <= endpoint.is_unclear
+            )
 
         found = filter(names_a_record, endpoint.fields)
         return max(found, key=lambda each: (each.required, -len(each.steps), weight(each.name, IDS)), default=None)
@@ -228,59 +244,78 @@ class _Picker:
             return None
         others = ", ".join(sorted(self._other_nouns(endpoint)))
         doubt = f"it may be about something else: {others}" if others else ""
-        return Candidate(endpoint, score + record.required - len(record.steps) / 2, record, text, doubt=doubt)
+        score += record.required - len(record.steps) / 2
+        if not endpoint.is_unclear:
+            return Candidate(endpoint, score, record, text, doubt=doubt)
+        fits = record.required and self._takes_only(endpoint, record, text)
+        return Candidate(endpoint, score, record, text, doubt=_UNCLEAR, needs_trial=True) if fits else None
+
+    def _takes_only(self, endpoint: Endpoint, *used: Field | None) -> bool:
+        return all(
+            each in used or self._is_an_owner(each)
+            for each in endpoint.fields
+            if each.required and each.place != "headers"
+        )
 
     def _read(self, endpoint: Endpoint) -> Candidate | None:
-        found = self._on_a_record(endpoint) if endpoint.action in ("read", "search") else None
+        found = self._on_a_record(endpoint) if endpoint.action in ("read", "search") or endpoint.is_unclear else None
         recalls_one = found and found.record and found.record.required and not self._search(endpoint)
         return found if endpoint.action == "read" or recalls_one else None
 
     def _update(self, endpoint: Endpoint) -> Candidate | None:
         assert self._write.text
         is_put = endpoint.method == "PUT" and endpoint.action == "create" and self._write.endpoint.method != "PUT"
-        if not (endpoint.action == "update" or is_put):
+        if not (endpoint.action == "update" or is_put or endpoint.is_unclear):
             return None
         alike = (each for each in endpoint.fields if each.name == self._write.text.name and each.kind == "string")
         text = next(alike, None) or _text_of(endpoint, self._api)
         return self._on_a_record(endpoint, text) if text else None
 
     def _forget(self, endpoint: Endpoint) -> Candidate | None:
-        found = self._on_a_record(endpoint) if endpoint.action == "delete" else None
+        found = self._on_a_record(endpoint) if endpoint.action == "delete" or endpoint.is_unclear else None
         is_plain = found and found.record and (found.record.required or not SWEEPING.intersection(words(endpoint.path)))
         return found if is_plain else None
 
     def _forget_scope(self, endpoint: Endpoint) -> Candidate | None:
+        if endpoint.action != "delete" and not endpoint.is_unclear:
+            return None
         taken = [(each, field) for each in self._owners if (field := each.field_in(endpoint))]
-        record = self._record_in(endpoint) if endpoint.action == "delete" else None
-        if endpoint.action != "delete" or record and record.required or self._other_nouns(endpoint) - SWEEPING:
+        record, others = self._record_in(endpoint), self._other_nouns(endpoint) - SWEEPING
+        unfilled = [each for each in endpoint.fields if each.required and not self._is_an_owner(each)]
+        if (
+            not taken
+            or record
+            and record.required
+            or any(it.place == "path" or weight(it.name, IDS) for it in unfilled)
+        ):
             return None
-        if not taken or (score := self._score_of_erase(endpoint)) is None:
+        if len(others) > 1 or self._api.makes(others) or endpoint.is_unclear and not self._takes_only(endpoint):
             return None
-        # A header goes with every request, so it does not show that a route keeps to one user.
-        named = any(field.required and field.place != "headers" for _, field in taken)
-        if not named and self._may_be_everyones(endpoint, any(field.place != "headers" for _, field in taken)):
-            self.family.too_wide.append(endpoint)
+        if self._may_be_everyones(endpoint, [field for _, field in taken]):
+            self.family.too_wide += [endpoint] * (endpoint.action == "delete")
             return None
         subject = next((each for each, _ in taken if each.is_subject_of(endpoint)), None)
-        owner = subject or taken[-1][0]
-        needs = (each for each in endpoint.fields if each.required and each.kind == "object")
-        other = record or next(needs, None)
-        doubt = f"it also takes `{other.name}`, and may not delete everything without that" if other else ""
+        owner, condition = subject or taken[-1][0], record or next((it for it in unfilled if it.kind == "object"), None)
+        doubt = f"it also takes `{condition.name}`, and may not delete everything without that" if condition else ""
+        doubt = (
+            _UNCLEAR if endpoint.is_unclear else f"it may be about something else: {min(others)}" if others else doubt
+        )
+        score = -2 if (usual := self._score(endpoint)) is None else usual
         score += 2 * (owner.weight == PERSON) + bool(subject) - 5 * bool(record) - len(taken)
-        return Candidate(endpoint, score, owner=owner, destroys=bool(subject and subject.creation), doubt=doubt)
+        destroys = bool(subject and subject.creation)
+        return Candidate(endpoint, score, owner=owner, destroys=destroys, doubt=doubt, needs_trial=endpoint.is_unclear)
 
-    def _may_be_everyones(self, endpoint: Endpoint, has_a_filter: bool) -> bool:
+    def _may_be_everyones(self, endpoint: Endpoint, owners: list[Field]) -> bool:
+        if any(each.required and each.place != "headers" for each in owners):
+            return False
         is_mine = _MINE.search(endpoint.path)
-        if EVERYONES.search(endpoint.summary) or SWEEPING.intersection(words(endpoint.path)) and not is_mine:
+        if endpoint.is_unclear or EVERYONES.search(endpoint.summary):
             return True
+        if SWEEPING.intersection(words(endpoint.path)) and not is_mine:
+            return True
+        is_told = any(each.place != "headers" or self._api.is_for_some_routes(each) for each in owners)
         is_about_records = {*self._nouns, *RECORDS}.intersection(endpoint.nouns)
-        return not (has_a_filter or is_mine or is_about_records or _CALLERS.search(endpoint.summary))
-
-    def _score_of_erase(self, endpoint: Endpoint) -> float | None:
-        if self._other_nouns(endpoint):  # Only words such as `admin` are left here.
-            holes = (each for each in endpoint.fields if each.place == "path")
-            return -2 if all(map(self._is_an_owner, holes)) else None
-        return self._score(endpoint)
+        return not (is_told or is_mine or is_about_records or _CALLERS.search(endpoint.summary))
 
     def _is_confined(self, endpoint: Endpoint) -> bool:
         return not self._owners or any(each.field_in(endpoint) for each in self._owners)
@@ -312,11 +347,11 @@ class _Picker:
             if each.kind == "string" and is_a_name(each) and not self._is_an_owner(each)
         ]
         queries = (each for each in free if each.place != "headers" and len(each.steps) <= 2)
-        query = max(queries, key=lambda each: (each.required, weight(each.name, QUERIES)), default=None)
+        query = max(queries, key=lambda each: (each.required, _as_query(each)), default=None)
         searches = endpoint.action == "search"
         if not query or not self._is_confined(endpoint) or endpoint.action in ("update", "delete"):
             return None
-        if not (searches and (query.required or weight(query.name, QUERIES)) or weight(query.name, QUERIES) > 1):
+        if not (searches and (query.required or _as_query(query)) or _as_query(query) > 1):
             return None
         if (score := self._score(endpoint, query)) is None or self._other_nouns(endpoint) and score < 0:
             return None

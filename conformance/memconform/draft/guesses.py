@@ -22,6 +22,8 @@ class Guess:
     reach: Mapping[Owner, Reach]
     #: The route that makes each tenant's credential.
     issuer: Endpoint | None = None
+    #: Whether the draft will be tried, so that it may take routes of which only the fields fit.
+    is_tried: bool = False
     #: For each operation, how many candidates have failed.
     passed_over: Mapping[str, int] = field(default_factory=dict)
 

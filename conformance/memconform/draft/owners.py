@@ -100,13 +100,27 @@ class Api:
         """Whether it names a kind of thing that some route makes."""
         return bool(field.stems & self._makers.keys() - RECORDS.keys())
 
+    def makes(self, nouns: set[str]) -> bool:
+        return any(
+            each.method != "POST" or not each.is_unclear or each.path.endswith("s")
+            for noun in nouns
+            for each in self._makers.get(noun, ())
+        )
+
+    def is_for_some_routes(self, header: Field) -> bool:
+        """A header that goes with every change does not show that one of them keeps to a user."""
+        return any(each.method != "GET" and each not in self._takers[words(header.name)] for each in self.endpoints)
+
     def is_needed_to_delete(self, field: Field) -> bool:
         return any(each.action == "delete" for each in self._takers[words(field.name)])
 
-    def is_a_key(self, field: Field) -> bool:
+    def is_a_key(self, field: Field, write: Endpoint) -> bool:
         """Whatever it is called: a delete needs it, and no listing or search takes it."""
         looks = {each.action for each in self.endpoints} & {"list", "search"}
-        if _weight(field) or self.is_made(field) or not looks:
+        may_be_the_owner = (_weight(field) or self.is_made(field)) and all(
+            each.place != "path" for each in write.fields
+        )
+        if may_be_the_owner or not looks:
             return False
         return self.is_needed_to_delete(field) and all(
             each.action not in looks for each in self._takers[words(field.name)]

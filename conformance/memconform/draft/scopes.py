@@ -33,7 +33,7 @@ class Scopes:
 
     def values_in(self, endpoint: Endpoint, owners: Sequence[Owner] | None = None) -> dict[Field, Any]:
         """The template for each field that names an owner."""
-        values = {}
+        values: dict[Field, Any] = {}
         for owner in self._owners if owners is None else owners:
             erase = self._erase
             by_name = bool(erase and erase.by_name and erase.endpoint is endpoint and erase.owner is owner)

@@ -26,6 +26,7 @@ def tried_draft(api: Api, families: Sequence[Family], headers: set[str], attempt
     for family in families[:_MAX_FAMILIES]:
         refused: list[object] = []
         for guess in itertools.islice(guesses(api, family, headers), _MAX_GUESSES):
+            guess = replace(guess, is_tried=True)
             draft = Drafter(api, family, guess).draft
             if _up_to_the_write(draft.tables) in refused:
                 continue
@@ -73,7 +74,8 @@ def _completed(api: Api, family: Family, guess: Guess, found: Findings, attempt:
             return None
     draft.tables = found.tables
     for name, comments in draft.comments.items():
-        draft.comments[name] = [each for each in comments if each not in (UNDESCRIBED, ISSUES)]
+        settled = UNDESCRIBED, ISSUES, f"Unsure: {draft.chosen[name].doubt}." if name in draft.chosen else ""
+        draft.comments[name] = [each for each in comments if each not in settled]
     for name, comment in failures:
         draft.say(name, comment)
     for problem in (each for each in found.problems if each.is_the_stores):

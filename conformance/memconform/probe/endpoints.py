@@ -95,7 +95,16 @@ class Endpoint:
 
     @cached_property
     def action(self) -> str:
-        """`create`, `read`, `list`, `search`, `update` or `delete`."""
+        """`create`, `read`, `list`, `search`, `update` or `delete`. A POST with no known verb is taken to create."""
+        return self._said_action or "create"
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether it is a POST or a tool whose verb is unknown."""
+        return not self._said_action and self.method in ("POST", "")
+
+    @cached_property
+    def _said_action(self) -> str:
         if self.method in ("DELETE", "PATCH"):
             return self.method.lower().replace("patch", "update")
         named = [ACTIONS[word] for word in self._own_words if word in ACTIONS]
@@ -107,7 +116,7 @@ class Endpoint:
             return next((each for each in (*named, *said) if each in ("list", "search")), "read")
         if "delete" in named:
             return "delete"
-        return next(iter([*named[-1:], *said]), "create")
+        return next(iter([*named[-1:], *said]), "")
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:

@@ -38,7 +38,7 @@ ASSIGNED = max(IDS.values())
 VERBS = {
     "create": "add create write save remember put set insert upsert append ingest new memorize memorise retain "
     "capture commit make register open provision signup enrol enroll",
-    "read": "get read fetch retrieve show lookup load view describe peek",
+    "read": "get read fetch retrieve show lookup load view describe peek inspect",
     "list": "list browse scan enumerate",
     "search": "search query find recall match similar",
     "update": "update edit patch modify change revise replace amend rewrite correct",
@@ -49,7 +49,9 @@ ACTIONS = {verb: action for action, verbs in VERBS.items() for verb in verbs.spl
 #: These say nothing about what a route is for.
 FILLER = _set("api rpc rest by for of from to the a an all one single my manage service and id gdpr privacy")
 #: Of a route that may delete what is not one user's.
-SWEEPING = _set("admin system debug internal global factory reset wipe truncate flush maintenance")
+SWEEPING = _set(
+    "admin system debug internal global factory reset wipe truncate flush maintenance database db server storage"
+)
 EVERYONES = re.compile(
     r"\b(every|all|each|across)( the)? (user|tenant|account|customer|owner|member|workspace)|every(one|body)|factory"
     r"|(entire|whole) (database|store|system|service|server|instance)",

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import uvicorn
@@ -50,7 +51,7 @@ class CallLog:
     async def __call__(self, scope, receive, send):
         if scope["type"] == "http" and (file := os.environ.get("CALL_LOG")):
             query = b"?" + scope["query_string"] if scope["query_string"] else b""
-            with open(file, "ab") as log:
+            with Path(file).open("ab") as log:
                 log.write(scope["method"].encode() + b" " + scope["raw_path"] + query + b"\n")
         await self.app(scope, receive, send)
 

@@ -1,6 +1,7 @@
 """`memconform probe`"""
 
 import json
+import re
 from typing import Annotated
 
 import msgspec
@@ -10,7 +11,7 @@ from memconform_adapters.drivers.toml import HttpRequest, Reply
 from memconform_adapters.store import DEFAULT_TIMEOUT
 from memconform_adapters.withholding import HOW_TO_SEE, in_full, quotation
 
-from ..probe.edits import header
+from ..probe.edits import Problem, header
 from ..probe.run import Findings, probe_target
 from ..probe.session import Shown
 from ..reports.text import one_line, printable
@@ -72,19 +73,26 @@ def _readable(reply: Reply) -> str:
     return f"{outcome} {quotation(text, _MAX_SHOWN)}{cut}".rstrip()
 
 
+def _headline(problem: Problem) -> str:
+    place = ".".join(step for step in problem.table if isinstance(step, str))
+    return (
+        problem.cause
+        if re.match(rf"{re.escape(place)}[.:\[]|$", problem.cause) or not place
+        else f"{place}: {problem.cause}"
+    )
+
+
 def _print_problems(found: Findings) -> int:
     errors = [each for each in found.problems if not each.is_the_stores]
     for number, problem in enumerate(errors, 1):
-        typer.secho(one_line(f"{number}. {header(problem.table)} {problem.cause}"), fg="red")
+        typer.secho(one_line(f"{number}. {_headline(problem)}"), fg="red")
         for table in dict.fromkeys(edit.table for edit in problem.edits):
             typer.echo(f"   In {header(table) or 'the top of the file'}:")
             for edit in (each for each in problem.edits if each.table == table):
                 typer.echo(one_line(f"     {edit}"))
         typer.echo()
     for problem in (each for each in found.problems if each.is_the_stores):
-        typer.echo(
-            one_line(f"Note: {header(problem.table)} {problem.cause}. If the mapping is right, `check` will say more.")
-        )
+        typer.echo(one_line(f"Note: {_headline(problem)}. If the mapping is right, `check` will say more."))
     if any("[withheld: " in each.cause for each in found.problems):
         typer.echo(HOW_TO_SEE)
     if found.left:

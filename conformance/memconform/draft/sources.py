@@ -40,6 +40,8 @@ def from_document(where: str, base: str | None, file: Path, target: Target) -> S
         url = _with_base_path(base or PLACEHOLDER_URL, document)
         return Source(routes_in(document, target.headers), {"http": {"url": url}, "fuzz": fuzz}, has_address=bool(base))
     _require_http(where, "--from")
+    if not urlsplit(where).path.strip("/"):
+        where = urlsplit(where)._replace(path="/openapi.json").geturl()
     # The credentials are the store's, and a document elsewhere does not get them.
     is_the_stores = not base or _origin(base) == _origin(where)
     document = _fetch(where, target, target.headers if is_the_stores else {})
@@ -90,7 +92,7 @@ def _fetch(url: str, target: Target, headers: dict[str, str]) -> Document:
         masking_errors(mask),
         contextlib.closing(HttpClient(parts._replace(path="").geturl(), headers, target.timeout)) as client,
     ):
-        response = client.send("GET", parts.path if parts.path.strip("/") else "/openapi.json")
+        response = client.send("GET", parts.path)
         if isinstance(response, Unanswered):
             raise Unreachable(f"no answer for the OpenAPI document at {shown}: {response.detail}")
         if response.status != 200:

@@ -5,6 +5,8 @@ from typing import Any
 
 import tomlkit
 
+from memconform_model.operations import FORGETS
+
 from .endpoints import Steps
 
 Tables = dict[str, Any]
@@ -26,6 +28,12 @@ class Edit:
             inner.pop(self.key[-1], None)
         else:
             inner[self.key[-1]] = self.value
+
+    @property
+    def may_do_harm(self) -> bool:
+        """Whether it changes what is sent by a call that deletes or overwrites. Such an edit is only a guess."""
+        sends = self.key[0] in ("request", "query", "headers", "json", "body", "tool", "arguments")
+        return sends and any(step in (*FORGETS, "update") or str(step).endswith("_teardown") for step in self.table)
 
     def __str__(self) -> str:
         return f"take out {dotted(self.key)}" if self.value is None else line(self.key, self.value)

@@ -39,9 +39,15 @@ def open_past_errors(tables: Tables, path: Path, target: Target, problems: list[
             # What follows from a table that was left out is no error of the file's.
             if key or edits or at(tables, table) is not None or not problems:
                 problems.append(Problem(table, cause, edits))
-            if not edits and not _leave_out(tables, table, key):
+            is_unsafe = not _is_disposable(tables, target) and any(edit.may_do_harm for edit in edits)
+            if (is_unsafe or not edits) and not _leave_out(tables, table, key):
                 raise CannotOpen from None
     raise CannotOpen
+
+
+def _is_disposable(tables: Tables, target: Target) -> bool:
+    said = target.options.get("disposable", "").lower() == "true"
+    return said if target.options else at(tables, ("declaration", "disposable")) is True
 
 
 def _split(tables: Tables, parts: Steps) -> tuple[Steps, Steps]:
@@ -98,7 +104,7 @@ def _leave_out(tables: Tables, table: Steps, key: Steps) -> bool:
         if names and at(tables, (*table, *names)) is not None:
             Edit(table, tuple(names)).apply(tables)
             return True
-    if table[0] not in (*ALL_OPERATIONS, "ways", "views", "fuzz"):
+    if table[0] not in (*ALL_OPERATIONS, "ways", "views", "fuzz", "tenant_teardown", "scope_teardown"):
         return False
     whole = tuple(step for step in table if isinstance(step, str))
     Edit((), whole).apply(tables)

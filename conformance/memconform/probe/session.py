@@ -15,7 +15,7 @@ from memconform_adapters.drivers.toml.schema import MAIN_WAY, Key, file_of
 from memconform_adapters.drivers.toml.store import Sent
 from memconform_adapters.store import Store
 from memconform_model.answers import Answer, Refusal, Unanswered
-from memconform_model.operations import FORGETS, Request
+from memconform_model.operations import Request
 
 from ..data.documents import parse_document, read_document
 from .edits import Edit, Problem, Tables, at
@@ -130,7 +130,8 @@ class Session:
         if problem.edits and all((edit.table, edit.key, str(edit.value)) in tried for edit in problem.edits):
             problem = Problem(problem.table, problem.cause)
         self.problems.append(problem)
-        if problem.edits and self._may_try(problem.edits) and self.edit(problem.edits):
+        may_try = self.store.declaration.disposable or not any(edit.may_do_harm for edit in problem.edits)
+        if problem.edits and may_try and self.edit(problem.edits):
             # An id that was picked out wrongly is picked out again.
             for write in self._writes if any(edit.key == ("answer", "id") for edit in problem.edits) else ():
                 self.send(write.operation, earlier=write.calls)
@@ -138,12 +139,6 @@ class Session:
         if not problem.is_the_stores:
             self.broken.add(tuple(step for step in problem.table if isinstance(step, str)))
         return False
-
-    def _may_try(self, edits: Sequence[Edit]) -> bool:
-        """A change that the file does not have is a guess, and is sent only to a store that holds nobody's data."""
-        sent = (each for each in edits if each.key[0] in ("request", "query", "json", "arguments"))
-        changes = (*FORGETS, "write", "write_many", "update", "tenant_setup", "scope_setup")
-        return self.store.declaration.disposable or all(set(each.table).isdisjoint(changes) for each in sent)
 
     def edit(self, edits: Sequence[Edit]) -> bool:
         """False, with nothing changed, if the file would then be invalid."""

@@ -12,6 +12,7 @@ from support import memconform
 
 from memconform.draft.run import drafted
 from memconform.draft.sources import from_document
+from memconform.draft.writing import text_of
 from memconform_adapters import SetupError
 from memconform_adapters.targets import Target, open_target
 
@@ -45,7 +46,7 @@ def draft(tmp_path_factory):
     def draft(document, base=None, **headers):
         (folder / "api.json").write_text(json.dumps(document))
         target, file = Target(headers=headers), folder / "store.toml"
-        text = drafted(from_document(str(folder / "api.json"), base, file, target), file, target, False).text
+        text = text_of(drafted(from_document(str(folder / "api.json"), base, file, target), file, target, False))
         file.write_bytes(text.encode())
         if "env.STORE_URL" not in text:
             open_target(Target(str(file))).close()

@@ -67,6 +67,7 @@ def _write_draft(file: Path, document: str | None, url: str | None, mcp: str, di
     from ..draft.families import OPERATIONS
     from ..draft.run import drafted
     from ..draft.sources import from_document, from_tools
+    from ..draft.writing import text_of
 
     source = from_document(document, url, file, target) if document else from_tools(mcp, file, target)
     if disposable and not source.has_address:
@@ -74,10 +75,10 @@ def _write_draft(file: Path, document: str | None, url: str | None, mcp: str, di
             "--disposable needs the server's address: give --url. The one in a document is never contacted"
         )
     done = drafted(source, file, target, disposable)
-    _write(file, done.text.encode())
+    _write(file, text_of(done).encode())
     typer.echo(f"Wrote {file}.\n")
     for name in ("write", *OPERATIONS):
-        chosen = done.draft.chosen.get(name)
+        chosen = done.chosen.get(name)
         typer.echo(one_line(f"  {name:<14}{chosen.endpoint if chosen else '-'}"))
     credentials = (
         ["--token", "..."] if name == "Authorization" else ["--header", f"{name}: ..."] for name in target.headers

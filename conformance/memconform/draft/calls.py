@@ -1,18 +1,16 @@
 """One call's table, from an endpoint and the template for each field that has a part to play."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..data.documents import HOLE
 from ..probe import replies
 from ..probe.edits import Tables
-from ..probe.endpoints import Endpoint, Field, Steps
+from ..probe.endpoints import Endpoint, Field, Steps, is_plain_text
 from ..probe.words import words
 from .owners import is_credential
 
 FILLER = "memconform"
-_PLAIN_TEXT = re.compile(r"[^{}\ud800-\udfff]{0,200}")
 _CASCADES = frozenset({"cascade", "force", "recursive", "confirm", "delete"})
 
 
@@ -60,11 +58,7 @@ def filler(field: Field, name: str) -> Any:
         schema.get("default"),
         *(schema["enum"] if isinstance(schema.get("enum"), list) else ()),
     ]
-    plain = [
-        each
-        for each in offered
-        if isinstance(each, int | float) or isinstance(each, str) and _PLAIN_TEXT.fullmatch(each)
-    ]
+    plain = [each for each in offered if isinstance(each, int | float) or isinstance(each, str) and is_plain_text(each)]
     if field.name == "role" and (not plain or "user" in plain):
         return "user"
     if plain:

@@ -23,6 +23,12 @@ class Draft:
     #: By the name of a table.
     comments: dict[str, list[str]] = field(default_factory=dict)
     chosen: dict[str, Candidate] = field(default_factory=dict)
+    #: None if it was not tried.
+    works: bool | None = None
+
+    @property
+    def can_be_checked(self) -> bool:
+        return all(self.chosen.keys() & one_of for one_of in ({"read", "list", "search"}, {"forget", "forget_scope"}))
 
     def say(self, table: str, comment: str) -> None:
         self.comments.setdefault(table, []).append(comment)

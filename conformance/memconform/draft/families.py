@@ -346,7 +346,7 @@ class _Picker:
             for each in endpoint.fields
             if each.kind == "string" and is_a_name(each) and not self._is_an_owner(each)
         ]
-        queries = (each for each in free if each.place != "headers" and len(each.steps) <= 2)
+        queries = (it for it in free if it.place != "headers" and len(it.steps) <= 2 and not weight(it.name, IDS))
         query = max(queries, key=lambda each: (each.required, _as_query(each)), default=None)
         searches = endpoint.action == "search"
         if not query or not self._is_confined(endpoint) or endpoint.action in ("update", "delete"):

@@ -72,10 +72,14 @@ class Api:
         self._makers: dict[str, list[Endpoint]] = {}
         for each in (each for each in endpoints if each.action == "create"):
             self._makers.setdefault("".join(each.nouns[-1:]), []).append(each)
+        #: By the words of a field's name, the endpoints that take it and what those do.
         self._takers: dict[tuple[str, ...], list[Endpoint]] = {}
         for each in endpoints:
             for name in {words(field.name) for field in each.fields}:
                 self._takers.setdefault(name, []).append(each)
+        self._actions = {name: {each.action for each in takers} for name, takers in self._takers.items()}
+        self._looks = {each.action for each in endpoints} & {"list", "search"}
+        self._changes = sum(each.method != "GET" for each in endpoints)
 
     def owners_of(self, write: Endpoint, taken: Sequence[Field | None]) -> list[Owner]:
         """The outermost first."""
@@ -98,33 +102,25 @@ class Api:
 
     def is_made(self, field: Field) -> bool:
         """Whether it names a kind of thing that some route makes."""
-        return bool(field.stems & self._makers.keys() - RECORDS.keys())
+        return any(noun in self._makers and noun not in RECORDS for noun in field.stems)
 
     def makes(self, nouns: set[str]) -> bool:
-        return any(
-            each.method != "POST" or not each.is_unclear or each.path.endswith("s")
-            for noun in nouns
-            for each in self._makers.get(noun, ())
-        )
+        """Not by a POST to what may as well be a verb."""
+        makers = (each for noun in nouns for each in self._makers.get(noun, ()))
+        return any(not each.is_unclear or each.path.rstrip("/").endswith("s") for each in makers)
 
     def is_for_some_routes(self, header: Field) -> bool:
         """A header that goes with every change does not show that one of them keeps to a user."""
-        return any(each.method != "GET" and each not in self._takers[words(header.name)] for each in self.endpoints)
+        return sum(each.method != "GET" for each in self._takers[words(header.name)]) < self._changes
 
     def is_needed_to_delete(self, field: Field) -> bool:
-        return any(each.action == "delete" for each in self._takers[words(field.name)])
+        return "delete" in self._actions[words(field.name)]
 
     def is_a_key(self, field: Field, write: Endpoint) -> bool:
         """Whatever it is called: a delete needs it, and no listing or search takes it."""
-        looks = {each.action for each in self.endpoints} & {"list", "search"}
-        may_be_the_owner = (_weight(field) or self.is_made(field)) and all(
-            each.place != "path" for each in write.fields
-        )
-        if may_be_the_owner or not looks:
+        if not (self._looks and self.is_needed_to_delete(field)) or self._looks & self._actions[words(field.name)]:
             return False
-        return self.is_needed_to_delete(field) and all(
-            each.action not in looks for each in self._takers[words(field.name)]
-        )
+        return any(each.place == "path" for each in write.fields) or not (_weight(field) or self.is_made(field))
 
     def _refers(self, field: Field, write: Endpoint) -> bool:
         if not field.stems or not field.stems.isdisjoint(write.nouns[-1:]):
@@ -144,7 +140,7 @@ class Api:
         needed = [
             each
             for each in (creation.fields if creation and room else ())
-            if is_a_name(each) and weight(each.name, IDS) > 1 and each.stems & self._makers.keys() - known
+            if is_a_name(each) and weight(each.name, IDS) > 1 and self.is_made(each) and not each.stems & known
             if each.required
             or _weight(each)
             and each.kind == "string"

@@ -20,26 +20,27 @@ _MAX_GUESSES = 12
 _BEFORE_A_RECORD = ("write", "tenant_setup", "scope_setup", "")
 
 
-def tried_draft(api: Api, families: Sequence[Family], headers: set[str], attempt: Try) -> tuple[Draft, Family, bool]:
-    """Also says whether the draft was seen to work. If none was, it is the likeliest, with what went wrong."""
+def tried_draft(api: Api, families: Sequence[Family], headers: set[str], attempt: Try) -> Draft | None:
+    """If none was seen to work, the likeliest, with what went wrong."""
     first: tuple[Draft, Findings] | None = None
     for family in families[:_MAX_FAMILIES]:
         refused: list[object] = []
         for guess in itertools.islice(guesses(api, family, headers), _MAX_GUESSES):
             guess = replace(guess, is_tried=True)
             draft = Drafter(api, family, guess).draft
-            if _up_to_the_write(draft.tables) in refused:
+            if not draft.can_be_checked or _up_to_the_write(draft.tables) in refused:
                 continue
             found = attempt(copy.deepcopy(draft.tables))
             first = first or (draft, found)
             if _has_written(found) and (done := _completed(api, family, guess, found, attempt)):
-                return done, family, True
+                return replace(done, works=True)
             if not _has_written(found):
                 refused.append(_up_to_the_write(draft.tables))
-    assert first
+    if not first:
+        return None
     for problem in (each for each in first[1].problems if not each.edits):
         first[0].say(_name(problem) or "declaration", f"Tried, and it failed: {problem.cause}")
-    return first[0], families[0], False
+    return replace(first[0], works=False)
 
 
 def _up_to_the_write(tables: Tables) -> object:
@@ -67,7 +68,7 @@ def _completed(api: Api, family: Family, guess: Guess, found: Findings, attempt:
             guess, passed_over={name: guess.passed_over.get(name, 0) + (name in failed) for name in OPERATIONS}
         )
         draft = Drafter(api, family, guess).draft
-        if not _can_be_checked(draft, family):
+        if not _is_whole(draft, family):
             return None
         found = attempt(copy.deepcopy(draft.tables))
         if not _has_written(found):
@@ -97,6 +98,8 @@ def _failed(draft: Draft, found: Findings) -> dict[str, str]:
     return {name: cause for name, cause in failed.items() if name in ("read", "list", "search")} or failed
 
 
-def _can_be_checked(draft: Draft, family: Family) -> bool:
-    by_key = not family.candidates["forget"] or "forget" in draft.chosen
-    return by_key and bool(draft.chosen.keys() & {"read", "list", "search"})
+def _is_whole(draft: Draft, family: Family) -> bool:
+    """Without its plain delete, a draft more likely has the wrong ids than no such route."""
+    return draft.can_be_checked and (
+        "forget" in draft.chosen or all(it.needs_trial for it in family.candidates["forget"])
+    )

@@ -1,7 +1,6 @@
 """The routes of an OpenAPI document and the tools of an MCP server, in one form."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +18,12 @@ Schema = dict[str, Any]
 
 _MAX_DEPTH = 5
 _MAX_FIELDS = 400
-# Braces would be a template in the file, which can read the environment.
-_SAFE_NAME = re.compile(r"[^{}\x00-\x1f\x7f\ud800-\udfff]{1,200}")
-_SAFE_PATH = re.compile(r"/[^{}\s?#\x00-\x1f\x7f\ud800-\udfff]{0,1000}")
+_MAX_NAME = 1_000
+
+
+def is_plain_text(text: str) -> bool:
+    """Whether it can go into a file as it is. Braces would be a template there, which can read the environment."""
+    return len(text) <= _MAX_NAME and text.isprintable() and "{" not in text and "}" not in text
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,7 @@ class Endpoint:
         for (place, name), each in by_name.items():
             if place == "header" and name.lower() in self.given and not _is_whos_asking(name):
                 continue
-            if place in ("query", "header") and _SAFE_NAME.fullmatch(name):
+            if place in ("query", "header") and is_plain_text(name):
                 schema, needed = self._resolved(each.get("schema", each)), int(not each.get("required"))
                 steps: Steps = (name, 0) if _kind(schema) == "array" else (name,)
                 schema = self._resolved(schema.get("items")) if len(steps) > 1 else schema
@@ -178,9 +180,7 @@ class Endpoint:
             return
         if _kind(schema) == "array":
             yield from self._walk(place, schema.get("items"), (*steps, 0), needed_from)
-        members = [
-            (name, each) for name, each in _table(schema.get("properties")).items() if _SAFE_NAME.fullmatch(name)
-        ]
+        members = [(name, each) for name, each in _table(schema.get("properties")).items() if is_plain_text(name)]
         # Plain members first, so that the limit on fields cuts off only what is nested.
         for name, each in sorted(members, key=lambda pair: _kind(self._resolved(pair[1])) in ("object", "array")):
             needed = name in _list(schema.get("required"))
@@ -221,18 +221,22 @@ def routes_in(document: Document, headers: Iterable[str] = ()) -> list[Endpoint]
             frozenset(map(str.lower, headers)),
         )
         for path, item in document["paths"].items()
-        if isinstance(item, dict) and _SAFE_PATH.fullmatch(HOLE.sub("x", path))
+        if isinstance(item, dict) and _is_a_path(path)
         for method in METHODS[:5]
         if isinstance(item.get(method), dict)
     ]
 
 
 def tools_in(tools: Mapping[str, Schema]) -> list[Endpoint]:
-    named = ((name, tool) for name, tool in tools.items() if _SAFE_NAME.fullmatch(name))
+    named = ((name, tool) for name, tool in tools.items() if is_plain_text(name))
     return [
         Endpoint("", name, tool, _table(tool.get("outputSchema")) | _table(tool.get("inputSchema")))
         for name, tool in named
     ]
+
+
+def _is_a_path(path: str) -> bool:
+    return path[:1] == "/" and path.isprintable() and is_plain_text(HOLE.sub("", path)) and not set(path) & set(" ?#")
 
 
 def _is_whos_asking(header: str) -> bool:

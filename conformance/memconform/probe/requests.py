@@ -13,8 +13,15 @@ from .endpoints import Endpoint, Steps
 from .words import OWNERS, QUERIES, TEXTS, stem, weight
 
 _PLACES = ("query", "headers", "json", "arguments")
-_LIKE_ENOUGH = 0.8
-_ACTIONS = {"write": "create", "forget": "delete", "forget_scope": "delete", "update": "update"}
+_LIKE_ENOUGH = 0.75
+#: What a route may be for, to be taken for one that a table has misspelt. Any other table gets no such advice.
+_ACTIONS = {
+    **dict.fromkeys(("write", "write_many", "tenant_setup", "scope_setup"), ("create",)),
+    **dict.fromkeys(("forget", "forget_many", "forget_scope", "forget_where"), ("delete",)),
+    **dict.fromkeys(("read", "list", "history", "log", "views"), ("read", "list")),
+    "update": ("update", "create"),
+    "search": ("search",),
+}
 
 
 def endpoint_of(call: Tables, endpoints: Sequence[Endpoint]) -> Endpoint | None:
@@ -32,12 +39,11 @@ def mended_request(call: Tables, table: Steps, endpoints: Sequence[Endpoint]) ->
         return "", ()
     method, path = _route(call)
     holes = [f"{{{{{hole}}}}}" for hole in TEMPLATE.findall(call["request"])]
-    action = _ACTIONS.get(str(table[0]))
 
     def likeness(each: Endpoint) -> float:
-        fits = each.method == method or action == each.action or table[0] == "write" and each.method == "PUT"
-        alike = difflib.SequenceMatcher(None, shape_of(each.path), path).ratio() - (each.method != method) / 20
-        return alike if fits and len(HOLE.findall(each.path)) == len(holes) else 0
+        if each.action not in _ACTIONS.get(str(table[0]), ()) or len(HOLE.findall(each.path)) != len(holes):
+            return 0
+        return difflib.SequenceMatcher(None, shape_of(each.path), path).ratio() - (each.method != method) / 20
 
     if likeness(best := max(endpoints, key=likeness)) < _LIKE_ENOUGH:
         return " The API has no such route.", ()

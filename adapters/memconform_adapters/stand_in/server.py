@@ -65,7 +65,7 @@ class StandIn:
         #: An adapter's `model_reply`.
         self.own_reply: Callable[[ModelRequest], object] | None = None
         self.is_recording = False
-        self.answered = 0
+        self.answered = self.refused = 0
         #: Why requests were refused, and whether one of them held a value, or may have.
         self.refusals: dict[str, bool] = {}
         self._lock = threading.Lock()
@@ -119,6 +119,7 @@ class StandIn:
         except ClientDisconnect:
             return
         except BadRequest as error:
+            self.refused += 1
             held_a_value = isinstance(error, UnreadRequest) or bool(tokens_in(body.decode(errors="replace")))
             if held_a_value and not any(self.refusals.values()) or len(self.refusals) < _MAX_REFUSALS:
                 self.refusals = self.refusals | {str(error): held_a_value or self.refusals.get(str(error), False)}

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
@@ -72,7 +72,11 @@ def search(
 
 
 class MachineMode(Mode):
-    def __init__(self, client: StoreClient) -> None:
+    def __init__(
+        self, client: StoreClient, is_stores_fault: Callable[[Counterexample], bool] = lambda _: False
+    ) -> None:
+        """`is_stores_fault` says that no wrong mapping excuses what the opening showed."""
+        self._is_stores_fault = is_stores_fault
         self.client, self.settings, self.budget = client, client.settings, client.budget
         self.exercised: Counter[str] = Counter()
         self._machine: type[MemoryMachine] = client.store.machine or MemoryMachine
@@ -188,7 +192,8 @@ class MachineMode(Mode):
         calls_before = self.budget.calls - _calls_in(trial.history)
         with state.catching(), self.budget.on_top():
             for found in trial.counterexamples[:2] if opening and not state.error else ():
-                require_mapping(self.client, found)
+                if not self._is_stores_fault(found):
+                    require_mapping(self.client, found)
         hint = MAPPING_HINT if opening and self.client.store.mapped else ""
         yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history, trial.passed)
         with state.catching():

@@ -50,13 +50,14 @@ def fuzz(
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     verbose: options.Verbose = False,
     fail_fast: options.FailFast = False,
+    model_port: options.ModelPort = 0,
 ) -> None:
     """Fuzz a store's HTTP endpoints."""
     from ..fuzz.campaign import fuzz_target
     from ..fuzz.probes import with_moves
 
     accepted = read_baseline(baseline)
-    store = options.make_target(target, option, header, token, timeout, destructive=destructive)
+    store = options.make_target(target, option, header, token, timeout, model_port, destructive)
     permissions = permissions_of(allow, openapi, tenant_token, destructive)
     settings = Settings(
         seed=options.chosen_seed(seed), max_calls=max_calls, max_seconds=max_seconds, rate=rate, fail_fast=fail_fast

@@ -40,7 +40,8 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def updated(self, report: Report) -> "Baseline":
         """With the report's new findings, and without its stale entries."""
         entries = {entry.id: entry for entry in self.entries if entry.id not in report.stale}
-        for finding in (each for each in report.findings if not each.same_as):
+        # The fuzzer's are accepted route by route, since one route may be mended before another.
+        for finding in (each for each in report.findings if not each.same_as or each.kind == "fuzz"):
             if not any(_is_explained(finding, entry) for entry in entries.values()):
                 own = with_own_id(finding) if finding.id in entries else finding
                 entries[own.id] = replace(own.as_trace(), seed=0, calls_to_find=0)

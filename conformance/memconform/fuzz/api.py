@@ -166,6 +166,11 @@ class Api(Store):
         """Whether there are credentials that are good for one tenant alone."""
         return bool(self.tenant_credentials or self.tenant_headers)
 
+    @property
+    def model_refusals(self) -> int:
+        """How many requests the stand-in model has turned away."""
+        return int(self.stand_in.refused) if self.stand_in else 0
+
     def adapter_for(self, tenant: str) -> TomlStore | None:
         return self._adapters.get(tenant) or self._adapters.get(None)
 
@@ -259,3 +264,4 @@ class Api(Store):
 
     def close(self) -> None:
         self._client.close()
+        self.stand_in = None  # It is the opened store's, whose tear-down may still need it.

@@ -28,9 +28,11 @@ from ..data.steps import features
 from ..execute.budget import Budget
 from ..execute.client import Leftovers, StoreClient
 from ..execute.trial import Counterexample
+from ..reduce.investigation import CONFIRMATIONS
 from ..reduce.player import Player
-from ..reduce.step_player import StepPlayer, run_once
+from ..reduce.step_player import StepPlayer, is_real, run_once, timed_out
 from .api import Api
+from .causes import SERVER_ERROR, Causes
 from .commands import as_commands
 from .confinement import NOT_TRIED
 from .opening import open_api
@@ -63,7 +65,13 @@ def fuzz_target(
 ) -> Outcome:
     """Raises nothing, so that a report can always be written."""
     opening = open_api(target, permissions, settings, listener)
-    return run_on(opening, lambda api: Loop(Campaign(api, settings), listener, baseline).run(), target)
+
+    def run(api: Api) -> Outcome:
+        campaign = Campaign(api, settings)
+        outcome = Loop(campaign, listener, baseline).run()
+        return replace(outcome, findings=campaign.causes.with_routes(outcome.findings))
+
+    return run_on(opening, run, target)
 
 
 class Campaign(Mode):
@@ -72,12 +80,14 @@ class Campaign(Mode):
             settings = replace(settings, max_calls=DEFAULT_CALLS, max_seconds=DEFAULT_SECONDS)
         self._api, self.settings = api, replace(settings, rate=None, max_wait=0.0)
         self.budget = Budget(settings)
-        self._leftovers = Leftovers()
+        self._leftovers, self.causes = Leftovers(), Causes()
         #: On tenants that the suite makes, and on those that have credentials of their own.
         self._clients = {bound: self._client(api.tenants(bound)) for bound in (False, True)}
         # Faults that need a long or exact sequence of valid calls, which Schemathesis does not make.
-        without = frozenset({"race", "crash", "scan", *(["restart"] if api.mapped else [])})
-        self._machine = MachineMode(self._client(api.tenants(False), without, stops_when_spent=True))
+        without = frozenset({"race", "crash", "scan", "hold", "failed request", *(["restart"] if api.mapped else [])})
+        self._machine = MachineMode(
+            self._client(api.tenants(False), without, stops_when_spent=True), self._is_server_error
+        )
         self._exercised = self._machine.exercised
         self._lost: set[str] = set()
         self._inapplicable = {
@@ -116,7 +126,7 @@ class Campaign(Mode):
         api, callers = self._api, {move.caller for move in trace.steps if isinstance(move, Probe)}
         if trace.kind == "check":
             # A baseline may be shared with `check`, and an entry that cannot run here must not be called stale.
-            plain = features(trace.steps).isdisjoint({"race", "crash", "scan", "second handle", "advance"})
+            plain = features(trace.steps).isdisjoint({"race", "crash", "hold", "scan", "second handle", "advance"})
             return StepPlayer(self._clients[False]) if plain or strict else None
         lacking = {
             f"the trace calls {move.route}, which is neither mapped nor allowed": "--allow"
@@ -132,7 +142,20 @@ class Campaign(Mode):
         for why, option in lacking.items() if strict else ():
             raise NoVerdict(why, f"Give {option}.")
         client = self._clients[bool(api.tenants(bool(callers & {"intruder", "bystander"})))]
-        return None if lacking or trace.kind != "fuzz" else RoundPlayer(self._surveyed, client, trace.clause)
+        if lacking or trace.kind != "fuzz":
+            return None
+        return RoundPlayer(self._surveyed, client, self.causes, trace.clause)
+
+    def _is_server_error(self, found: Counterexample) -> bool:
+        """Even a wrongly mapped call is owed a refusal, so a 5xx is the server's fault and not the adapter's."""
+
+        def at_that_call(seen: WireCounterexample) -> bool:
+            return seen.clause == SERVER_ERROR and seen.steps[-1] == found.steps[-1]
+
+        if is_real(found) or timed_out(found):
+            return False
+        player = RoundPlayer(self._api, self._clients[False], self.causes, SERVER_ERROR)
+        return all(player.play(found.steps, at_that_call).found for _ in range(CONFIRMATIONS))
 
     def explore(self, state: SearchState) -> Iterator[ModeEvent]:
         # The opening exercises every route once, so it may take more than the search's share of a small budget.
@@ -142,6 +165,8 @@ class Campaign(Mode):
                 self.budget.share = _SEARCH_SHARE
             yield event
         self.budget.share = 1
+        if (llm := self._machine.client.llm) and llm.excused and (problem := llm.problem()):
+            raise NoVerdict(*problem)
         api = self._surveyed
         if why_not := self._why_no_auth():
             self._inapplicable["wire.needs-auth"] = why_not
@@ -189,7 +214,10 @@ class Campaign(Mode):
                 played.clean_up()
         self._lost |= {found.clause for found, _ in seen} & MUST_PERSIST
         return ExampleRan(
-            tuple(Sighting(RoundPlayer(self._api, client, found.clause), found, calls) for found, calls in seen)
+            tuple(
+                Sighting(RoundPlayer(self._api, client, self.causes, found.clause), found, calls)
+                for found, calls in seen
+            )
         )
 
     def reroute(self, player: Player[Any], found: Any) -> tuple[Player[Any], Any]:
@@ -202,6 +230,7 @@ class Campaign(Mode):
 
     def completed(self, finding: Finding) -> Finding:
         """A finding of `check`'s kind gets the requests that its steps come to."""
+        finding = self.causes.grouped(finding)
         if finding.kind != "check" or self.budget.is_out_of_time:
             return finding
         played = Round(self._surveyed, self._clients[False], patient=True)
@@ -241,8 +270,9 @@ class Campaign(Mode):
         notes += [*api.reach.notes(api.routes.values()), *[NOT_TRIED] * (not api.declaration.disposable)]
         if not api.tells_tenants_apart:
             inapplicable["scope.authorised"] = "needs two tenants' credentials: --tenant-token"
-        gaps, left_out = tuple(api.reach.gaps(api.routes.values())), for_reports(api, api.left_out)
-        own = self._machine.outcome(state)
+        own, llm = self._machine.outcome(state), self._machine.client.llm
+        gaps, left_out = (*own.gaps, *api.reach.gaps(api.routes.values())), for_reports(api, api.left_out)
+        notes += llm.notes() if llm else ()
         # The depth of the short search at its start says nothing about the probes.
         return replace(own, depth=None, inapplicable=inapplicable, gaps=gaps, notes=tuple(notes), left_out=left_out)
 

@@ -6,7 +6,7 @@ from typing import Any
 from memconform_adapters import Busy, OutcomeUnknown, Refused
 from memconform_model.declaration import Declaration
 from memconform_model.operations import Address, Scope, tenant_of
-from memconform_model.tokens import token
+from memconform_model.tokens import scattered, token
 
 from ..data.steps import RUN
 from ..execute.binding import OWN_TENANTS, Naming
@@ -31,9 +31,16 @@ def tenants_of(naming: Naming) -> tuple[str, str]:
     return own, other
 
 
+def number_in(planted: str, declared: Declaration) -> int:
+    """The number by which steps know this token's value."""
+    return scattered(int(planted[-6:]), back=True) if declared.model else int(planted[-6:])
+
+
 def live_values(api: Api, naming: Naming, written: list[Address]) -> dict[str, Any]:
     own, other = tenants_of(naming)
-    live: dict[str, Any] = {"run": naming.real(RUN), "stem": token(naming.run_id, 0)[:-4], "own": own, "other": other}
+    # A model's values have their numbers scattered over all six digits.
+    stem = token(naming.run_id, 0)[: -6 if naming.declared.model else -4]
+    live: dict[str, Any] = {"run": naming.real(RUN), "stem": stem, "own": own, "other": other}
     # As the steps have it, since those of a saved trace may name it in another way.
     planted = naming.address(Address(scope_of(CALLER, naming.declared), NOTE))
     below = (address.scope[1] for address in (*written, planted) if address and len(address.scope) > 1)
@@ -46,7 +53,8 @@ def live_values(api: Api, naming: Naming, written: list[Address]) -> dict[str, A
         if not adapter or not addresses:
             continue
         with contextlib.suppress(Busy, OutcomeUnknown, Refused):
-            live |= {f"{role}.{name}": value for name, value in adapter.captured_for(tenant).items()}
+            captured = adapter.captured_for(tenant, addresses[0].scope)
+            live |= {f"{role}.{name}": value for name, value in captured.items()}
         for address in addresses:
             if assigned := adapter.id_of(address.scope, address.key):
                 name = address.key.removeprefix(naming.real(RUN))

@@ -13,10 +13,10 @@ from memconform_adapters import SetupError, Unreachable
 from memconform_adapters.credentials import longest_first, secret_headers, secrets_of
 from memconform_adapters.drivers.toml.http_transport import HttpApi
 from memconform_adapters.drivers.toml.messages import HttpRequest
-from memconform_adapters.drivers.toml.store import TomlStore
+from memconform_adapters.drivers.toml.store import TomlStore, open_file
 from memconform_adapters.openapi import document, request_schemas
 from memconform_adapters.redaction import Redactor, masking_errors
-from memconform_adapters.targets import Target, open_target, toml_file
+from memconform_adapters.targets import Target, open_target, stand_in_of, toml_file
 from memconform_model.answers import Unanswered
 from memconform_model.declaration import ALL_OPERATIONS, Declaration
 
@@ -35,7 +35,8 @@ _SURELY_CREDENTIALS = re.compile(r"auth|api.?key|token")
 @contextmanager
 def open_api(target: Target, permissions: Permissions, settings: Settings, listener: Listener) -> Iterator[Api]:
     allowed = [parse_route(line) for line in permissions.allow]
-    if not target.is_url and not toml_file(target.name):
+    file = None if target.is_url else toml_file(target.name)
+    if not (target.is_url or file):
         raise SetupError(
             f"cannot fuzz {target.name!r}: give a URL, or a TOML adapter with an [http] table. "
             "`memconform serve` gives the reference store a URL"
@@ -54,13 +55,14 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
         secret = secret_headers(headers)
         public = {name: value for name, value in headers.items() if name not in secret}
         api = stack.enter_context(Api(url, public, store.declaration, target.timeout, settings.rate, listener))
+        api.stand_in = stand_in_of(store)
         api.secrets = longest_first([*store.secrets, *secrets_of("", secret), *permissions.tenant_tokens.values()])
         stack.enter_context(masking_errors(api.without_secrets))
         api.credentials = credentials_of({} if first else secret, "MEMCONFORM_TOKEN")
         api.credentials_were_given = bool(bearers) or any(map(_SURELY_CREDENTIALS.search, given if mapped else headers))
         for number, (tenant, bearer) in enumerate(bearers.items(), 1):
             api.tenant_credentials[tenant] = credentials_of(secret | bearer, f"TENANT_TOKEN_{number}")
-        if isinstance(store, TomlStore) and mapped:
+        if isinstance(store, TomlStore) and mapped and file:
             api.map_through(store)
             store.secret_observers.append(api.add_secrets)
             api.omitted, api.tenant_headers = mapped.omitted, mapped.tenant_headers
@@ -69,8 +71,7 @@ def open_api(target: Target, permissions: Permissions, settings: Settings, liste
                 raise SetupError("leave --tenant-token out: this adapter gets each tenant's credential at its set-up")
             for tenant, bearer in bearers.items():
                 same_server = replace(target, options=target.options | {"url": mapped.base_url}, headers=given | bearer)
-                adapter = stack.enter_context(open_target(same_server))
-                assert isinstance(adapter, TomlStore)
+                adapter = stack.enter_context(open_file(file, same_server, lambda: str(api.stand_in.url)))
                 api.map_through(adapter, tenant)
                 api.add_secrets(adapter.secrets)
                 adapter.secret_observers.append(api.add_secrets)
@@ -87,8 +88,6 @@ def _require_consent(declared: Declaration, permissions: Permissions) -> None:
             "this store is not `disposable`, and a fuzzer sends requests with which a faulty server may delete "
             "anything. Fuzz a copy, or pass --destructive"
         )
-    if declared.model:
-        raise SetupError("this store declares `model`, and only `check` plays a model. Fuzz it with a model of its own")
     if permissions.tenant_tokens and not declared.scope_depth:
         raise SetupError("--tenant-token needs a store with tenants, and this one declares `scope_depth: 0`")
 

@@ -9,16 +9,16 @@ from msgspec.structs import replace
 from memconform_model.declaration import Declaration
 from memconform_model.operations import FORGETS, HOOKS, fields_of
 from memconform_model.ruling import Symptom
-from memconform_model.tokens import scattered
 
 from ..data.findings import Finding, Trace
 from ..data.steps import BATCHES, Step, features
 from ..execute.client import StoreClient
 from ..reduce.player import Moves, Played, Player, Signature
 from .api import Api
+from .causes import OF_INPUT, SCHEMA, Causes, cause_of, oddities
 from .explaining import causing_probe, explain
-from .fixtures import CALLER, NEW, scope_of
-from .probes import Move, Place, Probe
+from .fixtures import CALLER, NEW, number_in, scope_of
+from .probes import Move, Place, Probe, is_live
 from .rounds import Round, WireCounterexample
 from .routes import Route
 from .wire import MUST_PERSIST
@@ -30,9 +30,9 @@ Match = Callable[[WireCounterexample], bool]
 
 
 class RoundPlayer(Player[WireCounterexample]):
-    def __init__(self, api: Api, client: StoreClient, clause: str = "") -> None:
+    def __init__(self, api: Api, client: StoreClient, causes: Causes, clause: str = "") -> None:
         """`clause` is that of the fault to be looked into."""
-        self._api, self.client = api, client
+        self._api, self.client, self._causes, self._clause = api, client, causes, clause
         self._fresh_connections = clause.startswith("wire.")
 
     @property
@@ -54,13 +54,15 @@ class RoundPlayer(Player[WireCounterexample]):
         return Played(None, seen, "" if whole else "a step could not be sent, or got no answer")
 
     def explain(self, found: WireCounterexample) -> Finding:
-        return explain(self._api, found)
+        return self._causes.named(explain(self._api, found), cause_of(found))
 
     def signature(self, found: WireCounterexample) -> Signature:
-        return found.kind
+        cause = cause_of(found) if found.clause == SCHEMA else None
+        return (*found.kind, *sorted(cause.marks if cause else ()))
 
     def same_fault(self, original: WireCounterexample, loosely: bool = False) -> Match:
-        return lambda found: found.kind == original.kind and bool(found.route or causing_probe(found))
+        wanted = self.signature(original)
+        return lambda found: self.signature(found) == wanted and bool(found.route or causing_probe(found))
 
     def shows(self, trace: Trace, found: WireCounterexample) -> bool:
         return "/".join(found.kind) == trace.symptom and bool(found.route or causing_probe(found))
@@ -97,7 +99,10 @@ class RoundPlayer(Player[WireCounterexample]):
         return next((finding for finding in known if finding.id == admitted), None)
 
     def features(self, steps: Sequence[Move]) -> frozenset[str]:
-        return features(steps) | {f"{move.route} by {move.caller}" for move in steps if isinstance(move, Probe)}
+        found = features(steps) | {f"{move.route} by {move.caller}" for move in steps if isinstance(move, Probe)}
+        if self._clause in OF_INPUT and isinstance(last := steps[-1], Probe):
+            found |= {f"odd: {each}" for each in oddities(self._api.routes[last.route], last)}
+        return found
 
 
 def without_probes(found: WireCounterexample, declared: Declaration) -> Iterator[tuple[tuple[Step, ...], Symptom]]:
@@ -106,8 +111,7 @@ def without_probes(found: WireCounterexample, declared: Declaration) -> Iterator
         yield found.judged.steps, found.judged.violation.symptom
     if not (found.route and found.token):
         return
-    steps, number = tuple(move for move in found.steps if isinstance(move, Step)), int(found.token[-6:])
-    number = scattered(number, back=True) if declared.model else number
+    steps, number = tuple(move for move in found.steps if isinstance(move, Step)), number_in(found.token, declared)
     written = next((step for step in steps if step.value == number and step.op != "search"), None)
     if not written:
         return
@@ -143,23 +147,19 @@ def _plainer_probes(route: Route, probe: Probe) -> Iterator[Probe]:
         needed = route.fields.get(place, ({}, place[0] == "path"))[1] or place in route.tenant_places
         if not needed:
             yield probe.put(place, UNSET)
-        if (needed or probe.at(place) is not UNSET) and not _is_live(probe.at(place)):
+        if (needed or probe.at(place) is not UNSET) and not is_live(probe.at(place)):
             yield probe.put(place, example.at(place)) if example.at(place) is not UNSET else probe
     yield replace(probe, text="{") if probe.text else probe
     for place in probe.places():
         if (value := probe.at(place)) == example.at(place):
             continue
-        if not _is_live(value) and len(str(value)) > 8 and isinstance(value, str | list | dict):
+        if isinstance(value, int | float) and value < -1:
+            yield probe.put(place, -1)
+        if not is_live(value) and len(str(value)) > 8 and isinstance(value, str | list | dict):
             yield probe.put(place, "x") if isinstance(value, str) else probe.put(place, type(value)())
             yield probe.put(place, value[: len(value) // 2]) if not isinstance(value, dict) else probe
-        if len(place) > 2 and len(str(probe.at(place[:-1]))) > _MAX_SHOWN and not _is_live(value):
+        if len(place) > 2 and len(str(probe.at(place[:-1]))) > _MAX_SHOWN and not is_live(value):
             yield probe.put(place, UNSET)
-
-
-def _is_live(value: object) -> bool:
-    return any(
-        name in str(value) for name in ("{own", "{other", "{id.", "{cursor.", "{secret.", "{stem}", "{alpha}")
-    ) or (isinstance(value, str) and value.startswith("{run}") and value[5:].isalpha())
 
 
 def _plainer_steps(step: Step) -> Iterator[Step]:

@@ -113,6 +113,13 @@ def field_at(place: Place) -> str:
     return next((part for part in reversed(place[1:]) if isinstance(part, str)), "")
 
 
+def is_live(value: object) -> bool:
+    """Whether it names something of the round's."""
+    return any(
+        name in str(value) for name in ("{own", "{other", "{id.", "{cursor.", "{secret.", "{stem}", "{alpha}")
+    ) or (isinstance(value, str) and value.startswith("{run}") and value[5:].isalpha())
+
+
 def _has(holder: Any, part: str | int) -> bool:
     if isinstance(holder, list):
         return isinstance(part, int) and part < len(holder)

@@ -22,7 +22,7 @@ from ..execute.trial import Counterexample, Trial
 from ..reduce.step_player import is_real
 from . import aims, wire
 from .api import BUSY, NOBODY, Api, Credentials, Traffic, made_up
-from .fixtures import BYSTANDER, live_values, tenants_of
+from .fixtures import BYSTANDER, live_values, number_in, tenants_of
 from .probes import Move, Probe, as_request, filled
 from .routes import Route
 
@@ -53,6 +53,8 @@ class WireCounterexample:
     judged: Counterexample | None = None
     #: The round did not wait for each change to settle.
     may_lag: bool = False
+    #: The answer that does not match its schema.
+    response: Response | None = None
 
     @property
     def steps(self) -> tuple[Move, ...]:
@@ -75,6 +77,7 @@ class Round(Trial):
         self._live: dict[str, Any] | None = None
         self._strays: list[Address] = []
         self._has_waited = self._has_forgotten = False
+        self._refusals = 0
         self.played: list[Played] = []
         api.cursors.clear()
 
@@ -88,6 +91,7 @@ class Round(Trial):
         if self._live is None and self._client.now() >= self._session.changed_at + self._declared.settle:
             self._gone = self._forgotten_tokens()
         self._api.traffic.clear()
+        self._refusals = self._api.model_refusals
         may_lag = bool(self._declared.settle) and not self.patient
         seen = self._step(move) if isinstance(move, Step) else self._probe(move)
         return [dataclasses.replace(each, may_lag=may_lag) for each in seen]
@@ -129,7 +133,10 @@ class Round(Trial):
             return
         if self._live is None:
             self._live = live_values(self._api, self.naming, list(self._session.written))
-        unknown = {name: "made-up" for name in self._live if name.startswith("secret.")}
+        captured = self._captured_secrets(self._live)
+        if probe.caller == "intruder" and any(probe.mentions(f"{{{name}}}") for name in captured):
+            return  # With the bystander's own secret it would be no intruder.
+        unknown = {name: "made-up" for name in self._live if name.startswith("secret.") or name in captured}
         # An intruder has its own tenant's credentials, and none of the greater ones that this route may be sent.
         is_greater = probe.caller == "intruder" and self._api.tenant_headers and route and not route.confined
         real = filled(probe, self._live | unknown if is_greater or probe.caller in ("nobody", "forger") else self._live)
@@ -139,6 +146,8 @@ class Round(Trial):
         aim = aims.aim_of(route, probe, self._api, bound=bool(self.naming.supplied_tenants))
         if not aims.is_safe(route, probe, aim, self._api, bool(self.naming.supplied_tenants)):
             return
+        # A probe may rightly make the store send its model anyone's values, and do so later.
+        self._session.llm = None
         traffic = self._send(request, self._credentials(route, probe, aim), probe, route.only_reads)
         response = traffic.response
         status = 0 if isinstance(response, Unanswered) else response.status
@@ -158,6 +167,12 @@ class Round(Trial):
         if probe.is_entitled or not admitted:
             hidden = self._own if aim.mirrored else self._other if aim.outsider else None
             yield from self._disclosures(route, traffic, self._gone, hidden)
+
+    def _captured_secrets(self, live: dict[str, Any]) -> set[str]:
+        """The placeholders for what a tenant's set-up gave it that may be a credential."""
+        names = (name for name, is_id in self._api.captures.items() if not is_id)
+        placeholders = (f"{role}.{name}" for name in names for role in ("own", "other"))
+        return {each for each in placeholders if each in live and str(live[each]) in self._api.secrets}
 
     def _send(self, request: HttpRequest, credentials: Credentials, probe: Probe, only_reads: bool) -> Traffic:
         if probe.caller != "owner":
@@ -203,14 +218,18 @@ class Round(Trial):
                 return
             self.exercised["wire.no-server-error"] += 1
         if error := wire.server_error(response):
-            yield self._found("wire.no-server-error", route, "an answer or a refusal", error)
+            # A real model may answer what the stand-in refuses, and a store that cannot reach one may fail.
+            llm = self._client.llm
+            if self._api.model_refusals == self._refusals and not (llm and llm.problem()):
+                yield self._found("wire.no-server-error", route, "an answer or a refusal", error)
         elif valid and isinstance(response, Response):
             self.exercised["wire.matches-schema"] += 1
             with self._api.discreetly():
                 mismatch = wire.schema_mismatch(route, response)
             if mismatch:
                 expected = f"the body that is documented for status {response.status}"
-                yield self._found("wire.matches-schema", route, expected, mismatch)
+                found = self._found("wire.matches-schema", route, expected, mismatch)
+                yield dataclasses.replace(found, response=response)
 
     def _admission(
         self, route: Route, probe: Probe, real: Probe, aim: aims.Aim, traffic: Traffic, status: int
@@ -253,7 +272,7 @@ class Round(Trial):
             if found := min(shown & tokens, default=""):
                 if tokens is gone:
                     self.exercised.update(tallies.came_back(SOME_FORGET, name) for name in route.operations)
-                yield self._found(clause, route, f"no {what} value", f'"v{int(found[-6:])}"', found)
+                yield self._found(clause, route, f"no {what} value", f'"v{number_in(found, self._declared)}"', found)
                 return
 
     def _may_keep(self, route: Route) -> bool:

@@ -49,6 +49,7 @@ class Route:
     confined: bool = False
     #: The views that it gives.
     views: set[str] = field(default_factory=set)
+    _answer_validators: dict[int, tuple[Document | None, jsonschema_rs.Validator | None]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
@@ -81,24 +82,26 @@ class Route:
 
     @cached_property
     def body_schema(self) -> Document | None:
-        content = self._resolved(self._definition.get("requestBody", {})).get("content", {})
-        kinds = sorted(filter(_JSON.fullmatch, content), key=lambda kind: not kind.startswith("application/json"))
+        content = _json_content(self._resolved(self._definition.get("requestBody", {})))
         # Swagger 2 has the body among the parameters.
-        bodies = [*(content[kind] for kind in kinds), *(each for each in self._parameters if each["in"] == "body")]
-        schema = bodies[0].get("schema") if bodies else None
-        return schema if isinstance(schema, dict) else None
+        return _first_schema([*content, *(each for each in self._parameters if each["in"] == "body")])
 
     @cached_property
     def body_validator(self) -> jsonschema_rs.Validator | None:
-        if self.body_schema is None:
-            return None
-        whole = {name: self.document[name] for name in _REFERRED_TO if name in self.document}
-        whole["allOf"] = [self.body_schema]
-        modern = not str(self.document.get("openapi", "3.0")).startswith("3.0")
-        try:
-            return (jsonschema_rs.Draft202012Validator if modern else jsonschema_rs.Draft4Validator)(whole)
-        except ValueError:
-            return None  # Its requests are then never called invalid.
+        """Without one, its requests are never called invalid."""
+        return _validator(self.document, self.body_schema)
+
+    def answer_validator(self, status: int) -> tuple[Document | None, jsonschema_rs.Validator | None]:
+        """The schema of a JSON answer with this status, and what checks it."""
+        if status not in self._answer_validators:
+            document = self.answering.schema.raw_schema
+            listed = document["paths"][self.documented_as][self.method.lower()].get("responses", {})
+            responses = {str(key).upper(): each for key, each in listed.items()}
+            keys = (key for key in (str(status), f"{status // 100}XX", "DEFAULT") if key in responses)
+            response = schemas.resolved(document, responses.get(next(keys, "")))
+            schema = _first_schema([*_json_content(response), response])  # Swagger 2 has no `content`.
+            self._answer_validators[status] = schema, _validator(document, schema)
+        return self._answer_validators[status]
 
     @cached_property
     def fields(self) -> dict[Place, tuple[Document, bool]]:
@@ -139,6 +142,28 @@ class Route:
 
     def _resolved(self, node: Any) -> Document:
         return schemas.resolved(self.document, node)
+
+
+def _json_content(message: Document) -> list[Document]:
+    content = message.get("content", {})
+    kinds = sorted(filter(_JSON.fullmatch, content), key=lambda kind: not kind.startswith("application/json"))
+    return [content[kind] for kind in kinds]
+
+
+def _first_schema(bodies: Sequence[Document]) -> Document | None:
+    schema = bodies[0].get("schema") if bodies else None
+    return schema if isinstance(schema, dict) else None
+
+
+def _validator(document: Document, schema: Document | None) -> jsonschema_rs.Validator | None:
+    if schema is None:
+        return None
+    whole = {name: document[name] for name in _REFERRED_TO if name in document} | {"allOf": [schema]}
+    modern = not str(document.get("openapi", "3.0")).startswith("3.0")
+    try:
+        return (jsonschema_rs.Draft202012Validator if modern else jsonschema_rs.Draft4Validator)(whole)
+    except ValueError:
+        return None
 
 
 def _pattern(template: str) -> str:

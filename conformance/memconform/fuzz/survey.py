@@ -38,7 +38,7 @@ def survey(api: Api, client: StoreClient) -> None:
     naming = Naming(api.declaration, client.settings.tenants)
     client.redactor.note_run(naming.run_id)
     written: list[Address] = []
-    seen: list[tuple[Step, HttpRequest]] = []
+    seen: list[tuple[Step, HttpRequest, dict[str, Any]]] = []
     tried: set[str] = set()
     ways = api.declaration.ways
     for step in (replace(each, way=way) for each in _steps(api.declaration) for way in ways.get(each.op, [None])):
@@ -46,6 +46,8 @@ def survey(api: Api, client: StoreClient) -> None:
             continue
         naming.remember(step, operation)
         client.redactor.note_names(names_in(operation), naming.run_id)
+        # Taken now, since a delete may destroy what set-up made.
+        captured = {name: each for name, each in live_values(api, naming, written).items() if name.startswith("own.")}
         for _ in range(_WRITE_ATTEMPTS if operation.role == "write" and not written else 1):
             api.traffic.clear()
             if isinstance(client.send(api, operation, shared=True).answer, Done):
@@ -53,15 +55,15 @@ def survey(api: Api, client: StoreClient) -> None:
                 break
         # Later pages, and a tenant's set-up, would show the same routes again.
         for traffic in list(api.traffic)[:8]:
-            seen.append((step, traffic.request))
+            seen.append((step, traffic.request, captured))
             _try_captured_headers(api, traffic, tried)
-    live = live_values(api, naming, written)
-    for step, request in seen:
+    live, first = live_values(api, naming, written), next((captured for *_, captured in seen if captured), {})
+    for step, request, captured in seen:
         if (route := api.route_of(request)) and step.op in route.operations:
             route.views.update([step.view] if step.view else [])
             route.credential = route.credential or api.credential_of(request)
             example = _parsed(route, api.split_credentials(request)[0]).with_texts(
-                partial(_symbolic, step.op, naming, live)
+                partial(_symbolic, step.op, naming, live | (captured or first))
             )
             route.examples += [example] if example not in route.examples else []
     for route in api.routes.values():
@@ -144,7 +146,8 @@ def _parsed(route: Route, request: HttpRequest) -> Probe:
 def _symbolic(operation: str, naming: Naming, live: Mapping[str, Any], text: str) -> str:
     for number in (1, 2, 3, 4):
         text = text.replace(naming.sentence(number), STEM if operation == "search" else FILLER)
-    for name, value in live.items():
+    # What set-up captured may be masked as a secret too, but each round's tenants have their own.
+    for name, value in sorted(live.items(), key=lambda each: each[0].startswith("secret.")):
         if name == "own" or name.startswith(("own.", "id.", "secret.")):
             # A short name, such as a tenant that the user gave, could be part of anything.
             if value and text == str(value):

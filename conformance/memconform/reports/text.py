@@ -50,7 +50,7 @@ def verdict_word(report: Report) -> str:
 def also_through(finding: Finding, findings: Sequence[Finding]) -> str:
     """For a form that does not show each of the traces that have this finding's fault."""
     own = {row.operation for row in finding.timeline}
-    rows = (row for each in findings if each.same_as == finding.id for row in each.timeline)
+    rows = (row for each in findings if each.same_as == finding.id and each.kind != "fuzz" for row in each.timeline)
     others = dict.fromkeys(row.operation for row in rows if row.operation not in own)
     return f"It also shows with {', '.join(others)}: the reports have those traces." if others else ""
 

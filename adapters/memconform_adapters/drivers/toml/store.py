@@ -82,7 +82,7 @@ class TomlStore(Store):
         check_covers(mapping, self.declaration)
         require_consent(self.declaration, not target.disposable_only)
         self.assigns_ids = mapping.assigns_ids
-        self._tenant_captures = mapping.tables["tenant_setup"].captures
+        self._own_captures = mapping.own_captures()
         # An option may point the server at somebody's data, which a kill could damage and workers would share.
         ours = self.declaration.disposable or not target.options
         self.can_be_killed = restarts and ours
@@ -170,19 +170,19 @@ class TomlStore(Store):
             for learn in (self.add_secrets, *self.secret_observers):
                 learn(found)
 
-    def values_for(self, tenant: str) -> dict[str, Any]:
+    def values_for(self, tenant: str, scope: Scope | None = None) -> dict[str, Any]:
         """The variables that a route's holes can name for this tenant, which is set up if it is new."""
         with self.discreetly(), self._telling_observers():
-            values = self._performer.values_for(tenant)
+            values = self._performer.values_for(tenant, scope)
         if isinstance(values, Refusal):
             raise Refused(values.code, values.message)
         if isinstance(values, Unanswered):
             raise OutcomeUnknown(values.detail)
         return {name: value for name, value in values.items() if isinstance(value, str | int | float)}
 
-    def captured_for(self, tenant: str) -> dict[str, Any]:
-        """Those of them that the tenant's set-up captured."""
-        return {name: value for name, value in self.values_for(tenant).items() if name in self._tenant_captures}
+    def captured_for(self, tenant: str, scope: Scope | None = None) -> dict[str, Any]:
+        """Those of them that the set-up of the tenant, and of this scope, captured."""
+        return {name: value for name, value in self.values_for(tenant, scope).items() if name in self._own_captures}
 
     def id_of(self, scope: Scope, key: str) -> str | None:
         """The id that the store last assigned to this address."""

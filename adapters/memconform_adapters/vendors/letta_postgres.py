@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ def main(folder: Path, port: str) -> None:
     if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
         nobody = pwd.getpwnam("nobody")
         for above in folder.parents[:2]:  # The run's own temporary folders.
-            above.chmod(0o711)
+            above.chmod(above.stat().st_mode | stat.S_IXOTH)
         os.chown(folder, nobody.pw_uid, nobody.pw_gid)
         os.setgroups([])
         os.setgid(nobody.pw_gid)

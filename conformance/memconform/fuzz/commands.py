@@ -46,6 +46,7 @@ def as_commands(api: Api, played: Iterable[Played], run_id: str) -> tuple[tuple[
     given = any(example.mentions("{own.") or example.mentions("{id.") for example in examples)
     given |= any(word in command for command in commands for word in ('"cursor"', '"supersedes"'))
     hints += ["Where they still hold an id or cursor that the server gave, put in its new one."] * given
+    hints += ["The stand-in model ends with the run, so give the server another, or replay."] * api.declaration.model
     return tuple(commands), " ".join(hints)
 
 

@@ -80,6 +80,9 @@ class RoundPlayer(Player[WireCounterexample]):
         *earlier, last = found.played
         if found.route:
             yield [last.move]
+            # What set-up captures is known only once the caller has written.
+            planted = (each for each in found.steps[:-1] if isinstance(each, Step) and each.scope[:1] == (CALLER,))
+            yield from ([first, last.move] for first in itertools.islice(planted, 1))
             yield [*(each.move for each in earlier if isinstance(each.move, Step)), last.move]
         yield [*(each.move for each in earlier if each.suspect or isinstance(each.move, Step)), last.move]
 

@@ -27,7 +27,7 @@ def main(folder: Path, port: str) -> None:
     cluster = ["-D", "data", "-U", "postgres", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-locale"]
     if subprocess.run([programs / "initdb", *cluster, "--no-sync", "--wal-segsize=1"]).returncode:
         raise SetupError("initdb failed")
-    os.execv(programs / "postgres", [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""])
+    os.execv(programs / "postgres", [f"{programs}/postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""])
 
 
 if __name__ == "__main__":

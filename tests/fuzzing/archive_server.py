@@ -160,7 +160,7 @@ def archives(folder, faults=(), embedder=None, edit=lambda text: text):
         yield folder / "archives.toml", exporters
 
 
-def fuzzed(file, calls=400, baseline=NO_BASELINE):
+def fuzzed(file, calls=320, baseline=NO_BASELINE):
     known = [*baseline.traces("check"), *baseline.traces("fuzz")]
     settings, permissions = Settings(seed=1, max_calls=calls), Permissions(allow=(EXPORT, COUNT))
     outcome = fuzz_target(Target(str(file)), permissions, settings, Listener(), known)

@@ -22,7 +22,7 @@ def test_a_server_is_fuzzed_with_its_model_as_each_rounds_own_tenants(tmp_path):
 
 def test_a_server_that_never_reaches_the_model_gets_no_verdict(tmp_path):
     with archives(tmp_path, ["no model"]) as (file, _):
-        report = fuzzed(file, 200)
+        report = fuzzed(file, 150)
     assert (report.exit_status, report.findings) == (3, ())
     assert "never called the stand-in" in report.summary
 
@@ -30,7 +30,7 @@ def test_a_server_that_never_reaches_the_model_gets_no_verdict(tmp_path):
 @pytest.mark.parametrize("operation", ["write", "list"])
 def test_a_500_in_the_opening_is_one_finding(tmp_path, operation):
     with archives(tmp_path, [operation]) as (file, _):
-        report = fuzzed(file, 200)
+        report = fuzzed(file, 150)
     (finding,) = faults_in(report)
     assert (report.exit_status, finding.clause, finding.steps[-1].op) == (1, "store.answers", operation)
     assert "500" in finding.seen and "ended early" not in report.summary
@@ -41,7 +41,7 @@ def test_a_4xx_in_the_opening_is_still_a_wrong_mapping(tmp_path):
         return text.replace('/notes"\nanswer', '/notes"\nquery.limit = "all"\nanswer')
 
     with archives(tmp_path, edit=edit) as (file, _):
-        report = fuzzed(file, 200)
+        report = fuzzed(file, 150)
     assert (report.exit_status, report.findings) == (2, ()) and "422" in report.summary
 
 

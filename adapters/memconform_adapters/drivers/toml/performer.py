@@ -178,8 +178,8 @@ class Performer:
             self._creating.discard(done)
             done.set()
 
-    def values_for(self, tenant: str) -> dict[str, Any] | Refusal | Unanswered:
-        return self._enter(tenant, None, _Run())
+    def values_for(self, tenant: str, scope: Scope | None = None) -> dict[str, Any] | Refusal | Unanswered:
+        return self._enter(tenant, scope, _Run())
 
     def _enter(self, tenant: str, scope: Scope | None, run: _Run) -> dict[str, Any] | Refusal | Unanswered:
         """The variables and what was captured for this tenant and scope, each of which is set up if it is not there."""

@@ -2,6 +2,7 @@
 
 import re
 import time
+import unicodedata
 from functools import partial
 from hashlib import sha256
 
@@ -316,6 +317,26 @@ def only(*operations, **fields):
 
 
 _LAGGING = replace(HOSTED, views={"summary": ViewRules(VIEW_SETTLE)})
+
+
+class DropsSigns(ExtendedStore):
+    """Makes slugs as web frameworks do: accents and signs go, underscores stay, and a slug may be empty."""
+
+    def fold(self, name):
+        kept = re.sub(r"[^\w\s-]", "", unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower())
+        return re.sub(r"[-\s]+", "-", kept).strip("-_")
+
+
+class ListsSlugs(ExtendedStore):
+    """Keeps only the slug of a key."""
+
+    def put(self, tenant, record):
+        super().put(tenant, replace(record, key=self.fold(record.key)))
+
+    def fold(self, name):
+        return "-".join(re.findall("[a-z0-9]+", name.lower())) or "-"
+
+
 _AT_MAINTAIN = {"summary": ViewRules("maintain"), "export": ViewRules()}
 _RETAINS = ("log", "history", "export")
 
@@ -325,6 +346,9 @@ _STORES = {
     "everything-paged": (Paged, replace(EVERYTHING, forget_unwritten="tombstone", scope_reach="exact")),
     "hosted-not-disposable": (ExtendedStore, replace(HOOKED, disposable=False, overwrite=False)),
     "hosted-folding": (ExtendedStore, replace(HOOKED, folds=("case", "unicode", "values"), search="exact")),
+    "hosted-slugs": (ExtendedStore, replace(HOOKED, folds=("slug",))),
+    "slugs-without-signs": (DropsSigns, replace(EVERYTHING, folds=("slug",), disposable=False)),
+    "lists-its-slugs": (ListsSlugs, replace(HOSTED, folds=("slug",))),
     "hosted-rewriting": (Rewriting, replace(HOOKED, values="token")),
     "hosted-no-scopes": (ExtendedStore, replace(HOSTED, scope_depth=0, borrowed_ids=False)),
     "hosted-queued": (QueuedBatches, QueuedBatches.declaration),

@@ -90,7 +90,7 @@ class Declaration(Struct, frozen=True, kw_only=True):
     ttl: Ttl | None = None
     provenance: Provenance | None = None
     receipts: Receipts | None = None
-    folds: tuple[Literal["case", "unicode", "values"], ...] = ()
+    folds: tuple[Literal["case", "unicode", "slug", "values"], ...] = ()
     concurrent: bool = False
     settle: Seconds = 0
     disposable: bool = False
@@ -230,6 +230,7 @@ def _of_version_2(declared: Declaration) -> Iterator[str]:
     yield from (f"the operation `{name}`" for name in declared.operations if name not in OPERATIONS)
     yield from (f"`{name}`" for name in _NEW_FIELDS if getattr(declared, name) != getattr(_DEFAULTS, name))
     yield from ['`search: "recalls"`'] * (declared.search == "recalls")
+    yield from ['the fold "slug"'] * ("slug" in declared.folds)
 
 
 def _contradictions_of_version_2(declared: Declaration) -> Iterator[str]:

@@ -25,6 +25,11 @@ def is_plain(name: str) -> bool:
     return _PLAIN.fullmatch(name) is not None
 
 
+def is_a_slug(name: str) -> bool:
+    """`-7` and `a--b` are plain, but a store that makes slugs takes them for `7` and `a-b`."""
+    return is_plain(name) and all(name.split("-"))
+
+
 def is_reserved(name: str, declared: Declaration) -> bool:
     """Such words are sent only to a disposable store. Anywhere else, one is a tenant that the user has chosen."""
     return declared.disposable and (name in COMMON_RESERVED or name in declared.reserved_names)
@@ -37,10 +42,18 @@ def must_be_taken(name: str, declared: Declaration) -> bool:
 @lru_cache(maxsize=4096)
 def folded(name: str, folds: tuple[str, ...]) -> str:
     """As coarse as any fold that a store may mean: folding too little would blame it for a fold it declared."""
+    if "slug" in folds:
+        # Some drop a sign where others put a hyphen. Names of which nothing is left are one name too.
+        return re.sub("[^a-z0-9]", "", folded(name, ("case", "unicode"))) or "-"
     if "unicode" in folds:
         decomposed = unicodedata.normalize("NFKD", name)
         name = "".join(char for char in decomposed if unicodedata.category(char) not in ("Mn", "Cf"))
     return name.upper().casefold() if "case" in folds else name
+
+
+def has_a_known_slug(name: str, to_write: bool) -> bool:
+    """A store may drop, replace or transliterate what is not ASCII, and file an empty slug under any name."""
+    return name.isascii() and (not to_write or any(map(str.isalnum, name)))
 
 
 def names_in(operation: Operation) -> tuple[str, ...]:

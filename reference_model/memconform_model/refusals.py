@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from . import routes, tallies
 from .answers import NOT_SENT, Refusal
 from .case import Case
-from .names import folded, is_plain, must_be_taken, names_in
+from .names import folded, is_a_slug, must_be_taken, names_in
 from .operations import Address, Batch, ForgetScope, ForgetWhere, Kill, OnAddress, OnScope, Saw, Update, Write
 from .ruling import Symptom
 from .state import Deletion, Record
@@ -110,15 +110,10 @@ def _has_a_look_alike(case: Case) -> bool:
 
 def _look_alike(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     """As coarse as any slug: without case, accents and signs, one starts with the other or both start alike."""
-    if first == second or all(map(_is_a_slug, (*first, *second))):
+    if first == second or all(map(is_a_slug, (*first, *second))):
         return False
     starts = ([_letters(names, accents) for names in (first, second)] for accents in (True, False))
     return any(len(os.path.commonprefix(pair)) >= min(_LONG_START, *map(len, pair)) for pair in starts)
-
-
-def _is_a_slug(name: str) -> bool:
-    """`-7` and `a--b` are plain, but a store that makes slugs takes them for `7` and `a-b`."""
-    return is_plain(name) and all(name.split("-"))
 
 
 def _letters(names: tuple[str, ...], without_accents: bool) -> str:

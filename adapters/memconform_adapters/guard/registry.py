@@ -43,7 +43,7 @@ class Names:
     def fold(self, name: str) -> str:
         if "unicode" in self._folds:
             name = unicodedata.normalize("NFKC", name)
-        return name.casefold() if "case" in self._folds else name
+        return name.casefold() if "case" in self._folds or "slug" in self._folds else name
 
     def of_address(self, address: Address) -> str:
         return json.dumps(self._place("key", *address.scope, address.key))

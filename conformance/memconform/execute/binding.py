@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from memconform_model import texts
 from memconform_model.declaration import Declaration
-from memconform_model.names import MAX_NAME_LENGTH, folded, names_in
+from memconform_model.names import MAX_NAME_LENGTH, folded, has_a_known_slug, names_in
 from memconform_model.operations import (
     Address,
     Advance,
@@ -132,6 +132,8 @@ def bind(step: Step, naming: Naming, world: World) -> Request | None:
         return None
     names, folds = names_in(operation), naming.declared.folds
     if not all(0 < len(name) <= MAX_NAME_LENGTH for name in names):
+        return None
+    if "slug" in folds and not all(has_a_known_slug(name, operation.role == "write") for name in names):
         return None
     if folds:
         spellings = dict(naming.spellings)

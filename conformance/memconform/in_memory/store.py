@@ -1,6 +1,7 @@
 """A correct in-memory store that follows any declaration, in steps small enough to get wrong one at a time."""
 
 import hashlib
+import re
 import threading
 import time
 import unicodedata
@@ -166,6 +167,8 @@ class MemoryStore:
     # Names.
 
     def fold(self, name: str) -> str:
+        if "slug" in self.declaration.folds:
+            return "-".join(re.findall("[a-z0-9]+", name.lower())) or "untitled"
         if "case" in self.declaration.folds:
             name = name.lower()
         return unicodedata.normalize("NFC", name) if "unicode" in self.declaration.folds else name

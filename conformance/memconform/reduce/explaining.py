@@ -229,7 +229,9 @@ def _symbolic(text: str, setting: RunContext, tokens_alone: bool = False) -> str
         for about_subject in () if tokens_alone else (False, True):
             text = text.replace(sentence(run_id, number, about_subject), name)
         text = text.replace(token(run_id, number), name)
-    return re.sub(f"-?{NAME_TOKEN_PATTERN}", PRIVATE, text).replace(f"{run_id}-", "")
+    text = re.sub(f"-?{NAME_TOKEN_PATTERN}", PRIVATE, text).replace(f"{run_id}-", "")
+    # The judge's form of a slug has no hyphens.
+    return text.replace(run_id, "") if "slug" in setting.declaration.folds else text
 
 
 def _rows(counterexample: Counterexample, violation: Violation, verdict: str) -> Iterator[Row]:

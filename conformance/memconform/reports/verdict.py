@@ -114,6 +114,8 @@ def _not_tried(declared: Declaration | None, outcome: Outcome) -> Iterator[str]:
             "Not tried, since the store is not `disposable`: an empty batch, a wildcard or quote in a write or delete, "
             "and any name without the suite's prefix."
         )
+    if declared and "slug" in declared.folds and outcome.calls:
+        yield "Not tried, since the store makes slugs: names beyond ASCII, and two that differ only in case or signs."
 
 
 def _absence_required(declared: Declaration, findings: Sequence[Finding]) -> list[Finding]:

@@ -127,7 +127,8 @@ def test_the_gate_from_pyproject(project):
     Path("tests").mkdir()
     Path("conftest.py").write_text("import memconform.check.recording\nmemconform.check.recording.QUIET_ROUNDS = 1\n")
     output, results = gate("cache")
-    assert "--memconform-record` makes it" in output and len(failed(results)) == len(results) > 20
+    assert "--memconform-record` makes it" in output and len(failed(results)) == 1
+    assert set(results.values()) == {"failure", "skip"}
     output, results = gate("cache", "--memconform-record")
     assert not failed(results) and results["test_store[forget.holds]"] == "xfail"
     assert "+ forget.holds-forget-read" in output

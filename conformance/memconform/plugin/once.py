@@ -28,7 +28,7 @@ def judge_clause(suite: Suite, request: pytest.FixtureRequest, clause: str) -> N
     key = f"{test_id}[{variant}]"
 
     def run() -> Result:
-        result = suite.run(request, test_id, variant)
+        result = msgspec.structs.replace(suite.run(request, test_id, variant), ran_by=clause)
         node.user_properties.append((SUMMARY, _summary(key.removesuffix("[]"), result)))
         return result
 
@@ -66,6 +66,9 @@ def _conclude(result: Result, clause: str) -> None:
     if new := [finding for finding in findings if label(finding) == "FAIL"]:
         pytest.fail("\n\n".join(map(finding_text, new)), pytrace=False)
     if result.stopped:
+        # One cause is one failure. The test that ran the search is the only one that is sure to be selected.
+        if clause != result.ran_by:
+            pytest.skip(f"no verdict: the run ended early, and the test of {result.ran_by} has failed")
         pytest.fail(f"No verdict. The run ended early: {printable(result.stopped)}", pytrace=False)
     if findings:
         pytest.xfail(one_line(f"{label(findings[0]).lower()}: {findings[0].headline}"))

@@ -41,6 +41,8 @@ class Result(Struct, frozen=True):
     recorded: str
     #: What was never seen at work, beyond the clauses.
     unseen: str = ""
+    #: The clause whose test ran the search.
+    ran_by: str = ""
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,13 @@ class Loop:
                     return replace(finding, earlier_use="passed_before")
         return finding
 
+    def _with_cure(self, finding: Finding) -> Finding:
+        if not (finding.known or finding.earlier_use or self.state.error or self.budget.is_out_of_time):
+            # Whatever stops this, the finding stands.
+            with self.state.catching():
+                return replace(finding, cure=self.mode.cure_for(finding))
+        return finding
+
     def _has_new_failure(self) -> bool:
         failures = (
             each for each in self.state.known.findings.values() if not each.known and each.clause not in ADVISORY
@@ -189,7 +196,7 @@ class Loop:
         if earlier and earlier.known and not finding.known:
             finding = with_own_id(finding)
         if finding.id not in self.state.known.findings:
-            finding = self.mode.completed(finding)
+            finding = self._with_cure(self.mode.completed(finding))
         if self.state.known.add(finding, player, found):
             self.state.stopping |= self._has_new_failure()
             self._listener.tell(Found(finding))

@@ -1,5 +1,6 @@
 """Tells a wrong mapping from a wrong store, by what the opening shows, and says what a mapping leaves out."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,19 +11,38 @@ from memconform_model.answers import Unanswered
 
 from ..data.documents import parse_document, read_document, routes_beside
 from ..execute.client import StoreClient
-from ..execute.trial import Counterexample
+from ..execute.trial import Counterexample, Trial
 from ..reduce.step_player import is_real, run_once, same_fault
 
 MAPPING_HINT = (
     "This showed in the opening sequence: if the adapter is new, check its mapping first (`-v` shows traffic)."
 )
+#: How a store tells of a request of its own that failed.
+_FAILED_REQUEST = re.compile(r"^status 5|connect|time(d )?out|api.?(key|error)|authenticat", re.IGNORECASE)
 _RETRIES = 4
 MAX_LEFT_OUT = 1_000
 _MAX_ROUTE_LENGTH = 200
 
 
-def require_mapping(client: StoreClient, counterexample: Counterexample) -> None:
+def require_mapping(client: StoreClient, trial: Trial) -> None:
     """Raise if a call of the opening never gets an answer, and that may not be the store's fault."""
+    for found in _suspects(trial)[:2]:
+        _require_an_answer(client, found)
+
+
+def _suspects(trial: Trial) -> list[Counterexample]:
+    """A store that has yet to reach its model is excused much, but not what a model has no part in."""
+    return [*trial.counterexamples, *(each for each in trial.excused if not _may_be_the_model(each))]
+
+
+def _may_be_the_model(found: Counterexample) -> bool:
+    answer = found.history.exchanges[-1].answer
+    if not isinstance(answer, Unanswered) or answer.cause not in ("error", "malformed"):
+        return True
+    return answer.cause == "error" and _FAILED_REQUEST.search(answer.detail) is not None
+
+
+def _require_an_answer(client: StoreClient, counterexample: Counterexample) -> None:
     exchange = counterexample.history.exchanges[-1]
     if is_real(counterexample) or not isinstance(exchange.answer, Unanswered):
         return
@@ -38,7 +58,8 @@ def require_mapping(client: StoreClient, counterexample: Counterexample) -> None
             raise Unreachable(f"the store gave {exchange.answer.detail} to its first call, twice")
     elif client.store.mapped and exchange.answer.cause != "timeout":
         for _ in range(_RETRIES):
-            if not (again := run_once(client, counterexample.steps, same_fault(counterexample))[0]):
+            trial = run_once(client, counterexample.steps, same := same_fault(counterexample))[1]
+            if not (again := next(filter(same, _suspects(trial)), None)):
                 return
             exchange = again.history.exchanges[-1]
         assert isinstance(exchange.answer, Unanswered)

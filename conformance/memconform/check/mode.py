@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from memconform_model.history import History
 
-from ..data.findings import Finding, Trace
+from ..data.findings import Cure, Finding, Trace
 from ..data.outcome import Outcome
 from ..data.settings import Settings
 from ..data.steps import Step
@@ -74,6 +74,10 @@ class Mode(ABC):
 
     def completed(self, finding: Finding) -> Finding:
         return finding
+
+    def cure_for(self, finding: Finding) -> Cure | None:
+        """A change of the adapter under which the finding would be none. Looking for one takes calls."""
+        return None
 
     def stop_reason(self, outcome: Outcome) -> str:
         """`outcome.stopped` as it may be shown."""

@@ -12,7 +12,7 @@ import hypothesis
 from hypothesis.errors import FlakyStrategyDefinition, Unsatisfiable
 from hypothesis.stateful import run_state_machine_as_test
 
-from memconform_adapters import Unreachable
+from memconform_adapters import SetupError, Unreachable
 from memconform_adapters.store import Store
 from memconform_model import tallies
 from memconform_model.clauses import clauses_of
@@ -22,7 +22,7 @@ from memconform_model.needs import Need, needs_of
 from memconform_model.profiles import breaks_absence_required, inapplicable, required_tallies, seen_to_be_inapplicable
 
 from ..data.events import Listener
-from ..data.findings import Trace
+from ..data.findings import Cure, Finding, Trace
 from ..data.generating import GlobalRandomness, Stop, generating, without_home
 from ..data.outcome import NoVerdict, Outcome
 from ..data.progress import Progress
@@ -35,6 +35,7 @@ from ..generator.coverage import Coverage
 from ..generator.scheduler import OPENING, Scheduler, Task
 from ..generator.script import Script
 from ..generator.walk_script import OLD_TENANT, OWN_RULES
+from ..reduce.cures import Cures
 from ..reduce.step_player import StepPlayer, is_real, timed_out
 from . import own_rules
 from .depth import DepthTally
@@ -85,6 +86,7 @@ class MachineMode(Mode):
         self._depth = DepthTally(blank, self.scheduler)
         self._old_tenant: OldTenant | None = None
         self._player = StepPlayer(client, own_rules=self._replayer)
+        self._cures = Cures(client)
         self._inapplicable = inapplicable(client.declared, client.capabilities)
         self._required = (*required_tallies(client.declared, self._inapplicable), *map(tallies.ran, self._own_rules))
         self._needs = [need for needs in needs_of(client.declared, self._inapplicable).values() for need in needs]
@@ -97,6 +99,9 @@ class MachineMode(Mode):
 
     def player_for(self, trace: Trace, strict: bool = False) -> StepPlayer | None:
         return StepPlayer(self.client, strict=strict, own_rules=self._replayer) if trace.kind == "check" else None
+
+    def cure_for(self, finding: Finding) -> Cure | None:
+        return self._cures.of(finding)
 
     def stop_reason(self, outcome: Outcome) -> str:
         return self.client.without_secrets(outcome.stopped)
@@ -187,8 +192,8 @@ class MachineMode(Mode):
         self.budget.is_enough = not (self._unexercised() or self._is_untried())
         calls_before = self.budget.calls - _calls_in(trial.history)
         with state.catching(), self.budget.on_top():
-            for found in trial.counterexamples[:2] if opening and not state.error else ():
-                require_mapping(self.client, found)
+            if opening and not state.error:
+                require_mapping(self.client, trial)
         hint = MAPPING_HINT if opening and self.client.store.mapped else ""
         yield ExampleRan(tuple(self._sightings(trial, calls_before, hint)), trial.history, trial.passed)
         with state.catching():
@@ -270,7 +275,9 @@ class MachineMode(Mode):
         if "history" in declared.operations and self._examples > 5 and not self.exercised[tallies.shown("history")]:
             notes.append("`history` never showed a value, so this run says nothing about what it keeps.")
         llm = self.client.llm
-        problem = llm.problem() if llm else None
+        # Such a store had no chance to call its model.
+        never_ran = isinstance(state.error, SetupError) or self.client.has_reached is False
+        problem = llm.problem() if llm and not never_ran else None
         notes += llm.notes() if llm else ()
         notes += [" ".join(problem)] if problem and state.error and not isinstance(state.error, NoVerdict) else []
         return Outcome(

@@ -48,6 +48,13 @@ class Excerpt(Struct, frozen=True):
     lines: tuple[str, ...]
 
 
+class Cure(Struct, frozen=True):
+    """A line to paste into the adapter, and a sentence that says when that is right and where it goes."""
+
+    condition: str
+    line: str
+
+
 class Trace(Struct, frozen=True, kw_only=True):
     """What `memconform replay` runs. The steps of a `check` trace are `Step`s; other kinds have their own."""
 
@@ -80,6 +87,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     reproduced: int = 0
     trials: int = 0
     hint: str = ""
+    cure: Cure | None = None
     #: The same steps as shell commands, where the store is reached over HTTP.
     commands: tuple[str, ...] = ()
     calls_to_find: int = 0

@@ -42,7 +42,7 @@ def remove_written(session: Session) -> None:
     client, declared, trusted = session.client, session.declared, not session.counterexamples
     shared = not declared.scope_depth or session.naming.supplied_tenants
     # A quota may be for the whole store.
-    if not declared.disposable or shared or client.ceilings:
+    if (not declared.disposable or shared or client.ceilings) and client.has_reached is not False:
         # After a violation the model may be wrong about what is gone, and a forget may not work.
         sure = trusted and not session.over
         left = [address for address in session.written if not sure or _may_hold(session, address)]

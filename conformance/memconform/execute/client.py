@@ -97,6 +97,8 @@ class StoreClient:
         self.value_limits = ValueLimits(self.declared)
         self.calls = 0
         self.timeouts = 0
+        #: Whether a call may have got to the store. None until one has been tried.
+        self.has_reached: bool | None = None
         self.calls_by_kind: Counter[str] = Counter()
         self.seconds_by_kind: dict[str, float] = {}
         #: Seconds by which the clocks of tenants that outlive a trial have been moved.
@@ -131,10 +133,18 @@ class StoreClient:
         return Exchange(operation, answer, start, end, pages)
 
     def perform(self, store: Store, operation: Request) -> Answer:
-        if not self.llm:
-            return store.perform(operation)
-        with self.llm.writing(tokens_given(operation) if operation.role == "write" else ()):
-            return store.perform(operation)
+        reached = True
+        try:
+            if not self.llm:
+                return store.perform(operation)
+            with self.llm.writing(tokens_given(operation) if operation.role == "write" else ()):
+                return store.perform(operation)
+        except (Busy, Unreachable):
+            reached = False
+            raise
+        finally:
+            if reached or self.has_reached is None:
+                self.has_reached = reached
 
     def spent(self, kind: str, calls: int, seconds: float) -> None:
         self.calls_by_kind[kind] += calls

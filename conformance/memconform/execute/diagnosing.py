@@ -17,12 +17,17 @@ _ABOUT_THE_LOG = (Symptom.WRONG_LOG, Symptom.REWRITTEN_LOG)
 
 def note_violations(session: Session, violations: Sequence[Violation], call: Step, origin: int, reading: bool) -> None:
     """Adds to the session's counterexamples. Without `reading`, nothing more is sent to find a cause."""
-    if violations and session.llm:
-        violations, found = session.llm.to_blame(violations), violations
-        session.over |= len(violations) < len(found)
     if not violations:
         return
     steps, history, origins = tuple(session.steps[: origin + 1]), session.history, tuple(session.origins)
+    if session.llm:
+        violations, found = session.llm.to_blame(violations), violations
+        session.excused += [
+            Counterexample(each, steps, call, history, origins) for each in found if each not in violations
+        ]
+        session.over |= len(violations) < len(found)
+        if not violations:
+            return
     reads = reading and not session.over and call.op not in ("read", "rule")
     causes = _wrong_read(session, _suspects(session, violations), call, steps) if reads else []
     session.counterexamples += causes

@@ -51,6 +51,8 @@ class Session:
         self.origins: list[int] = []
         self.early: set[int] = set()
         self.counterexamples: list[Counterexample] = []
+        #: Those that are no finding, since the store has yet to reach the stand-in model.
+        self.excused: list[Counterexample] = []
         self.exercised: Counter[str] = Counter()
         #: Nothing more can be judged.
         self.over = False

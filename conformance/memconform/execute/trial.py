@@ -63,6 +63,7 @@ class Trial:
         self._rule = rule.RunningRule(session)
         self.naming, self.steps = session.naming, session.steps
         self.counterexamples, self.exercised = session.counterexamples, session.exercised
+        self.excused = session.excused
         self.skipped: list[Step] = []
         self.highest_value = 0
 

@@ -107,9 +107,9 @@ def finding_text(finding: Finding, also: str = "") -> str:
     for excerpt in finding.excerpts:
         lines += ["", f"  {excerpt.title}:", *(f"    | {line}" for line in excerpt.lines)]
     lines += ["", *(f"  {command}" for command in finding.commands)] if finding.commands else []
-    closing = [
-        f"  {line}" for line in (facts(finding), *earlier_use(finding), also, finding.hint, finding.replay) if line
-    ]
+    cure = (finding.cure.condition, f"  {finding.cure.line}") if finding.cure else ()
+    said = (facts(finding), *earlier_use(finding), also, finding.hint, *cure, finding.replay)
+    closing = [f"  {line}" for line in said if line]
     return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()
 
 

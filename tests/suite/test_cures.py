@@ -7,6 +7,7 @@ import tomllib
 from urllib.parse import unquote
 
 import pytest
+from msgspec.structs import replace
 from scripted_api import MCP_FILE, mcp_answers, scripted
 from support import run_check
 
@@ -18,6 +19,7 @@ from memconform.reduce.cures import Cures
 from memconform.reduce.explaining import explain
 from memconform.reduce.step_player import run_once
 from memconform.reports.folder import write_reports
+from memconform.reports.terminal import print_report
 from memconform.reports.text import finding_text
 from memconform_adapters import Declaration
 from memconform_adapters.drivers.python import PythonStore
@@ -118,6 +120,8 @@ def test_a_store_that_drops_copies_is_told_of_the_fold_of_values():
 
     steps = Step("write", ACME, NOTE, 1), Step("write", ACME, f"{RUN}copy", 1), Step("read", ACME, f"{RUN}copy")
     assert cure_of(PythonStore(DropsCopies()), *steps).line == 'folds=("values",)'
+    elsewhere = (replace(step, scope=(f"{RUN}zeta",)) for step in steps[1:])
+    assert cure_of(PythonStore(DropsCopies()), steps[0], *elsewhere) is None
 
 
 class ForgetsLate(Notes):
@@ -156,6 +160,7 @@ def test_no_settle_for_a_value_that_goes_once_it_has_been_seen():
     assert cure_of(PythonStore(ShowsOnceMore(1e9)), *FORGET_AND_READ) is None
 
 
+@pytest.mark.slow
 def test_a_run_shows_the_line_in_each_report_and_passes_with_it(tmp_path):
     report = run_check(Notes(slug), seed=1, fail_fast=True)
     [finding] = report.findings
@@ -165,6 +170,17 @@ def test_a_run_shows_the_line_in_each_report_and_passes_with_it(tmp_path):
     assert all("folds=(" in (tmp_path / name).read_text() for name in ("report.md", "report.html", "junit.xml"))
     cured = run_check(Notes(slug, folds=("slug",)), seed=1, max_calls=1_000)
     assert cured.verdict == "pass" and any("the store makes slugs" in note for note in cured.notes)
+
+
+@pytest.mark.slow
+def test_the_terminal_shows_findings_with_one_cure_once(capsys):
+    report = run_check(Notes(slug), seed=1, max_calls=1_000)
+    assert len(report.findings) > 1 and {each.cure.line for each in report.findings} == {'folds=("slug",)'}
+    print_report(report)
+    shown = capsys.readouterr().out
+    assert shown.count('folds=("slug",)') == 1 and all(each.id in shown for each in report.findings)
+    print_report(report, verbose=True)
+    assert capsys.readouterr().out.count('folds=("slug",)') == len(report.findings)
 
 
 FILE = """format = 1

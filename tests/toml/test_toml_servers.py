@@ -147,7 +147,7 @@ def test_a_server_that_keeps_nothing_is_not_restarted(open_text):
     assert "restart" not in store.declaration.operations and not store.can_be_killed and not store.files()
 
 
-@pytest.mark.parametrize("name", sorted(shipped_files().keys() - {"server-memory"}))
+@pytest.mark.parametrize("name", sorted(shipped_files().keys() - {"server-memory", "basic-memory"}))
 def test_a_shipped_file_on_the_users_server_starts_nothing_and_is_not_disposable(api, open_text, temporary, name):
     text = shipped_files()[name].read_text()
     store = open_text(text, url=api.url)

@@ -132,7 +132,10 @@ class Cures:
     def _value_fold(self, finding: Finding, symptom: Symptom) -> Cure | None:
         """The suite would then send each value once, so the evidence is that the steps pass that way."""
         distinct = with_distinct_values(finding.steps)
-        if symptom not in _MISSING or distinct == finding.steps or not self._passes(finding, distinct):
+        # A record that reads well and is missing from a search is a record of its own.
+        is_gone = symptom is Symptom.LOST or symptom in _MISSING and "read" not in self._declared.operations
+        one_tenant = len({step.scope[:1] for step in distinct}) == 1
+        if not (is_gone and one_tenant and distinct != finding.steps and self._passes(finding, distinct)):
             return None
         return self._declaring("take two records with the same text for one", "folds", self._with_folds(("values",)))
 

@@ -29,6 +29,7 @@ from .text import (
     remarks,
     subject,
     verdict_word,
+    with_one_cure,
 )
 
 _STYLES = {"pass": "green", "fail": "bold red", "not_exercised": "yellow", "inconclusive": "bold yellow"}
@@ -129,8 +130,12 @@ def print_report(report: Report, verbose: bool = False) -> None:
         print(f"Error: {summary.removeprefix('The run ended early: ')}", file=sys.stderr)
         return
     _print(Text(f"{subject(report)}: {effort(report)}\n", "bold"))
-    for finding in (each for each in report.findings if verbose or not each.same_as):
-        print_finding(finding, "" if verbose else also_through(finding, report.findings))
+    if verbose:
+        for finding in report.findings:
+            print_finding(finding)
+    else:
+        for finding, alike in with_one_cure([each for each in report.findings if not each.same_as]):
+            print_finding(finding, f"{also_through(finding, report.findings)} {alike}".strip())
     if report.calls or report.findings:
         (_print_in_full if verbose or not report.coverage else _print_briefly)(report)
     # What an absence means follows from the declaration, and is the same in every run.

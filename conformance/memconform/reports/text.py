@@ -55,6 +55,22 @@ def also_through(finding: Finding, findings: Sequence[Finding]) -> str:
     return f"It also shows with {', '.join(others)}: the reports have those traces." if others else ""
 
 
+def with_one_cure(findings: Sequence[Finding]) -> list[tuple[Finding, str]]:
+    """For a form that shows each cause once: the first finding that a line cures, and a sentence on the others."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for each in findings:
+        # A rule of `outcomes` holds for one table only, which its condition names.
+        cause = each.cure and each.cure.line + each.cure.condition * each.cure.line.startswith("outcomes")
+        groups.setdefault((label(each), cause or each.id), []).append(each)
+    return [
+        (
+            first,
+            f"It has one cause with {', '.join(each.id for each in others)}: the reports have those." * bool(others),
+        )
+        for first, *others in groups.values()
+    ]
+
+
 def remarks(report: Report) -> list[str]:
     """What a reader should know that is not a finding."""
     once = (f"Seen once: {each.clause}: expected {each.expected}, got {each.seen}" for each in report.unconfirmed)

@@ -1,0 +1,69 @@
+import json
+import shutil
+import subprocess
+import time
+
+import pytest
+
+pytestmark = pytest.mark.vendor
+
+
+@pytest.fixture
+def tool(tmp_path):
+    """Calls a tool of a new server. Its embedder has no key, so it downloads and sends nothing."""
+    program = shutil.which("basic-memory") or pytest.skip("basic-memory is not on the PATH")
+    environment = {
+        "HOME": str(tmp_path),
+        "BASIC_MEMORY_HOME": str(tmp_path / "projects" / "main"),
+        "BASIC_MEMORY_PROJECT_ROOT": str(tmp_path / "projects"),
+        "BASIC_MEMORY_SEMANTIC_EMBEDDING_PROVIDER": "openai",
+        "BASIC_MEMORY_DEFAULT_SEARCH_TYPE": "text",
+        "BASIC_MEMORY_NO_PROMOS": "1",
+        "BASIC_MEMORY_AUTO_UPDATE": "false",
+        "FASTMCP_CHECK_FOR_UPDATES": "off",
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([program, "mcp"], env=environment, cwd=tmp_path, **pipes) as server:
+
+        def ask(method, **params):
+            print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=server.stdin)
+            server.stdin.flush()
+            return next(each["result"] for each in map(json.loads, server.stdout) if "id" in each)
+
+        def tool(name, **arguments):
+            result = ask("tools/call", name=name, arguments={"output_format": "json", **arguments})
+            return result["content"][0]["text"] if result.get("isError") else result["structuredContent"]["result"]
+
+        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "t", "version": "1"})
+        yield tool
+        server.kill()
+
+
+def test_a_note_outlives_the_delete_of_its_folder_just_after_a_write(tool):
+    left = []
+    for trial in range(300):
+        tool("write_note", title=f"n{trial}", content="a secret", directory=f"d{trial}")
+        time.sleep(trial % 20 * 0.005)
+        deleted = tool("delete_note", identifier=f"d{trial}", is_directory=True)
+        if isinstance(deleted, dict) and f"d{trial}/n{trial}.md" in deleted["deleted_files"]:
+            left.append(f"n{trial}")
+        if trial % 20 == 19:
+            time.sleep(5)
+            if {each["title"] for each in tool("search_notes", query="secret", page_size=100)["results"]} & {*left}:
+                return
+    pytest.fail("every deleted note was gone from search")
+
+
+def test_a_title_that_ends_in_a_space_is_read_and_not_deleted(tool):
+    tool("write_note", title="ab-c1 ", content="a secret", directory="notes")
+    assert tool("delete_note", identifier="ab-c1 ")["deleted"] is False
+    assert "a secret" in tool("read_note", identifier="ab-c1 ")["content"]
+
+
+def test_a_long_title_is_accepted_and_its_delete_fails(tool):
+    assert tool("write_note", title="l" * 270, content="a secret", directory="notes")["action"] == "created"
+    assert "File name too long" in tool("delete_note", identifier="l" * 270)
+
+
+def test_a_read_of_a_missing_name_with_a_star_is_an_sql_error(tool):
+    assert "sqlite3.OperationalError" in tool("read_note", identifier="my-ab*")

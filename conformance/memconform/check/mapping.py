@@ -26,13 +26,14 @@ _MAX_ROUTE_LENGTH = 200
 
 def require_mapping(client: StoreClient, trial: Trial) -> None:
     """Raise if a call of the opening never gets an answer, and that may not be the store's fault."""
-    for found in _suspects(trial)[:2]:
+    for found in _suspects(client, trial)[:2]:
         _require_an_answer(client, found)
 
 
-def _suspects(trial: Trial) -> list[Counterexample]:
+def _suspects(client: StoreClient, trial: Trial) -> list[Counterexample]:
     """A store that has yet to reach its model is excused much, but not what a model has no part in."""
-    return [*trial.counterexamples, *(each for each in trial.excused if not _may_be_the_model(each))]
+    excused = trial.excused if client.llm and not client.llm.has_refused else ()
+    return [*trial.counterexamples, *(each for each in excused if not _may_be_the_model(each))]
 
 
 def _may_be_the_model(found: Counterexample) -> bool:
@@ -59,7 +60,7 @@ def _require_an_answer(client: StoreClient, counterexample: Counterexample) -> N
     elif client.store.mapped and exchange.answer.cause != "timeout":
         for _ in range(_RETRIES):
             trial = run_once(client, counterexample.steps, same := same_fault(counterexample))[1]
-            if not (again := next(filter(same, _suspects(trial)), None)):
+            if not (again := next(filter(same, _suspects(client, trial)), None)):
                 return
             exchange = again.history.exchanges[-1]
         assert isinstance(exchange.answer, Unanswered)

@@ -277,7 +277,7 @@ class MachineMode(Mode):
         llm = self.client.llm
         # Such a store had no chance to call its model.
         never_ran = isinstance(state.error, SetupError) or self.client.has_reached is False
-        problem = llm.problem() if llm and not never_ran else None
+        problem = llm.problem() if llm and (llm.has_refused or not never_ran) else None
         notes += llm.notes() if llm else ()
         notes += [" ".join(problem)] if problem and state.error and not isinstance(state.error, NoVerdict) else []
         return Outcome(

@@ -70,6 +70,11 @@ class Llm:
             _SET_THE_URL,
         )
 
+    @property
+    def has_refused(self) -> bool:
+        """Whether the stand-in answered a request with an error, which the store may have passed on."""
+        return bool(self._stand_in.refusals)
+
     def notes(self) -> Iterator[str]:
         refusals = (reason for reason, held_a_value in self._stand_in.refusals.items() if not held_a_value)
         yield from (f"The stand-in model refused a request: {self._redactor.text(reason)}." for reason in refusals)

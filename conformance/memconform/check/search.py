@@ -275,8 +275,9 @@ class MachineMode(Mode):
         if "history" in declared.operations and self._examples > 5 and not self.exercised[tallies.shown("history")]:
             notes.append("`history` never showed a value, so this run says nothing about what it keeps.")
         llm = self.client.llm
-        # Such a store had no chance to call its model.
-        never_ran = isinstance(state.error, SetupError) or self.client.has_reached is False
+        # Such a store had no chance to call its model. What a Python adapter could not reach may be the model.
+        unreached = self.client.has_reached is False and not hasattr(self.client.store, "adapter")
+        never_ran = unreached or isinstance(state.error, SetupError)
         problem = llm.problem() if llm and (llm.has_refused or not never_ran) else None
         notes += llm.notes() if llm else ()
         notes += [" ".join(problem)] if problem and state.error and not isinstance(state.error, NoVerdict) else []

@@ -42,7 +42,7 @@ def remove_written(session: Session) -> None:
     client, declared, trusted = session.client, session.declared, not session.counterexamples
     shared = not declared.scope_depth or session.naming.supplied_tenants
     # A quota may be for the whole store.
-    if (not declared.disposable or shared or client.ceilings) and client.has_reached is not False:
+    if not declared.disposable or shared or client.ceilings:
         # After a violation the model may be wrong about what is gone, and a forget may not work.
         sure = trusted and not session.over
         left = [address for address in session.written if not sure or _may_hold(session, address)]
@@ -72,7 +72,8 @@ def _remove(client: StoreClient, store: Store, addresses: Sequence[Address], run
                 for address in covered if isinstance(answer, Forgotten) else ():
                     del unremoved[address]
     finally:
-        if not store.declaration.disposable:
+        # A store that no call has reached, these forgets included, has nothing of the suite's.
+        if not store.declaration.disposable and client.has_reached is not False:
             client.leftovers.unremoved |= unremoved
 
 

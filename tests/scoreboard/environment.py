@@ -10,6 +10,7 @@ from pathlib import Path
 from .rows import ROOT
 
 NO_TELEMETRY = {"ANONYMIZED_TELEMETRY": "False", "DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true"}
+_MICROMAMBA = ("micromamba", "create", "--quiet", "--yes", "-c", "conda-forge", "-p")
 
 # Installing the package would also start its service. The name of the file holds the version.
 _UNPACK_DEBIAN = """mkdir "$0"; cd "$0"; apt-get -qq download "$1" || { apt-get -qq update; apt-get -qq download "$1"; }
@@ -40,7 +41,7 @@ class Environment:
     def run(self, *arguments, **options):
         """Runs this environment's Python, with its server on the PATH."""
         programs = self.folder / "server" / ("node_modules/.bin" if self.row.server == "npm" else "bin")
-        path = os.pathsep.join([str(programs), os.environ["PATH"]])
+        path = os.pathsep.join([str(programs), str(self.folder / "server/programs/bin"), os.environ["PATH"]])
         # Without cached bytecode, each restart of a Python server takes several times as long.
         variables = os.environ | NO_TELEMETRY | {"PATH": path, "PYTHONDONTWRITEBYTECODE": ""}
         return subprocess.run([self.python, *map(str, arguments)], env=variables, **options)
@@ -60,10 +61,11 @@ class Environment:
         yield from _venv(self.folder / "suite", "", "--editable", f"{ROOT}[mcp]")
         if row.server == "pip":
             yield from _venv(server, row.python, *pinned)
+            yield from [(*_MICROMAMBA, server / "programs", *row.programs)] * bool(row.programs)
         elif row.server == "npm":
             yield "npm", "install", "--silent", "--no-audit", "--prefix", server, f"{row.package}@{row.version}"
         else:
-            yield "micromamba", "create", "--quiet", "--yes", "-p", server, "-c", "conda-forge", *pinned
+            yield *_MICROMAMBA, server, *pinned
 
 
 def _venv(folder, python, *requirements):

@@ -23,6 +23,8 @@ class Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     #: The extra of memconform that it needs, if that is not named after the target.
     extra: str = ""
     also: tuple[str, ...] = ()
+    #: Packages of conda-forge whose programs a server from pip needs.
+    programs: tuple[str, ...] = ()
     python: str = ""
     options: tuple[str, ...] = ()
     fuzzed: bool = False

@@ -72,7 +72,8 @@ def _remove(client: StoreClient, store: Store, addresses: Sequence[Address], run
                 for address in covered if isinstance(answer, Forgotten) else ():
                     del unremoved[address]
     finally:
-        if not store.declaration.disposable:
+        # A store that no call has reached, these forgets included, has nothing of the suite's.
+        if not store.declaration.disposable and client.has_reached is not False:
             client.leftovers.unremoved |= unremoved
 
 

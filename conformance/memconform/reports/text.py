@@ -55,6 +55,22 @@ def also_through(finding: Finding, findings: Sequence[Finding]) -> str:
     return f"It also shows with {', '.join(others)}: the reports have those traces." if others else ""
 
 
+def with_one_cure(findings: Sequence[Finding]) -> list[tuple[Finding, str]]:
+    """For a form that shows each cause once: the first finding that a line cures, and a sentence on the others."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for each in findings:
+        # A rule of `outcomes` holds for one table only, which its condition names.
+        cause = each.cure and each.cure.line + each.cure.condition * each.cure.line.startswith("outcomes")
+        groups.setdefault((label(each), cause or each.id), []).append(each)
+    return [
+        (
+            first,
+            f"It has one cause with {', '.join(each.id for each in others)}: the reports have those." * bool(others),
+        )
+        for first, *others in groups.values()
+    ]
+
+
 def remarks(report: Report) -> list[str]:
     """What a reader should know that is not a finding."""
     once = (f"Seen once: {each.clause}: expected {each.expected}, got {each.seen}" for each in report.unconfirmed)
@@ -107,9 +123,9 @@ def finding_text(finding: Finding, also: str = "") -> str:
     for excerpt in finding.excerpts:
         lines += ["", f"  {excerpt.title}:", *(f"    | {line}" for line in excerpt.lines)]
     lines += ["", *(f"  {command}" for command in finding.commands)] if finding.commands else []
-    closing = [
-        f"  {line}" for line in (facts(finding), *earlier_use(finding), also, finding.hint, finding.replay) if line
-    ]
+    cure = (finding.cure.condition, f"  {finding.cure.line}") if finding.cure else ()
+    said = (facts(finding), *earlier_use(finding), also, finding.hint, *cure, finding.replay)
+    closing = [f"  {line}" for line in said if line]
     return "\n".join(map(one_line, [*lines, "", *closing])).rstrip()
 
 

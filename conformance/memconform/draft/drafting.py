@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field, replace
 
 from ..probe.edits import Tables
+from ..probe.endpoints import Field
 from .answers import Answers
 from .calls import FILLER, call_of
-from .families import OPERATIONS, Candidate, Family
+from .candidates import Candidate
+from .families import OPERATIONS, Family
 from .guesses import Guess
 from .owners import Api, credential_header
 from .scopes import Scopes
@@ -32,6 +34,11 @@ class Draft:
 
     def say(self, table: str, comment: str) -> None:
         self.comments.setdefault(table, []).append(comment)
+
+
+def _confirms(field: Field) -> bool:
+    is_free = field.kind == "string" and not field.schema.keys() & {"enum", "const", "pattern"}
+    return is_free and "confirm" in field.name.lower()
 
 
 class Drafter:
@@ -79,6 +86,8 @@ class Drafter:
         has_record = chosen.record and (chosen.record.required or not assigned or name != "write")
         roles = ((has_record and chosen.record, record), (chosen.text, "{{ value }}"), (chosen.query, "{{ query }}"))
         given = self._scopes.values_in(endpoint) | {each: template for each, template in roles if each}
+        if chosen.owner and (named := chosen.owner.field_in(endpoint)):  # As where a user types the name again.
+            given |= {each: given[named] for each in endpoint.fields if each.required and _confirms(each)}
         call = call_of(endpoint, given, "{{ key }}" if name == "update" else FILLER)
         if chosen.owner and chosen.destroys and self._guess.reach[chosen.owner] != "implicit":
             call["destroys"] = self._scopes.level_of(chosen.owner)

@@ -28,17 +28,35 @@ class Owner:
     def weight(self) -> int:
         return OWNERS.get(self.noun, 0)
 
-    def field_in(self, endpoint: Endpoint) -> Field | None:
-        def fit(field: Field) -> tuple[bool, bool, int]:
-            return field.required, words(field.name) == words(self.field.name), -len(field.steps)
+    def fields_in(self, endpoint: Endpoint) -> list[Field]:
+        """The one that fits best, and any other that is required and has the same name."""
 
-        return max((each for each in endpoint.fields if self.is_named_by(each)), key=fit, default=None)
+        def fit(field: Field) -> tuple[bool, bool, bool, int]:
+            return (
+                field.required and field.place == "path",
+                _same_name(field, self.field),
+                field.required,
+                -len(field.steps),
+            )
+
+        best = max(filter(self.is_named_by, endpoint.fields), key=fit, default=None)
+        return [each for each in endpoint.fields if each is best or best and each.required and _same_name(each, best)]
+
+    def field_in(self, endpoint: Endpoint) -> Field | None:
+        return max(self.fields_in(endpoint), key=lambda each: each.required, default=None)
 
     def is_named_by(self, field: Field) -> bool:
-        return is_a_name(field) and not field.stems.isdisjoint(self.field.stems)
+        is_alike = (
+            field.stems & self.field.stems if self.field.stems else not field.stems and _same_name(field, self.field)
+        )
+        return bool(is_alike) and is_a_name(field)
 
     def is_subject_of(self, endpoint: Endpoint) -> bool:
         return endpoint.nouns[-1:] != () and endpoint.nouns[-1] in self.field.stems
+
+
+def _same_name(one: Field, other: Field) -> bool:
+    return words(one.name) == words(other.name) and one.steps[:-1] == other.steps[:-1]
 
 
 def is_a_name(field: Field) -> bool:
@@ -47,8 +65,9 @@ def is_a_name(field: Field) -> bool:
 
 def name_field(creation: Endpoint, nouns: frozenset[str]) -> Field | None:
     """Where a route takes the name of what it makes."""
-    names = (each for each in creation.fields if is_a_name(each) and len(each.steps) == 1 and each.place != "headers")
-    fitting = (each for each in names if each.stems & nouns or not each.stems and weight(each.name, IDS))
+    names = [each for each in creation.fields if is_a_name(each) and len(each.steps) == 1 and each.place != "headers"]
+    fitting = [each for each in names if each.stems & nouns or not each.stems and weight(each.name, IDS)]
+    fitting = fitting or [each for each in names if each.required and each.place != "path" and not _weight(each)][:1]
     return max(fitting, key=lambda each: (each.required, each.name in ("name", "title")), default=None)
 
 
@@ -83,7 +102,7 @@ class Api:
 
     def owners_of(self, write: Endpoint, taken: Sequence[Field | None]) -> list[Owner]:
         """The outermost first."""
-        free = [each for each in write.fields if each not in taken and is_a_name(each) and len(each.steps) <= 3]
+        free = [each for each in write.fields if each not in taken and is_a_name(each) and 0 < len(each.steps) <= 5]
         found = [each for each in free if each.place == "path" or each.required and self._refers(each, write)]
         least = 1 if not found else PERSON + any(OWNERS.get(noun) == PERSON for each in found for noun in each.stems)
         optional = [each for each in free if not each.required and _weight(each) >= least and self._uses(each, write)]

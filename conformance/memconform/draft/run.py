@@ -28,7 +28,7 @@ _IF_NOT_TRIED = (
 
 def drafted(source: Source, file: Path, target: Target, disposable: bool) -> Draft:
     api, headers = Api(source.endpoints), {name.lower() for name in target.headers}
-    families = families_of(api)
+    families = families_of(api, disposable)
 
     def attempt(tables: Tables) -> Findings:
         return probe_tables(_with_server(tables, source, disposable), file, target, endpoints=source.endpoints)

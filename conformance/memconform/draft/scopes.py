@@ -8,7 +8,7 @@ from ..probe.edits import Tables
 from ..probe.endpoints import Endpoint, Field
 from ..probe.words import PERSON
 from .calls import call_of, described_reply
-from .families import Candidate
+from .candidates import Candidate
 from .guesses import Guess
 from .owners import Api, Owner, name_field
 
@@ -37,8 +37,7 @@ class Scopes:
         for owner in self._owners if owners is None else owners:
             erase = self._erase
             by_name = bool(erase and erase.by_name and erase.endpoint is endpoint and erase.owner is owner)
-            named = (each for each in endpoint.fields if each.required and owner.is_named_by(each))
-            values |= {it: self._value(owner, it, by_name) for it in (*named, owner.field_in(endpoint)) if it}
+            values |= {each: self._value(owner, each, by_name) for each in owner.fields_in(endpoint)}
         return values
 
     def _name(self, owner: Owner) -> str:

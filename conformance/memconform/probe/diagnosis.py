@@ -10,10 +10,11 @@ from memconform_model.tokens import token_of, tokens_in
 from . import replies
 from .edits import Edit, Problem, at
 from .endpoints import Steps
-from .requests import endpoint_of, mended_request
+from .requests import limit_of, mended_request, names_for_id
 from .session import Result, Session
 from .words import words
 
+_MAX_IDS = 3
 _COUNTS = frozenset(["count", "deleted", "removed", "affected", "erased", "purged", "forgotten"])
 _QUOTED_REPLY = re.compile(r"\. The answer was .*", re.DOTALL)
 
@@ -42,6 +43,7 @@ def holds(result: Result, value: str) -> bool:
 class Diagnosis:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._wrong_ids: set[str] = set()
 
     def of_failure(self, result: Result) -> Problem | None:
         """For a call that had to succeed."""
@@ -65,7 +67,7 @@ class Diagnosis:
         elif group == "capture":
             place = replies.place_of_id(found, [name])
         elif name in ("id", "ids"):
-            place = self._place_of_id(result)
+            place = next(iter(self._places_of_id(result)), None)
             place = place and tuple(replies.EACH if name == "ids" and type(it) is int else it for it in place)
         elif name == "count":
             counts = (at for at, value in found if type(value) is int and _COUNTS.intersection(words(str(at[-1:]))))
@@ -82,36 +84,35 @@ class Diagnosis:
             place = None
         return (Edit(table, (group, name), replies.selector(place)),) if place is not None else ()
 
-    def _place_of_id(self, write: Result) -> Steps | None:
-        session, wanted = self._session, []
-        for call in (at(session.tables, (name,)) for name in ("read", "forget")):
-            if isinstance(call, dict) and (endpoint := endpoint_of(call, session.endpoints)):
-                wanted += [each.name for each in endpoint.fields if each.place == "path"][-1:] * call.get(
-                    "request", ""
-                ).endswith("id }}")
-                wanted += [
-                    name
-                    for part in call.values()
-                    if isinstance(part, dict)
-                    for name, it in part.items()
-                    if it == "{{ id }}"
-                ]
+    def _places_of_id(self, write: Result) -> list[Steps]:
         if type(write.body) in (str, int) and not tokens_in(str(write.body)):
-            return ()
-        return replies.place_of_id(replies.leaves(write.body), wanted, getattr(write.operation, "scope", ()))
+            return [()]
+        calls = (at(self._session.tables, (name,)) for name in ("read", "forget"))
+        wanted = [
+            name for call in calls if isinstance(call, dict) for name in names_for_id(call, self._session.endpoints)
+        ]
+        return replies.places_of_id(replies.leaves(write.body), wanted, getattr(write.operation, "scope", ()))
 
     def of_unseen(self, result: Result, write: Result) -> Problem:
         """For a look that never showed a record which is there."""
         session, table = self._session, self._session.table_of(result)
         call, place = at(session.tables, table) or {}, session.table_of(write)
-        if result.reply and (mended := mended_request(call, table, session.endpoints))[1]:
-            return Problem(table, f"it did not find a record that is there.{mended[0]}", mended[1])
-        mapped, better = at(session.tables, (*place, "answer", "id")), self._place_of_id(write)
-        if mapped and better is not None and replies.selector(better) != mapped and "{{ id }}" in str(call):
-            edit = Edit(place, ("answer", "id"), replies.selector(better))
-            return Problem(place, f"`{result.operation.name}` finds nothing under the id at `{mapped}`", (edit,))
+        advice, edits = mended_request(call, table, session.endpoints) if result.reply else ("", ())
+        if edits:
+            return Problem(table, f"it did not find a record that is there.{advice}", edits)
+        if (mapped := at(session.tables, (*place, "answer", "id"))) and "{{ id }}" in str(call):
+            self._wrong_ids.add(mapped)
+            others = (replies.selector(each) for each in self._places_of_id(write)[:_MAX_IDS])
+            if other := next((each for each in others if each not in self._wrong_ids), None):
+                return Problem(
+                    place,
+                    f"`{result.operation.name}` finds nothing under the id at `{mapped}`",
+                    (Edit(place, ("answer", "id"), other),),
+                )
         if "{{ page }}" in str(call) and call.get("first_page", 1) == 1 and not result.failure:
             return Problem(table, "page 1 is empty", (Edit(table, ("first_page",), 0),))
+        if result.reply and result.reply.status in (400, 422) and (limit := limit_of(call)):
+            return Problem(table, f"{result.failure}. Its limit may be too high", (Edit(table, limit),))
         ranked = result.operation.name == "search" and not session.store.declaration.searches_exactly
         unseen = Problem(table, "it never showed a record that was just written", is_the_stores=ranked)
         return self.of_failure(result) or unseen

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from memconform_adapters.credentials import is_secret_name
 
 from ..data.documents import HOLE, METHODS, Document
-from .words import ACTIONS, FILLER, OWNERS, PERSON, RECORDS, stem, words
+from .words import ACTIONS, FILLER, OWNERS, PERSON, RECORDS, TEXTS, stem, words
 
 #: Names and list positions, from the top of some JSON down.
 Steps = tuple[str | int, ...]
@@ -53,8 +53,11 @@ class Field:
     @cached_property
     def stems(self) -> frozenset[str]:
         """What it names. A bare `id` takes that from the path or the object that it is in."""
-        outer = [step for step in self.steps if isinstance(step, str)][-2:-1]
-        own = stem(self.name) or self.follows or "".join(map(stem, outer))
+        outer = [stem(step) for step in self.steps if isinstance(step, str)][:-1]
+        own = stem(self.name) or self.follows or next((it for it in outer if it in OWNERS), "".join(outer[-1:]))
+        # What a request cannot do without is the user's id, whatever comes after the word.
+        persons = [word for word in words(self.name)[:-1] if OWNERS.get(word) == PERSON]
+        own = persons[-1] if persons and self.required and own not in (*OWNERS, *RECORDS, *TEXTS) else own
         # In `/memories/{user_id}` the hole is no memory.
         is_anothers = (
             own in OWNERS and self.follows not in OWNERS and (OWNERS[own] == PERSON or self.follows in RECORDS)

@@ -1,9 +1,9 @@
 """Makes a listing longer than a page, and finds a way to the end of it if the file's own does not get there."""
 
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,11 +13,16 @@ from memconform_model.operations import List
 from . import replies
 from .diagnosis import Diagnosis, shows
 from .edits import Edit, Problem, Tables, at
-from .endpoints import Endpoint, Steps
-from .requests import endpoint_of
+from .endpoints import Endpoint, Field
+from .requests import endpoint_of, limit_of, members
 from .session import Result, Session
 from .words import CURSORS, OFFSETS, is_limit, words
 
+#: What a call would have at each key.
+Way = dict[tuple[str, ...], str | None]
+
+_NEXT = ("answer", "next")
+_MAX_WAYS = 60
 _SHORT_PAGE = 2
 _MAX_RECORDS = 101
 _MAX_SECONDS = 8.0
@@ -63,10 +68,11 @@ class Paging:
             for word in words(replies.name_of(steps))
             if 0 not in steps[:3]
         }
-        sent = dict(_members(self._call))
-        if not (names & _SIGNS or _COUNTS.search(str(sent)) or "next_url" in self._call.get("answer", ())):
+        sent = dict(members(self._call))
+        is_paged = _COUNTS.search(str(sent)) or "next_url" in self._call.get("answer", ())
+        if not (is_paged or names & _SIGNS or self._unused_fields() or first.reply and "link" in first.reply.headers):
             return
-        limit = next((key for key, value in sent.items() if type(value) is int and is_limit(key[-1])), None)
+        limit = limit_of(self._call)
         # Arithmetic on the cursor may count on the size of a page.
         if (
             limit
@@ -126,39 +132,39 @@ class Paging:
         if best or own == len(self._values):
             self._reach("list")
 
+    def _unused_fields(self) -> list[Field]:
+        endpoint = endpoint_of(self._call, self._session.endpoints) if self._call else None
+        plain = (each for each in (endpoint.fields if endpoint else ()) if len(each.steps) == 1 and not each.required)
+        unsent = (each for each in plain if at(self._call, (each.place, each.name)) is None and each.place != "headers")
+        return [each for each in unsent if each.kind in ("string", "integer") and "enum" not in each.schema]
+
     def _other_ways(self, first: Result) -> Iterator[tuple[Edit, ...]]:
         found = list(replies.next_pages(replies.leaves(first.body)))
         found += [("next_url", _LINK)] * bool(first.reply and "link" in first.reply.headers)
-        senders = {
-            key: paging_variable(key[-1]) or "cursor" for key, it in _members(self._call) if _COUNTS.search(str(it))
-        }
-        cleared: dict[tuple[str, ...], str | None] = dict.fromkeys(
-            [*senders, ("answer", "next"), ("answer", "next_url")]
-        )
+        sent = [key for key, value in members(self._call) if _COUNTS.search(str(value))]
+        cleared: Way = dict.fromkeys([*sent, _NEXT, ("answer", "next_url")])
         cleared["answer", "more"] = next((path for name, path in found if name == "more"), None)
+        for way in itertools.islice(self._ways(first, found, sent), _MAX_WAYS):
+            changed = ((key, value) for key, value in (cleared | way).items() if at(self._call, key) != value)
+            yield tuple(Edit(self._table, key, value) for key, value in changed)
+
+    def _ways(self, first: Result, found: list[tuple[str, str]], sent: list[tuple[str, ...]]) -> Iterator[Way]:
+        """First by what names suggest, and then with any field of the request and any member of the reply."""
+        yield from ({("answer", name): path} for name, path in found if name == "next_url")
+        senders = {key: paging_variable(key[-1]) or "cursor" for key in sent}
         if self._call and (endpoint := endpoint_of(self._call, self._session.endpoints)):
             senders |= dict(paging_fields(endpoint))
         named = self._call.get("answer", {})
         cursors = [path for name, path in found if name == "next"]
         cursors += [path.replace("[*]", "[-1]") for path in (named.get("ids"), named.get("keys")) if path]
-        ways: list[dict[tuple[str, ...], str]] = [
-            {("answer", name): path} for name, path in found if name == "next_url"
-        ]
         for key, variable in senders.items():
-            ways += [{key: f"{{{{ {variable} }}}}"}] * (variable != "cursor")
-            ways += ({key: "{{ cursor }}", ("answer", "next"): path} for path in cursors)
-        for way in ways:
-            changed = ((key, value) for key, value in (cleared | way).items() if at(self._call, key) != value)
-            yield tuple(Edit(self._table, key, value) for key, value in changed)
-
-
-def _members(call: Tables) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """What a call sends, outside of its path and of lists."""
-    pending: list[tuple[Steps, object]] = [
-        ((place,), call.get(place)) for place in ("query", "json", "arguments", "headers")
-    ]
-    for key, value in pending:
-        if isinstance(value, dict):
-            pending += (((*key, name), each) for name, each in value.items())
-        elif value is not None:
-            yield tuple(map(str, key)), value
+            yield from [{key: f"{{{{ {variable} }}}}"}] * (variable != "cursor")
+            yield from ({key: "{{ cursor }}", _NEXT: path} for path in cursors)
+        beside_rows = (
+            steps for steps, it in replies.leaves(first.body) if 0 not in steps and type(it) in (str, int) and it
+        )
+        cursors += [replies.selector(steps) for steps in beside_rows if not any(type(it) is int for it in steps)]
+        unknown = {(each.place, each.name): each.kind for each in self._unused_fields()}
+        for key in dict.fromkeys([*senders, *unknown]):
+            yield from ({key: f"{{{{ {name} }}}}"} for name in ("offset", "page") if unknown.get(key) == "integer")
+            yield from ({key: "{{ cursor }}", _NEXT: path} for path in dict.fromkeys(cursors))

@@ -13,10 +13,13 @@ from memconform_model.tokens import token_of, tokens_in
 from .endpoints import Steps
 from .words import CURSORS, IDS, NOT_THERE, OWNERS, TEXTS, stem, weight, words
 
-#: A step into a string that holds JSON, and one to each member of a list or object.
-INSIDE, EACH = "{json}", "{each}"
+#: A step into a string that holds JSON, one to each member of a list or object, and one to the end of a path.
+INSIDE, EACH, LAST = "{json}", "{each}", "{last}"
 Leaf = tuple[Steps, Any]
 
+_A_PATH = re.compile(r"[^\s?]*/[^\s?/]+")
+# What an id looks like, and a date does not.
+_MADE_UP = re.compile(r"(?!\d{4}-\d\d-)(?=.*\d)[\w-]{6,80}")
 _MAX_LEAVES = 20_000
 _MAX_DEPTH = 16
 
@@ -36,16 +39,18 @@ def leaves(body: Any) -> list[Leaf]:
             if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
                 with contextlib.suppress(ValueError, RecursionError):
                     pending.append(((*steps, INSIDE), json.loads(value)))
+            elif isinstance(value, str) and _A_PATH.fullmatch(value):
+                found.append(((*steps, LAST), value.rpartition("/")[2]))
     return found
 
 
 def name_of(steps: Steps) -> str:
-    return next((step for step in reversed(steps) if isinstance(step, str) and step not in (INSIDE, EACH)), "")
+    return next((step for step in reversed(steps) if isinstance(step, str) and step not in (INSIDE, EACH, LAST)), "")
 
 
 def selector(steps: Steps) -> str:
     """A JSONPath, or a template where the steps lead into a string."""
-    if INSIDE not in steps:
+    if INSIDE not in steps and LAST not in steps:
         return "$" + "".join("[*]" if step == EACH else _step(step) for step in steps)
     return f"{{{{ {_expression(steps)} }}}}"
 
@@ -54,9 +59,10 @@ def _expression(steps: Steps) -> str:
     said = "body"
     for number, step in enumerate(steps):
         if step == EACH:
-            rest = ".".join(map(str, steps[number + 1 :]))
-            return f"{said} | map(attribute={json.dumps(rest)}) | list" if rest else said
-        said = f"({said} | fromjson)" if step == INSIDE else said + _step(step)
+            rest = ".".join(str(each) for each in steps[number + 1 :] if each != LAST)
+            mapped = f" | map(attribute={json.dumps(rest)})" * bool(rest) + ' | map("basename")' * (LAST in steps)
+            return f"{said}{mapped} | list"
+        said = {INSIDE: f"({said} | fromjson)", LAST: f"{said} | basename"}.get(str(step), said + _step(step))
     return said
 
 
@@ -77,21 +83,28 @@ def _misfit(steps: Steps, shown: str, value: str) -> tuple[bool, bool, int, int]
 
 
 def place_of_id(found: Iterable[Leaf], wanted: Iterable[str], others: Sequence[str] = ()) -> Steps | None:
-    """`wanted` has the names by which requests take the id, and `others` the values that it cannot be."""
-    names = [words(name) for name in wanted]
-    stems = {stem(name) for name in wanted}
+    return next(iter(places_of_id(found, wanted, others)), None)
 
-    def fit(steps: Steps) -> int:
+
+def places_of_id(found: Iterable[Leaf], wanted: Iterable[str], others: Sequence[str] = ()) -> list[Steps]:
+    """The likeliest first. `wanted` has the names by which requests take the id, and `others` what it cannot be."""
+    names, stems = [words(name) for name in wanted], {stem(name) for name in wanted}
+
+    def fit(steps: Steps, value: Any) -> float:
         name = name_of(steps)
         if words(name) in names:
-            return 6
+            return 6 + (LAST in steps)
         if stem(name) in OWNERS.keys() - stems or is_secret_name(name) and stem(name) not in ("", *stems):
             return 0
-        like_an_id = max(weight(name, IDS) - 1, 0)
-        return like_an_id and like_an_id + 2 * (stem(name) in ("", *stems))
+        if like_an_id := max(weight(name, IDS) - 1, LAST in steps):
+            return like_an_id + 2 * (stem(name) in ("", *stems))
+        return 0.5 * bool(_MADE_UP.fullmatch(str(value)))
 
-    plain = (steps for steps, value in found if type(value) in (str, int) and value != "" and value not in others)
-    return max((steps for steps in plain if fit(steps)), key=lambda it: (fit(it) > 2, -len(it), fit(it)), default=None)
+    plain = ((steps, it) for steps, it in found if type(it) in (str, int) and it != "" and it not in others)
+    fitting = [(steps, likeness) for steps, value in plain if (likeness := fit(steps, value))]
+    return [
+        steps for steps, _ in sorted(fitting, key=lambda it: (it[1] < 3, it[1] < 1, len(set(it[0]) - {LAST}), -it[1]))
+    ]
 
 
 def place_of_secret(found: Iterable[Leaf]) -> Steps | None:

@@ -10,7 +10,7 @@ from memconform_adapters.drivers.toml.templates import HOLE as TEMPLATE
 from ..data.documents import HOLE, shape_of
 from .edits import Edit, Tables, at
 from .endpoints import Endpoint, Steps
-from .words import OWNERS, QUERIES, TEXTS, stem, weight
+from .words import OWNERS, QUERIES, TEXTS, is_limit, stem, weight
 
 _PLACES = ("query", "headers", "json", "arguments")
 _LIKE_ENOUGH = 0.75
@@ -27,6 +27,31 @@ _ACTIONS = {
 def endpoint_of(call: Tables, endpoints: Sequence[Endpoint]) -> Endpoint | None:
     method, path = _route(call)
     return next((each for each in endpoints if (each.method, shape_of(each.path)) == (method, path)), None)
+
+
+def members(call: Tables) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """What a call sends, outside of its path and of lists."""
+    pending: list[tuple[Steps, object]] = [
+        ((place,), call.get(place)) for place in ("query", "json", "arguments", "headers")
+    ]
+    for key, value in pending:
+        if isinstance(value, dict):
+            pending += (((*key, name), each) for name, each in value.items())
+        elif value is not None:
+            yield tuple(map(str, key)), value
+
+
+def limit_of(call: Tables) -> tuple[str, ...] | None:
+    return next((key for key, value in members(call) if type(value) is int and is_limit(key[-1])), None)
+
+
+def names_for_id(call: Tables, endpoints: Sequence[Endpoint]) -> list[str]:
+    """What the API calls the record's id in this call."""
+    names = [key[-1] for key, value in members(call) if value == "{{ id }}"]
+    if "request" in call and (endpoint := endpoint_of(call, endpoints)):
+        holes = zip(HOLE.findall(endpoint.path), TEMPLATE.findall(call["request"]), strict=False)
+        names += (name for name, filled in holes if filled.strip() == "id")
+    return names
 
 
 def mended_request(call: Tables, table: Steps, endpoints: Sequence[Endpoint]) -> tuple[str, tuple[Edit, ...]]:

@@ -33,14 +33,16 @@ TEXTS = _ranked(
 )
 QUERIES = _ranked("query q", "search question keyword term cue phrase needle", "text prompt pattern match")
 #: Words that make a name of a noun, as in `user_id`. Those of the first row suggest that the store gives it.
-IDS = _ranked("id uuid guid hash sid", "key identifier ref slug handle", "name title label")
+IDS = _ranked(
+    "id uuid guid ulid hash sid pk no nr num number", "key identifier ref slug handle code alias", "name title label"
+)
 ASSIGNED = max(IDS.values())
 VERBS = {
     "create": "add create write save remember put set insert upsert append ingest new memorize memorise retain "
     "capture commit make register open provision signup enrol enroll",
     "read": "get read fetch retrieve show lookup load view describe peek inspect",
     "list": "list browse scan enumerate",
-    "search": "search query find recall match similar",
+    "search": "search query find recall match similar ask",
     "update": "update edit patch modify change revise replace amend rewrite correct",
     "delete": "delete remove forget erase purge clear drop destroy wipe discard evict expunge reset retract shred "
     "offboard truncate flush close erasure deletion removal",
@@ -48,6 +50,8 @@ VERBS = {
 ACTIONS = {verb: action for action, verbs in VERBS.items() for verb in verbs.split()}
 #: These say nothing about what a route is for.
 FILLER = _set("api rpc rest by for of from to the a an all one single my manage service and id gdpr privacy")
+EVERYTHING = frozenset({"data", "everything", "self", *(word for word, rank in OWNERS.items() if rank == PERSON)})
+NOT_A_WRITE = _set("batch bulk import upload feedback webhook chat completion prompt rating comment stream setting")
 #: Of a route that may delete what is not one user's.
 SWEEPING = _set(
     "admin system debug internal global factory reset wipe truncate flush maintenance database db server storage"
@@ -59,7 +63,7 @@ EVERYONES = re.compile(
 )
 LIMITS = _set("limit size count max top k take first per n rows results")
 OFFSETS = _set("offset skip start from")
-CURSORS = _set("cursor token after continuation marker bookmark next")
+CURSORS = _set("cursor token after continuation marker bookmark next resume")
 NOT_THERE = re.compile(r"not[ _-]?found|no such|does(?: not|n't) exist|unknown|missing", re.IGNORECASE)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -96,4 +100,4 @@ def weight(name: str, table: dict[str, int]) -> int:
 
 
 def is_limit(name: str) -> bool:
-    return bool(said := set(words(name)) - {"page", "item", "result", "row"}) and said <= LIMITS
+    return bool(said := set(words(name)) - {"page", "batch", "item", "result", "row", "record"}) and said <= LIMITS

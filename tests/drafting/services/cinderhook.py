@@ -4,11 +4,10 @@ import os
 import secrets
 from typing import Annotated
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "link_skips_one": "The next link of a list starts one slot too late, so a slot is lost at each page boundary.",

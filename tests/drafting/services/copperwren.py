@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "get_ignores_owner": "A read that misses falls back to another persona's insight with the same id.",

@@ -4,11 +4,10 @@ import secrets
 import time
 from typing import Annotated, Literal
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import Query
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "clear_hits_everyone": "Clearing one member's observations clears those of every member.",

@@ -4,10 +4,9 @@ import secrets
 import time
 from typing import Literal
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "recall_crosses_users": "Search ranks the facts of every principal, not just the caller's.",

@@ -3,10 +3,9 @@
 import secrets
 from typing import Annotated, Generic, TypeVar
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import Depends, HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "deleted_stays_in_search": "Deleting a card leaves it in the search index.",

@@ -3,10 +3,9 @@
 from typing import Annotated, Literal
 from uuid import uuid4
 
+from common import Name, Text, fault, main, make_app, now
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now
 
 FAULTS = {
     "orphans_return": "Deleting a contact leaves its journals, which return when the same handle is registered again.",

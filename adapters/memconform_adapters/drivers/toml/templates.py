@@ -2,6 +2,7 @@
 
 import base64
 import json
+import posixpath
 import re
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -50,6 +51,7 @@ _jinja.filters |= {
     "base64": lambda text: base64.b64encode(str(text).encode()).decode(),
     "fromjson": json.loads,
     "as_path": PathText,
+    "basename": posixpath.basename,
     "uuid": lambda name: str(uuid.uuid5(uuid.NAMESPACE_OID, str(name))),
 }
 _jsonpath = jsonpath.JSONPathEnvironment(strict=True)

@@ -69,9 +69,9 @@ class Issued:
 
 
 def _certify(out, store, profile="core", plan=SMALL_PLAN, challenge="", **reaching):
-    certification = Certification(plan, profile, challenge, Settings(**reaching))
+    certification = Certification(plan, profile, out, ["store"], challenge, Settings(**reaching))
     certification.run(opened(store) if isinstance(store, Target) else PythonStore(store), Listener())
-    return Issued(out, certification.conclude(KEY, out, ["store"]))
+    return Issued(out, certification.conclude(KEY))
 
 
 @pytest.fixture

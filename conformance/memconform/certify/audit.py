@@ -63,7 +63,7 @@ class Audit:
         setting = history.setting
         if setting.run_id in self._run_ids:
             yield "is there twice"
-        if _keyless(setting.declaration) != _keyless(self.declared):
+        if keyless(setting.declaration) != keyless(self.declared):
             yield "was judged against another declaration"
         if setting.skew > self.plan.max_skew:
             yield f"allows a clock skew of {setting.skew:g} s, and the plan {self.plan.max_skew:g}"
@@ -118,7 +118,7 @@ class Audit:
         return Outcome(declaration=self.declared, inapplicable=reasons, exercised=dict(self._exercised))
 
 
-def _keyless(declared: Declaration) -> Declaration:
+def keyless(declared: Declaration) -> Declaration:
     """The instance that is killed may be a second one, which signs its receipts with a key of its own."""
     return replace(declared, receipts=declared.receipts and replace(declared.receipts, public_key=None))
 

@@ -1,36 +1,39 @@
 """Runs a plan on a store, and signs the evidence if it meets the plan."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 
 from memconform_adapters import SetupError
 from memconform_adapters.store import Store, Target
-from memconform_model.clauses import ADVISORY, ALL_CLAUSES
-from memconform_model.history import History
+from memconform_model.clauses import ALL_CLAUSES
+from memconform_model.declaration import Declaration
 from memconform_model.profiles import inapplicable, retention
 
 from ..check.checking import run_on
-from ..check.search import search
-from ..data.events import Event, ExampleJudged, Listener, Progress
+from ..data.arguments import secret_options, without_options
+from ..data.events import Listener
 from ..data.files import write_whole
-from ..data.outcome import NoVerdict, Outcome, merged
+from ..data.outcome import INTERRUPTED, NoVerdict, Outcome, merged
 from ..data.report import Report
 from ..data.settings import Settings
 from ..execute.client import StoreClient
 from ..execute.clock import wait_for_expiry
+from ..parallel.run import LOCAL
 from ..reports.verdict import make_report
-from .audit import Audit
+from .audit import Audit, keyless
 from .envelope import sealed
-from .evidence import packed, without_others
+from .evidence import packed
 from .plans import CertificationPlan
+from .saved_work import Attempt, SavedWork
+from .searches import Searches
 from .statement import (
     CERTIFICATE_FORMAT,
     DOES_NOT_PROVE,
@@ -39,71 +42,108 @@ from .statement import (
     Predicate,
     Product,
     Profile,
+    StatedPart,
     Statement,
+    about_parts,
     as_stated,
     depth_of,
     how_to_repeat,
 )
 
 CERTIFICATE_NAME = "certificate.json"
+_RESUME = "Add --resume to go on from where it stopped."
 
 
 class Certification:
     """One attempt at a profile: `run`, then `conclude`."""
 
     def __init__(
-        self, plan: CertificationPlan, profile: Profile, challenge: str = "", reaching: Settings | None = None
+        self,
+        plan: CertificationPlan,
+        profile: Profile,
+        out: Path,
+        arguments: Sequence[str],
+        challenge: str = "",
+        reaching: Settings | None = None,
     ) -> None:
-        """`reaching` has the tenants, rate, consent and files. All else is the plan's to say."""
-        self._plan, self._challenge = plan, challenge
+        """`arguments` name the target, as `memconform replay` takes it.
+
+        `reaching` has the tenants, rate, consent and files. All else is the plan's to say.
+        """
+        self._plan, self._challenge, self._out, self._arguments = plan, challenge, out, arguments
         self._profile: Profile = profile
         self._settings = replace(reaching or Settings(), fail_fast=True, max_wait=plan.max_wait, skew=plan.max_skew)
         self._audit: Audit | None = None
+        self._work: SavedWork | None = None
+        #: What is known beside the saved work.
         self._outcomes: list[Outcome] = []
-        self._histories: list[bytes] = []
-        self._seeds: list[int] = []
+        self._seconds = 0.0
 
-    def run(self, opening: AbstractContextManager[Store], listener: Listener, target: Target | None = None) -> None:
-        self._outcomes.append(run_on(opening, lambda store: self._search(store, listener), target))
+    def run(
+        self,
+        opening: AbstractContextManager[Store],
+        listener: Listener,
+        target: Target | None = None,
+        gateways: Sequence[str] = (LOCAL,),
+        resume: bool = False,
+    ) -> None:
+        """Workers need the `target`, to open it for themselves."""
+        started = time.monotonic()
+        search = partial(self._search, listener=listener, target=target, gateways=gateways, resume=resume)
+        self._outcomes.append(run_on(opening, search, target))
+        self._seconds = round(time.monotonic() - started, 2)
 
-    def _search(self, store: Store, listener: Listener) -> Outcome:
-        # A plan is the same for every store, so a user's own rules have no part in it.
-        store.machine = None
+    def _search(
+        self, store: Store, listener: Listener, target: Target | None, gateways: Sequence[str], resume: bool
+    ) -> Outcome:
         plan, client = self._plan, StoreClient(store, self._settings)
-        self._outcomes.append(
-            Outcome(declaration=client.declared, inapplicable=inapplicable(client.declared, client.capabilities))
-        )
-        if obstacles := "; ".join(plan.obstacles(self._profile, client.declared, client.capabilities)):
+        declared, offers, secret = client.declared, client.capabilities, secret_options(target, store) if target else ()
+        reasons = inapplicable(declared, offers)
+        self._outcomes.append(Outcome(declaration=declared, inapplicable=reasons, secret_options=secret))
+        if obstacles := "; ".join(plan.obstacles(self._profile, declared, offers)):
             raise SetupError(f"this store cannot earn {self._profile}: {obstacles}")
-        if (wait := wait_for_expiry(client.declared)) > plan.max_wait:
+        if (wait := wait_for_expiry(declared)) > plan.max_wait:
             why = f"seeing a record expire takes {wait:,.0f} s on this store, and the plan waits {plan.max_wait:g}"
             raise NoVerdict(f"{why}. Give the store `advance`", "Certify a build of the store that has `advance`.")
-        self._audit = audit = Audit(plan, self._profile, client.declared, client.capabilities)
-        for number in range(plan.max_searches):
-            self._seeds.append(plan.seed(self._challenge, number))
-            calls = plan.further_calls if number else plan.calls
-            recorder = replace(listener, tell=partial(self._record, listener, audit))
-            outcome = search(store, replace(self._settings, seed=self._seeds[-1], max_calls=calls), recorder)
-            self._outcomes.append(outcome)
-            wrong = any(each.clause not in ADVISORY for each in (*outcome.findings, *outcome.unconfirmed))
-            if wrong or outcome.stopped or audit.flaws or audit.saw_deleted_text or not any(audit.gaps()):
-                break
-        return Outcome()
+        attempt = Attempt(
+            suite=version("memconform"),
+            arguments=without_options(self._arguments, secret),
+            profile=self._profile,
+            plan=plan.version,
+            challenge=self._challenge,
+            declaration=keyless(declared),
+            offers=offers,
+        )
+        self._audit = audit = Audit(plan, self._profile, declared, offers)
+        work = SavedWork(self._out, audit)
+        if not (resume and work.resume(attempt)):
+            work.begin(attempt)
+        self._work = work
+        if resume:
+            self._outcomes.append(Outcome(notes=tuple(_about_resuming(work, declared))))
+        searches = Searches(store, audit, work, self._challenge, self._settings, listener)
+        if target:
+            searches.employ(target, gateways)
+        self._outcomes.append(Outcome(notes=tuple(searches.notes)))
+        stop = searches.run()
+        if stop.stopped.startswith(INTERRUPTED):
+            return Outcome(stopped=INTERRUPTED, advice=_RESUME)
+        return replace(stop, advice=f"{stop.advice} {_RESUME}".lstrip()) if stop.stopped else stop
 
-    def _record(self, shown: Listener, audit: Audit, event: Event) -> None:
-        match event:
-            case ExampleJudged(history) if history.exchanges:
-                self._histories.append(msgspec.json.encode(without_others(history)))
-                # From its encoded form, which is what `verify` will have.
-                audit.add(msgspec.json.decode(self._histories[-1], type=History))
-            case Progress(fraction, calls):
-                event = Progress(fraction, calls + sum(earlier.calls for earlier in self._outcomes))
-        shown.tell(event)
+    def _parts(self) -> tuple[StatedPart, ...]:
+        """None, if each search ran in one piece."""
+        parts, stated = self._work.parts if self._work else {}, []
+        for part in sorted(parts, key=lambda each: (each.search, each.number)):
+            seed, calls = self._plan.seed(self._challenge, part.search, part.number), parts[part].outcome.calls
+            stated.append(StatedPart(part.search, part.number, seed, calls, tuple(sorted(part.without))))
+        return tuple(stated) if any(part.number for part in parts) else ()
 
-    def conclude(self, key: Ed25519PrivateKey, out: Path, arguments: Sequence[str]) -> Report:
-        """Writes the certificate if it was earned. `arguments` name the target, as `memconform replay` takes it."""
-        audit, path = self._audit, out / CERTIFICATE_NAME
-        outcome = replace(merged(self._outcomes), seconds=round(sum(each.seconds for each in self._outcomes), 2))
+    def conclude(self, key: Ed25519PrivateKey) -> Report:
+        """Writes the certificate if it was earned. Only then does the saved work go."""
+        audit, work, out, arguments = self._audit, self._work, self._out, self._arguments
+        path, notes = out / CERTIFICATE_NAME, (about_parts(parts),) if (parts := self._parts()) else ()
+        outcome = merged([*(work.outcomes() if work else ()), *self._outcomes, Outcome(notes=notes)])
+        outcome = replace(outcome, seconds=self._seconds)
         contract = outcome.declaration.contract if outcome.declaration else 1
         report = make_report(
             outcome,
@@ -114,9 +154,10 @@ class Certification:
             excused=ALL_CLAUSES.keys() - self._plan.required(self._profile, contract),
         )
         report = replace(report, command="certify")
-        if audit and report.verdict == "pass":
+        if audit and work and report.verdict == "pass":
             if not (problems := "; ".join([*audit.flaws[:1], *audit.gaps()])):
-                self._issue(audit, key, path, report)
+                self._issue(audit, work, key, path, report)
+                work.discard()
                 certified = (
                     f"Certified for {self._profile} under plan {self._plan.version}, {depth_of(report.coverage)}"
                 )
@@ -136,8 +177,8 @@ class Certification:
         earlier = f" {path} is from an earlier run." if path.exists() else ""
         return replace(report, summary=f"{report.summary.rstrip('.')}. No certificate was issued.{earlier}")
 
-    def _issue(self, audit: Audit, key: Ed25519PrivateKey, path: Path, report: Report) -> None:
-        files, declared = packed(self._histories), audit.declared
+    def _issue(self, audit: Audit, work: SavedWork, key: Ed25519PrivateKey, path: Path, report: Report) -> None:
+        files, declared = packed(work.histories), audit.declared
         claim = Predicate(
             format=CERTIFICATE_FORMAT,
             issued_at=datetime.now(UTC).replace(microsecond=0),
@@ -150,7 +191,7 @@ class Certification:
             plan=self._plan.version,
             suite=version("memconform"),
             challenge=self._challenge,
-            seeds=tuple(self._seeds),
+            seeds=tuple(self._plan.seed(self._challenge, n) for n in sorted({part.search for part in work.parts})),
             results=audit.results(),
             coverage=as_stated(audit.coverage()),
             retains=declared.retains,
@@ -158,6 +199,7 @@ class Certification:
             does_not_prove=DOES_NOT_PROVE,
             to_repeat=how_to_repeat(self._profile, self._plan.version),
             depth=report.depth,
+            parts=self._parts(),
         )
         statement = Statement(type=STATEMENT_TYPE, subject=tuple(files), predicate_type=PREDICATE_TYPE, predicate=claim)
         certificate = sealed(statement, key)
@@ -165,3 +207,12 @@ class Certification:
         for subject, content in files.items():
             write_whole(path.parent / subject.name, content)
         write_whole(path, certificate)
+
+
+def _about_resuming(work: SavedWork, declared: Declaration) -> Iterator[str]:
+    if calls := sum(each.calls for each in work.outcomes()):
+        yield f"Resumed after {calls:,} calls. What they showed still counts: leave out --resume to start again."
+    else:
+        yield f"No work was saved in {work.folder}, so the run began at the start."
+    if not declared.disposable and any(not (each.is_last or each.outcome.stopped) for each in work.parts.values()):
+        yield "A run that was killed could not clean up, so the records of its last examples may still be in the store."

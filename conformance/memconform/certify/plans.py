@@ -37,8 +37,13 @@ class CertificationPlan(Struct, frozen=True, kw_only=True):
         """The clauses that must have been exercised, unless they do not apply."""
         return [clause for clause in clauses_of(contract) if clause in profiles.PROFILES_2[profile] - self.without]
 
-    def seed(self, challenge: str, search: int) -> int:
-        digest = hashlib.sha256(f"memconform/{self.version}/{search}/{challenge}".encode()).digest()
+    def calls_of(self, search: int) -> int:
+        return self.further_calls if search else self.calls
+
+    def seed(self, challenge: str, search: int, part: int = 0) -> int:
+        """A search's first part has the search's own seed."""
+        name = f"{search}.{part}" if part else search
+        digest = hashlib.sha256(f"memconform/{self.version}/{name}/{challenge}".encode()).digest()
         return int.from_bytes(digest[:6])
 
     def obstacles(self, profile: str, declared: Declaration, offers: Capabilities) -> Iterator[str]:

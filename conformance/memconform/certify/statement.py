@@ -1,6 +1,6 @@
 """What a certificate says: an in-toto statement whose subjects are the files of evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -78,6 +78,26 @@ class Results(Struct, frozen=True):
     not_tested: tuple[Untested, ...]
 
 
+class StatedPart(Struct, frozen=True):
+    """What one worker did of a search, until it finished or was stopped."""
+
+    search: int
+    number: int
+    seed: int
+    calls: int
+    #: What it left out, because other workers were using the store.
+    without: tuple[str, ...] = ()
+
+
+def about_parts(parts: Sequence[StatedPart]) -> str:
+    without = sorted({feature for part in parts for feature in part.without})
+    alone = sum(part.calls for part in parts if not part.without)
+    shared = (
+        f" Workers shared the store, so {', '.join(without)} ran only in {alone:,} calls that had it to themselves."
+    )
+    return f"The searches ran in {len(parts)} parts.{shared if without else ''}"
+
+
 class Predicate(Struct, frozen=True, kw_only=True):
     format: int
     issued_at: Annotated[datetime, Meta(tz=True)]
@@ -102,6 +122,8 @@ class Predicate(Struct, frozen=True, kw_only=True):
     to_repeat: str = ""
     #: An earlier certificate of format 3 has none.
     depth: Depth | None = None
+    #: Empty if each search ran in one piece.
+    parts: tuple[StatedPart, ...] = ()
 
 
 class Statement(Struct, frozen=True, kw_only=True):

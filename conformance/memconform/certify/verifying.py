@@ -78,6 +78,9 @@ def _contradictions(claim: Predicate, plan: CertificationPlan) -> Iterator[str]:
         yield f"the store cannot earn {claim.profile}: {obstacle}"
     if claim.seeds != tuple(plan.seed(claim.challenge, n) for n in range(min(len(claim.seeds), plan.max_searches))):
         yield "its seeds are not those that the plan derives from its challenge"
+    stated = {(part.search, part.number): part.seed for part in claim.parts if 0 <= part.search < len(claim.seeds)}
+    if len(stated) < len(claim.parts) or any(seed != plan.seed(claim.challenge, *at) for at, seed in stated.items()):
+        yield "the seeds of its parts are not those that the plan derives from its challenge"
 
 
 def _misstatements(claim: Predicate, counted: Results, plan: CertificationPlan) -> Iterator[str]:

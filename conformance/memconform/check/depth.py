@@ -1,5 +1,7 @@
 """How deep a search has gone."""
 
+from collections.abc import Mapping, Sized
+
 from memconform_model.answers import Done
 from memconform_model.history import History
 from memconform_model.texts import MAX_LENGTH, SHAPES
@@ -10,7 +12,7 @@ from ..generator.orders import kinds_of
 from ..generator.scheduler import Scheduler
 from ..generator.script import Script
 
-_FAMILIES = {
+FAMILIES = {
     "orders": "orders of changes",
     "looks": "pairs of a change and a look",
     "names": "look-alike names",
@@ -38,11 +40,15 @@ class DepthTally:
         lengths = [len(getattr(part, "value", "")) for each in taken if each.role == "write" for part in each.parts()]
         self._volume, self._value = max(self._volume, len(lengths)), max([self._value, *lengths])
 
-    def depth(self) -> Depth:
-        sizes, sent = self._sizes, self._sent
+    def depth(self, sent: Mapping[str, Sized] | None = None, earlier: Depth | None = None) -> Depth:
+        """For a part of a search: the cases that all its parts have sent, and how deep the earlier ones went."""
+        sizes, sent = self._sizes, sent or self._sent
+        if earlier:
+            self._volume = max(self._volume, earlier.largest_volume)
+            self._value = max(self._value, earlier.longest_value)
         covered = {family: min(size, len(sent[family])) for family, size in sizes.items()}
         largest = max((load.size for load in self._loads), default=0)
         untried = [f"volumes up to {largest:,} records"] * (self._volume < largest)
         untried += [f"values up to {MAX_LENGTH:,} characters"] * (self._value < MAX_LENGTH)
-        untried += (f"more {name}" for family, name in _FAMILIES.items() if covered[family] < sizes[family])
+        untried += (f"more {name}" for family, name in FAMILIES.items() if covered[family] < sizes[family])
         return Depth(sum(covered.values()), sum(sizes.values()), self._volume, self._value, tuple(untried))

@@ -13,6 +13,7 @@ from ..certify.plans import CURRENT_PLAN, PLANS
 from ..certify.statement import MAX_CHALLENGE_LENGTH, Profile
 from ..check.checking import opened
 from ..data.settings import Settings
+from ..parallel.run import gateways_for
 from ..reports.terminal import showing_progress
 from . import options
 from .ending import finish
@@ -24,6 +25,9 @@ def certify(
     target: options.TargetName = "reference",
     challenge: Annotated[str, typer.Option(help="A buyer's text, from which the seeds are derived.")] = "",
     out: options.Out = options.DEFAULT_OUT,
+    workers: options.Workers = None,
+    tx: options.Gateways = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the work that a stopped run saved.")] = False,
     option: options.Options = None,
     header: options.Headers = None,
     token: options.Token = None,
@@ -50,11 +54,12 @@ def certify(
     tenants = tuple(dict.fromkeys(tenant or ()))
     reaching = Settings(tenants=tenants, rate=rate, destructive=destructive, files=tuple(files or ()))
     arguments = options.replay_arguments(store, reaching)
+    gateways = gateways_for(workers, tx or ())
     _require_writable(out)
-    certification = Certification(PLANS[plan], profile, challenge.strip(), reaching)
+    certification = Certification(PLANS[plan], profile, out, arguments, challenge.strip(), reaching)
     with showing_progress(verbose) as listener:
-        certification.run(opened(store), listener, store)
-    report = certification.conclude(signing_key, out, arguments)
+        certification.run(opened(store), listener, store, gateways, resume)
+    report = certification.conclude(signing_key)
     finish(report, out, verbose)
 
 

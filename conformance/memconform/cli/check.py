@@ -32,12 +32,8 @@ def check(
     fail_fast: options.FailFast = False,
     out: options.Out = options.DEFAULT_OUT,
     baseline: options.BaselineFile = None,
-    workers: Annotated[
-        str | None, typer.Option("-n", "--workers", metavar="WORKERS", help="Local worker processes, or `auto`.")
-    ] = None,
-    tx: Annotated[
-        list[str] | None, typer.Option(metavar="[N*]ssh=HOST", help="Workers on another machine. Repeatable.")
-    ] = None,
+    workers: options.Workers = None,
+    tx: options.Gateways = None,
     shards: Annotated[int | None, typer.Option(min=1, max=MAX_SHARDS, help="Parts to split the run into.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep the shards that the last run finished.")] = False,
     shard: Annotated[str | None, typer.Option(metavar="K/N", help="Run one part, for `memconform merge`.")] = None,

@@ -24,6 +24,12 @@ MaxCalls = Annotated[int | None, typer.Option(min=1, help="Store calls for the s
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where reports and traces go.")]
 FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first confirmed finding.")]
 BaselineFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on findings that are not in it.")]
+Workers = Annotated[
+    str | None, typer.Option("-n", "--workers", metavar="WORKERS", help="Local worker processes, or `auto`.")
+]
+Gateways = Annotated[
+    list[str] | None, typer.Option("--tx", metavar="[N*]ssh=HOST", help="Workers on another machine. Repeatable.")
+]
 Options = Annotated[
     list[str] | None, typer.Option("--option", "-o", metavar="NAME=VALUE", help="Passed to the adapter. Repeatable.")
 ]

@@ -12,7 +12,7 @@ from memconform_model.coverage import QUESTIONS
 from memconform_model.profiles import retention
 
 from ..certify.plans import CURRENT_PLAN
-from ..certify.statement import DOES_NOT_PROVE, NOT_EXERCISED, Predicate, Profile, depth_of, how_to_repeat
+from ..certify.statement import DOES_NOT_PROVE, NOT_EXERCISED, Predicate, Profile, about_parts, depth_of, how_to_repeat
 from ..reports.summary import never_called, not_applicable
 from ..reports.terminal import print_answers
 from ..reports.text import depth_lines, one_line
@@ -64,6 +64,8 @@ def _account(claim: Predicate, signer: str) -> Iterator[str]:
     }
     if claim.depth:
         facts["Depth"] = "by the signer's word: " + " ".join(depth_lines(claim.depth)).removeprefix("Depth: ")
+    if claim.parts:
+        facts["Parts"] = f"by the signer's word: {about_parts(claim.parts)}"
     yield ""
     yield from (f"{name:<11}{value}" for name, value in facts.items())
     yield ""

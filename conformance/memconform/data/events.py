@@ -15,6 +15,10 @@ class Progress(Struct, frozen=True, tag=True):
     #: The part of the budget that is spent.
     fraction: float
     calls: int
+    #: The part that was spent before this run resumed.
+    resumed: float = 0.0
+    #: How to finish sooner, in case there is long to go.
+    advice: str = ""
 
 
 class Found(Struct, frozen=True, tag=True):

@@ -27,6 +27,7 @@ from ..data.events import Listener, Progress, Traffic
 from ..data.settings import Settings, require_consent_to_check
 from .bookmarks import Bookmark, Bookmarks
 from .budget import Budget
+from .counterexample import Counterexample
 from .llm import Llm
 from .redact import AnswerRedactor
 from .value_limits import ValueLimits
@@ -145,6 +146,9 @@ class StoreClient:
 
     def note_limit(self, operation: str, fitted: int) -> None:
         self.ceilings[operation] = min(fitted, self.ceilings.get(operation, fitted))
+
+    def note_violation(self, found: Counterexample) -> None:
+        """Told before any further call is sent, for a client that saves its work as it goes."""
 
     def without_secrets(self, text: str) -> str:
         return self.store.without_secrets(text)

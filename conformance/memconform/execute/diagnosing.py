@@ -23,9 +23,15 @@ def note_violations(session: Session, violations: Sequence[Violation], call: Ste
     if not violations:
         return
     steps, history, origins = tuple(session.steps[: origin + 1]), session.history, tuple(session.origins)
+    for violation in violations:
+        session.client.note_violation(
+            Counterexample(violation, steps, call, history, origins, frozenset(session.early))
+        )
     reads = reading and not session.over and call.op not in ("read", "rule")
     causes = _wrong_read(session, _suspects(session, violations), call, steps) if reads else []
     session.counterexamples += causes
+    for cause in causes:
+        session.client.note_violation(cause)
     shows_a_value = any(each.symptom in (Symptom.RESURRECTED, Symptom.LEAKED) for each in violations)
     # A read that is wrong only in its details is a second fault at most, as is a wrong absence beside that.
     mild = (Symptom.WRONG_DETAILS, *[Symptom.WRONG_ABSENCE] * shows_a_value)

@@ -18,12 +18,12 @@ from .script import Script
 from .volume import Load, cost, loads_for
 from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 
-OPENING, QUESTION, _VOLUME, _FIRST_CALLS = "opening", "question", "volume", 2_000
-#: Of the calls: up to `_FIRST_CALLS`, and in the long run.
+OPENING, QUESTION, _VOLUME, FIRST_CALLS = "opening", "question", "volume", 2_000
+#: Of the calls: up to `FIRST_CALLS`, and in the long run.
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
 _SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (1, 1)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
-_VOLUME_SHARES = (0.26, 0.4)
+VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
 _PLANS |= {"race": stress.race, "crash": stress.kill, "storage": questions.storage}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
@@ -33,7 +33,7 @@ _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
 #: About what an example of a theme costs. It has its turn once its share covers half of that.
 _USUAL_CALLS = 60
 _OPENINGS_SHARE, _ODD_KEYS = 0.6, {True: 2, False: 1}
-_NAMES_AT_ONCE, _BULKS_AT_ONCE, _CALLS_OF_A_WALK = (12, 24), 3, 350
+_NAMES_AT_ONCE, BULKS_AT_ONCE, CALLS_OF_A_WALK = (12, 24), 3, 350
 #: Until a need is tried again: one that its example is sure to meet, and one that takes luck.
 _RETRY_CALLS = (1_000, 30)
 
@@ -101,7 +101,7 @@ class Scheduler:
         walk_first = calls_left > _ROOM_TO_WALK and shared < _WALK_FIRST and not has_findings
         if not walk_first and (task := self._for_a_question(unmet, total)):
             return task
-        is_late, themes = shared > _FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
+        is_late, themes = shared > FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
         theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / _SHARES[each][is_late])
         if theme in _PLANS:
             return Task(theme, _PLANS[theme], avoid=frozenset() if theme == "storage" else None)
@@ -120,13 +120,13 @@ class Scheduler:
         return groups
 
     def _loads(self, shared: int, calls_left: float) -> list[Load]:
-        share, loads, calls = _VOLUME_SHARES[shared > _FIRST_CALLS], list[Load](), 0
-        while len(loads) < _BULKS_AT_ONCE and (load := self._next_load):
+        share, loads, calls = VOLUME_SHARES[shared > FIRST_CALLS], list[Load](), 0
+        while len(loads) < BULKS_AT_ONCE and (load := self._next_load):
             calls += cost(load, self._script)
-            if self._spent[_VOLUME] + calls > share * (shared + _CALLS_OF_A_WALK + calls):
+            if self._spent[_VOLUME] + calls > share * (shared + CALLS_OF_A_WALK + calls):
                 break
             self._next_load = self._script.take(self.loads)
-            loads += [load] * (calls + _CALLS_OF_A_WALK <= calls_left)
+            loads += [load] * (calls + CALLS_OF_A_WALK <= calls_left)
         return loads
 
     def _for_a_question(self, unmet: list[Need], total: int) -> Task | None:

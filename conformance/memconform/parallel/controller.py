@@ -15,6 +15,7 @@ import pytest
 
 from ..data.events import Found, Progress, Traffic
 from ..data.outcome import Outcome
+from .checkpoints import Checkpoint
 from .job import Job
 from .shards import typed_outcome
 from .tally import Tally
@@ -142,12 +143,14 @@ class _Controller:
         if kind == "event":
             self._busy.add(channel)
             self._tally.tell(number, msgspec.json.decode(content, type=Progress | Found | Traffic))
+        elif kind == "checkpoint":
+            self._tally.keep(number, msgspec.json.decode(content, type=Checkpoint))
         elif kind == "outcome":
             self._tally.add(number, typed_outcome(msgspec.json.decode(content, type=Outcome), Path()))
         if kind in ("outcome", "gone"):
             self._busy.discard(channel)
-            if self._tally.should_stop:
-                self._stop_workers()
+        if kind != "event" and self._tally.should_stop:
+            self._stop_workers()
 
     def _stop_workers(self) -> None:
         for channel in self._channels:

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 
 from memconform_adapters.targets import Target
 
-from ..check.checking import check_target
+from ..check.checking import check_target, opened, run_on
 from ..data.baseline import checked, checked_trace
 from ..data.events import Listener
 from ..data.findings import Trace
 from ..data.outcome import Outcome
+from ..data.settings import Settings
 from ..data.steps import features
+from .checkpoints import Keep, search_part
+from .parts import Part
 from .shards import Split
 
 
@@ -28,10 +31,18 @@ class Job(Struct, frozen=True):
     numbers: tuple[int, ...] = ()
     workers: int = 1
     verbose: bool = False
+    #: If any, the shards are these parts of one search, and hand in checkpoints.
+    parts: tuple[Part, ...] = ()
+
+    def run_part(self, number: int, listener: Listener, keep: Keep) -> Outcome:
+        part = replace(self.parts[number - 1], settings=self._paced(self.parts[number - 1].settings))
+        return run_on(opened(self.target), lambda store: search_part(store, part, listener, keep))
+
+    def _paced(self, settings: Settings) -> Settings:
+        return replace(settings, rate=settings.rate and settings.rate / self.workers)
 
     def run(self, number: int, listener: Listener) -> Outcome:
-        settings = self.split.settings_of(number)
-        settings = replace(settings, rate=settings.rate and settings.rate / self.workers)
+        settings = self._paced(self.split.settings_of(number))
         traces = self.split.baseline.traces("check")
         # An entry without steps is not replayed, but its id is still known.
         allowed = [

@@ -32,13 +32,15 @@ from .sharing import Sharing, sharing_of
 from .tally import Tally
 
 MAX_WORKERS = 256
+#: The gateway of a worker on this machine.
+LOCAL = "popen"
 
 
 def gateways_for(workers: str | None, remote: Sequence[str]) -> list[str]:
     """One xdist specification for each worker."""
     if workers and not re.fullmatch(r"auto|[0-9]{1,6}", workers):
         raise SetupError(f"-n takes a number or `auto`, not {workers!r}")
-    counted = [(os.cpu_count() or 1 if workers == "auto" else int(workers or 0), "popen")]
+    counted = [(os.cpu_count() or 1 if workers == "auto" else int(workers or 0), LOCAL)]
     for text in remote:
         # execnet's socket gateway would carry the target's secrets in the clear.
         if not (match := re.fullmatch(r"(?:([1-9][0-9]{0,5})\*)?(ssh=.+)", text)):
@@ -46,7 +48,7 @@ def gateways_for(workers: str | None, remote: Sequence[str]) -> list[str]:
         counted.append((int(match[1] or 1), match[2]))
     if sum(count for count, _ in counted) > MAX_WORKERS:
         raise SetupError(f"a run can have at most {MAX_WORKERS} workers")
-    return [spec for count, spec in counted for _ in range(count)] or ["popen"]
+    return [spec for count, spec in counted for _ in range(count)] or [LOCAL]
 
 
 def run_one_shard(target: Target, whole: Split, part: str, out: Path, listener: Listener) -> Outcome:
@@ -80,10 +82,7 @@ def run_shards(
     if earlier and sharing.exclusive and not earlier[0].split.exclusive:
         sharing = Sharing(objection="the run was split for one worker")
     if sharing.objection:
-        notes.append(
-            f"One worker ran, not {len(gateways)}: they would share the store, and {sharing.objection}. "
-            "If each opening of a Python adapter has storage of its own, give it `private = True`."
-        )
+        notes.append(sharing.fallback(len(gateways)))
         gateways, sharing = gateways[:1], Sharing()
     if earlier:
         settings = replace(whole.settings, seed=earlier[0].split.settings.seed)
@@ -115,7 +114,7 @@ def _resumable(whole: Split, shards: int | None, out: Path) -> list[Shard]:
 
 def _run_missing(job: Job, gateways: Sequence[str], tally: Tally) -> None:
     missing = [number for number in range(1, job.split.shards + 1) if number not in tally.outcomes]
-    here = missing if list(gateways) == ["popen"] else [1] if job.split.exclusive and 1 in missing else []
+    here = missing if list(gateways) == [LOCAL] else [1] if job.split.exclusive and 1 in missing else []
     spread = tuple(number for number in missing if number not in here)
 
     def run_here() -> None:

@@ -23,32 +23,55 @@ class Sharing(Struct, frozen=True):
     #: Why the store can take only one worker at a time, if that is so.
     objection: str = ""
 
+    def fallback(self, workers: int) -> str:
+        return (
+            f"One worker ran, not {workers}: they would share the store, and {self.objection}. "
+            "If each opening of a Python adapter has storage of its own, give it `private = True`."
+        )
+
+
+_ONE_PORT = Sharing(objection="its model has one port")
+
 
 def sharing_of(target: Target, settings: Settings) -> Sharing:
     if target.model_port:
-        return Sharing(objection="its model has one port")
+        return _ONE_PORT
     with opened(target) as store:
-        require_consent_to_check(store, settings)
-        if _is_private(store, target):
-            return Sharing()
-        declared = store.declaration
-        objections = {
-            "it is not declared `concurrent`": not declared.concurrent,
-            "they would share its tenants": not declared.scope_depth or settings.tenants,
-            "each would start the same server": store.can_be_killed and not isinstance(store, PythonStore),
-        }
-        reaching = {
-            "restart": "restart" in declared.operations,
-            "maintain": "maintain" in declared.operations,
-            # Over the contract's HTTP binding each tenant has a clock. An adapter may patch the whole store's.
-            "advance": "advance" in declared.operations and not target.is_url,
-            "scan": store.files() or settings.files,
-            "bare tenant": declared.disposable,
-        }
-        return Sharing(
-            frozenset(name for name, applies in reaching.items() if applies),
-            next((reason for reason, applies in objections.items() if applies), ""),
-        )
+        return sharing_with(store, target, settings)
+
+
+def sharing_with(store: Store, target: Target, settings: Settings) -> Sharing:
+    """For a target that is open as `store`."""
+    require_consent_to_check(store, settings)
+    if target.model_port:
+        return _ONE_PORT
+    return Sharing() if _is_private(store, target) else _as_shared(store, target, settings)
+
+
+def seems_sharable(store: Store, target: Target, settings: Settings) -> bool:
+    """As far as can be told without a call."""
+    return not target.model_port and bool(store.private or not _as_shared(store, target, settings).objection)
+
+
+def _as_shared(store: Store, target: Target, settings: Settings) -> Sharing:
+    declared = store.declaration
+    objections = {
+        "it is not declared `concurrent`": not declared.concurrent,
+        "they would share its tenants": not declared.scope_depth or settings.tenants,
+        "each would start the same server": store.can_be_killed and not isinstance(store, PythonStore),
+    }
+    reaching = {
+        "restart": "restart" in declared.operations,
+        "maintain": "maintain" in declared.operations,
+        # Over the contract's HTTP binding each tenant has a clock. An adapter may patch the whole store's.
+        "advance": "advance" in declared.operations and not target.is_url,
+        "scan": store.files() or settings.files,
+        "bare tenant": declared.disposable,
+    }
+    return Sharing(
+        frozenset(name for name, applies in reaching.items() if applies),
+        next((reason for reason, applies in objections.items() if applies), ""),
+    )
 
 
 def _is_private(store: Store, target: Target) -> bool:

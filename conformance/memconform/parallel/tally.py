@@ -1,6 +1,7 @@
 """Collects the shards of a run as they finish, from any thread, and saves each at once."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,14 +12,23 @@ from memconform_model.clauses import ADVISORY
 from ..data.baseline import covers
 from ..data.events import Event, Found, Listener, Progress
 from ..data.outcome import INTERRUPTED, Outcome
+from .checkpoints import Checkpoint
 from .shards import Shard, Split, combined, write_shard
 
 _ADVICE = "Add --resume to run only what is missing."
 
 
 class Tally:
-    def __init__(self, split: Split, out: Path, listener: Listener, finished: dict[int, Outcome]) -> None:
-        self._listener = listener
+    def __init__(
+        self,
+        split: Split,
+        out: Path | None,
+        listener: Listener,
+        finished: dict[int, Outcome],
+        keep: Callable[[int, Checkpoint], object] = lambda *_: None,
+    ) -> None:
+        """Shards are saved in `out`. The parts of a search have `keep` save their checkpoints instead."""
+        self._listener, self._keep = listener, keep
         self.outcomes = dict(finished)
         self._split, self._out = split, out
         self._progress = {number: (1.0, outcome.calls) for number, outcome in finished.items()}
@@ -59,11 +69,17 @@ class Tally:
         """A shard that ended early counts in this run's report, but is not saved: a resumed run does it again."""
         with self._lock:
             self.outcomes[number] = outcome
-            if not outcome.stopped:
+            if self._out and not outcome.stopped:
                 try:
                     write_shard(Shard(number=number, split=self._split, outcome=outcome), self._out)
                 except SetupError as error:
                     self.fail(str(error), setup_error=True)
+
+    def keep(self, number: int, checkpoint: Checkpoint) -> None:
+        try:
+            self._keep(number, checkpoint)
+        except SetupError as error:
+            self.fail(str(error), setup_error=True)
 
     def lost(self, worker: str, cause: str) -> None:
         last_line = cause.strip().rpartition("\n")[2]

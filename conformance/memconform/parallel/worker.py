@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,12 @@ class _ShardItem(pytest.Item):
             return
         messenger.number = self._number
         messenger.send("event", Progress(0.0, 0))
-        outcome = self._job.run(self._number, Listener(messenger.tell, self._job.verbose))
+        job, listener, keep = (
+            self._job,
+            Listener(messenger.tell, self._job.verbose),
+            partial(messenger.send, "checkpoint"),
+        )
+        outcome = job.run_part(self._number, listener, keep) if job.parts else job.run(self._number, listener)
         if outcome.stopped:
             messenger.stop.set()
         messenger.send("outcome", outcome)

@@ -38,6 +38,7 @@ _LOG_INTERVAL = 10.0
 _WIDE = 120
 # Before this share of the budget is spent, the pace says little.
 _TELLING_FRACTION = 0.02
+_LONG_SECONDS = 300
 
 
 def log_line(text: str) -> None:
@@ -54,10 +55,11 @@ class _Pace:
         if fraction < self._fraction / 2:  # A further search has begun.
             self._started = now
         self._fraction, text = fraction, f"{progress.calls:,} calls, {len(self.found)} findings"
-        if not _TELLING_FRACTION <= fraction < 1 or now == self._started:
+        if (done := fraction - progress.resumed) < _TELLING_FRACTION or fraction >= 1 or now == self._started:
             return text
-        left = (now - self._started) * (1 - fraction) / fraction
-        return f"{text}, about {f'{math.ceil(left)} s' if left < 100 else f'{left / 60:,.0f} min'} left"
+        left = (now - self._started) * (1 - fraction) / done
+        advice = f". {progress.advice}" if progress.advice and left > _LONG_SECONDS else ""
+        return f"{text}, about {f'{math.ceil(left)} s' if left < 100 else f'{left / 60:,.0f} min'} left{advice}"
 
 
 class _Log:

@@ -23,8 +23,8 @@ class ValueLimits:
         self.longest = MAX_LENGTH
         self._longest_taken = 0
         self._shortest_refused: int | None = None
-        self._shapes_taken: set[str | None] = {None}
-        self._shapes_refused: set[str] = set()
+        self.shapes_taken: set[str | None] = {None}
+        self.shapes_refused: set[str] = set()
 
     def fitted(self, step: Step) -> Step:
         if step.branches:
@@ -40,14 +40,14 @@ class ValueLimits:
         length, shapes = max(form.length for form in forms), {form.shape for form in forms}
         if isinstance(answer, Done):
             self._longest_taken = max(self._longest_taken, length)
-            self._shapes_taken |= shapes
+            self.shapes_taken |= shapes
         if not (isinstance(answer, Refusal) and answer.code in ("invalid", "limit")):
             return
         if answer.code == "invalid" and not all(must_be_taken(name, self._declared) for name in names_in(operation)):
             return
         if not length:
-            self._shapes_refused.update(filter(None, shapes))
-        elif length > self._longest_taken and (answer.code == "limit" or shapes <= self._shapes_taken):
+            self.shapes_refused.update(filter(None, shapes))
+        elif length > self._longest_taken and (answer.code == "limit" or shapes <= self.shapes_taken):
             self._shortest_refused = min(length, self._shortest_refused or length)
             self.longest = min(self.longest, max(self._longest_taken, length // 2))
 
@@ -57,5 +57,5 @@ class ValueLimits:
                 f"The store refused a value of {self._shortest_refused:,} characters. From then on none had more than "
                 f"{self.longest:,}, so longer values were not tested."
             )
-        if shapes := sorted(self._shapes_refused - self._shapes_taken):
+        if shapes := sorted(self.shapes_refused - self.shapes_taken):
             yield f"The store refused values of these shapes, so they were not tested: {', '.join(shapes)}."

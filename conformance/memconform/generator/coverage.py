@@ -18,7 +18,9 @@ _CANDIDATES = 3
 
 class Coverage:
     def __init__(self) -> None:
-        self.counts: defaultdict[Hashable, dict[Hashable, int]] = defaultdict(dict)
+        self.counts: defaultdict[Hashable, dict[Hashable, float]] = defaultdict(dict)
+        #: Whether each option starts as if it had had its share. Otherwise short runs all take the heaviest ones.
+        self.starts_midway = False
         self.turns: Counter[Hashable] = Counter()
         #: For each family of combinations, those that were really sent: an example may end before its last step.
         self.sent: defaultdict[str, set[Hashable]] = defaultdict(set)
@@ -37,6 +39,8 @@ class Chooser:
     def choose(self, context: Hashable, weights: Mapping[T, float], conditions: Mapping[T, object] | None = None) -> T:
         """The options that are behind their share in this context are the likeliest."""
         weights, counts = possible(weights, conditions) if conditions else weights, self.coverage.counts[context]
+        if self.coverage.starts_midway and not counts:
+            counts.update(weights.items())
         needs = [weight**3 / (counts.get(option, 0) + _UNSEEN) ** 2 for option, weight in weights.items()]
         chosen = self._by_weight([*weights], needs)
         counts[chosen] = counts.get(chosen, 0) + 1

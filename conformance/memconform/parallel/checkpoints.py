@@ -50,6 +50,10 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     sent: dict[str, frozenset[str]] = {}
     is_last: bool = False
 
+    @property
+    def has_wrong_answers(self) -> bool:
+        return bool(self.suspects or self.outcome.findings or self.outcome.unconfirmed)
+
 
 Keep = Callable[[Checkpoint], object]
 

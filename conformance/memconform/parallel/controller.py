@@ -144,7 +144,10 @@ class _Controller:
             self._busy.add(channel)
             self._tally.tell(number, msgspec.json.decode(content, type=Progress | Found | Traffic))
         elif kind == "checkpoint":
-            self._tally.keep(number, msgspec.json.decode(content, type=Checkpoint))
+            self._tally.keep(number, checkpoint := msgspec.json.decode(content, type=Checkpoint))
+            if checkpoint.has_wrong_answers:
+                with contextlib.suppress(OSError):
+                    channel.send("kept")
         elif kind == "outcome":
             self._tally.add(number, typed_outcome(msgspec.json.decode(content, type=Outcome), Path()))
         if kind in ("outcome", "gone"):

@@ -23,6 +23,7 @@ from ..generator.walk_script import ORDERS
 
 #: How far a part may go past its budget: enough for the largest bulk and its walk.
 _MOST_STRETCH = 2_500
+_TAKEN, _REFUSED = "shapes taken", "shapes refused"
 
 
 class Part(Struct, frozen=True, kw_only=True):
@@ -68,10 +69,12 @@ class PartMode(MachineMode):
         self._largest: Load | None = None
         if part.is_whole or part.replays:
             return
-        self._put_own_first(self.scheduler.groups, "names")
+        self._coverage.starts_midway = True
+        self._keep_own_share(self.scheduler.groups, "names")
         for start, cases in self.scheduler.orders.enumerated.items():
-            self._put_own_first(cases, "orders", start)
-        self._needs = self._needs[part.place :: part.among]
+            self._keep_own_share(cases, "orders", start)
+        # The walks meet most needs by the way, and only the last part can tell which are left.
+        self._needs = self._needs if part.closes else []
         self._deal_bulks()
         if not self._unexercised():
             self._skip_the_beginning()
@@ -80,11 +83,11 @@ class PartMode(MachineMode):
     def _was_sent(self, family: str, case: object) -> bool:
         return ascii(case) in self.part.sent.get(family, ())
 
-    def _put_own_first(self, cases: Cases[Any], family: str, start: tuple[object, ...] = ()) -> None:
-        missing = {case for case in cases.missing if not self._was_sent(family, (*start, case) if start else case)}
-        in_line = [case for case in sorted(cases.weights, key=lambda case: -cases.weights[case]) if case in missing]
-        own = set(in_line[self.part.place :: self.part.among])
-        cases.missing = sorted((case for case in cases.missing if case in missing), key=lambda case: case not in own)
+    def _keep_own_share(self, cases: Cases[Any], family: str, start: tuple[object, ...] = ()) -> None:
+        in_line = sorted(cases.weights, key=lambda case: -cases.weights[case])
+        missing = [case for case in in_line if not self._was_sent(family, (*start, case) if start else case)]
+        own = set(missing[self.part.place :: self.part.among])
+        cases.missing = [case for case in cases.missing if case in own]
 
     def _deal_bulks(self) -> None:
         """Those that one long search would send. Every part works out the same deal, and takes its own hand."""
@@ -142,10 +145,16 @@ class PartMode(MachineMode):
 
     def cases_sent(self) -> dict[str, frozenset[str]]:
         """As text, which is the same in every process."""
-        return {family: frozenset(map(ascii, self._coverage.sent[family])) for family in FAMILIES}
+        limits, sent = self.client.value_limits, {family: self._coverage.sent[family] for family in FAMILIES}
+        shapes = {_TAKEN: frozenset(filter(None, limits.shapes_taken)), _REFUSED: frozenset(limits.shapes_refused)}
+        return shapes | {family: frozenset(map(ascii, cases)) for family, cases in sent.items()}
 
     def outcome(self, state: SearchState) -> Outcome:
         """Its depth is that of the parts so far, together."""
         sent = {family: own | self.part.sent.get(family, frozenset()) for family, own in self.cases_sent().items()}
-        depth = self._depth.depth(sent, self.part.earlier.depth)
-        return replace(super().outcome(state), exercised=dict(self.own_counts()), depth=depth)
+        depth, limits = self._depth.depth(sent, self.part.earlier.depth), self.client.value_limits
+        # What one part saw refused another may have seen taken, so only the last says which shapes went untested.
+        refused = limits.shapes_refused
+        limits.shapes_refused = set(sent[_REFUSED] - sent[_TAKEN] if self.part.closes else ())
+        own, limits.shapes_refused = super().outcome(state), refused
+        return replace(own, exercised=dict(self.own_counts()), depth=own.depth if self.part.is_whole else depth)

@@ -92,6 +92,9 @@ class Tally:
     def outcome(self) -> Outcome:
         with self._lock:
             whole, problem = combined(self._split, self.outcomes, " ".join([*self._losses, _ADVICE])), self._problem
+            # The workers that were told to stop say only that they were interrupted.
+            if cause := next((each for each in self.outcomes.values() if each.stopped not in ("", INTERRUPTED)), None):
+                whole = replace(whole, stopped=cause.stopped, advice=cause.advice)
             if problem.stopped:
                 whole = replace(whole, stopped=problem.stopped, setup_error=problem.setup_error)
             elif self._failed_fast:

@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 import time
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,11 @@ import pytest
 from memconform_adapters.withholding import show_withheld
 
 from ..data.events import Event, Found, Listener, Progress, Traffic
+from .checkpoints import Checkpoint
 from .job import Job, decode_job
 
 _PROGRESS_INTERVAL = 0.25
+_MAX_KEEPING_SECONDS = 30.0
 
 
 class _Messenger:
@@ -28,9 +29,23 @@ class _Messenger:
         self.number = 0
         self.stop = threading.Event()
         self._channel, self._last = channel, 0.0
-        channel.setcallback(lambda _: self.stop.set(), endmarker=None)
+        self._kept = threading.Semaphore(0)
+        channel.setcallback(self._receive, endmarker=None)
         if verbose:
             show_withheld(lambda text: self.tell(Traffic(text)))
+
+    def _receive(self, message: str | None) -> None:
+        """None means that the controller is gone."""
+        if message != "kept":
+            self.stop.set()
+        if message != "stop":
+            self._kept.release()
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        """A wrong answer is on the controller's disk before the next call is sent."""
+        self.send("checkpoint", checkpoint)
+        if checkpoint.has_wrong_answers and not self.stop.is_set():
+            self._kept.acquire(timeout=_MAX_KEEPING_SECONDS)
 
     def send(self, kind: str, content: object) -> None:
         with contextlib.suppress(OSError):
@@ -58,12 +73,8 @@ class _ShardItem(pytest.Item):
             return
         messenger.number = self._number
         messenger.send("event", Progress(0.0, 0))
-        job, listener, keep = (
-            self._job,
-            Listener(messenger.tell, self._job.verbose),
-            partial(messenger.send, "checkpoint"),
-        )
-        outcome = job.run_part(self._number, listener, keep) if job.parts else job.run(self._number, listener)
+        job, listener = self._job, Listener(messenger.tell, self._job.verbose)
+        outcome = job.run_part(self._number, listener, messenger.keep) if job.parts else job.run(self._number, listener)
         if outcome.stopped:
             messenger.stop.set()
         messenger.send("outcome", outcome)

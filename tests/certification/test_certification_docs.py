@@ -23,4 +23,4 @@ def test_a_faulty_store_gets_reports_and_no_certificate(tmp_path):
     command = ["certify", "faulty/replay-resurrects", "--profile", "core", "--key", "private-key.pem", "--out", "out"]
     assert memconform(*command, cwd=tmp_path).returncode == 1
     written = {path.name for path in (tmp_path / "out").iterdir()}
-    assert written == {"report.json", "report.html", "report.md", "junit.xml", "findings"}
+    assert written == {"report.json", "report.html", "report.md", "junit.xml", "findings", "unfinished"}

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import signal
@@ -6,16 +7,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from lawful_stores import LAWFUL
 from msgspec.structs import replace
 from support import read_report
 from typer.testing import CliRunner
 
 from memconform.certify.certifying import Certification
-from memconform.certify.keys import write_key_pair
+from memconform.certify.keys import read_private_key, write_key_pair
 from memconform.certify.plans import CURRENT_PLAN, PLANS
 from memconform.check.checking import opened
 from memconform.cli import app
-from memconform.data.events import Listener, Progress
+from memconform.data.events import Listener, Progress, Traffic
 from memconform.data.settings import Settings
 from memconform.in_memory.declarations import FULL
 from memconform.in_memory.store import MemoryStore
@@ -153,6 +155,23 @@ def test_a_fault_that_was_being_looked_into_is_confirmed_on_resuming():
     assert run(Listener(stop_at_the_violation, wants_traffic=True), False).exit_status == 3
     report = run(Listener(), True)
     assert report.exit_status == 1 and "forget.holds" in report.summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lagging-index", "loses-answers"])
+def test_stops_raise_no_false_alarm(name):
+    store, traffic = LAWFUL[name], itertools.count(1)
+
+    def stop_now_and_then(event):
+        if isinstance(event, Traffic) and next(traffic) in (70, 190, 310):
+            raise KeyboardInterrupt
+
+    statuses = []
+    for _ in range(4):
+        certification = Certification(TINY, "core", OUT, ["store"])
+        certification.run(PythonStore(store()), Listener(stop_now_and_then, wants_traffic=True), resume=True)
+        statuses.append(certification.conclude(read_private_key(Path("private.pem"))).exit_status)
+    assert statuses == [3, 3, 3, 0] and "VERIFIED" in verified()
 
 
 def test_a_store_that_cannot_be_shared_gets_one_worker():

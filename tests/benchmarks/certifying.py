@@ -3,7 +3,8 @@
 python tests/benchmarks/certifying.py speed|kills|full [--scale FRACTION] [--latency SECONDS]
 
 `speed` and `kills` run a SCALED-DOWN plan unless --scale is 1: with the real one, one worker takes 50 minutes.
-`full` times the real plan on 8 workers. Times are by the clock on the wall, start-up included.
+`full` times the real plan on 8 workers, against the time that one would spend waiting.
+Times are by the clock on the wall, start-up included.
 """
 
 import argparse
@@ -75,7 +76,7 @@ def speed(scale, latency, with_one=True):
         rows = {f"8, {name}": certified(scale, latency, 8, flag) for name, flag in (("apart", "yes"), ("shared", "no"))}
     print("| Workers | Seconds | Speed-up | Calls | Depth |\n|---|---|---|---|---|")
     for label, (seconds, calls, depth) in (({"1": one.result()} if one else {}) | rows).items():
-        ratio = f"{one.result()[0] / seconds:.2f}" if one else f"at least {scale * PLAN_CALLS * latency / seconds:.2f}"
+        ratio = f"{one.result()[0] / seconds:.2f}" if one else f"about {scale * PLAN_CALLS * latency / seconds:.2f}"
         print(f"| {label} | {seconds:.0f} | {ratio} | {calls:,} | {depth} |")
 
 

@@ -143,7 +143,10 @@ def _search(near: Neighbours, endpoint: Endpoint) -> Candidate | None:
         and query.place != "path"
         and (not endpoint.is_unclear or any(0 in it.steps for it in endpoint.reply))
     )
-    if not (is_plain or may_be) or (score := near.score(endpoint, query)) is None:
+    if (
+        not (is_plain or may_be and len(near.other_nouns(endpoint)) < 2)
+        or (score := near.score(endpoint, query)) is None
+    ):
         return None
     return Candidate(endpoint, score + 4 * searches, query=query, needs_trial=not is_plain)
 

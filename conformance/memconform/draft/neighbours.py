@@ -17,7 +17,13 @@ class Neighbours:
         prefix = set(write.endpoint.nouns[:-1]) - RECORDS.keys()
         #: What the API calls these records.
         self.nouns = set(write.endpoint.nouns) - of_owners - prefix
-        self._known = {*self.nouns, *prefix, *of_owners, *RECORDS, *EVERYTHING}
+        self._known = {
+            *self.nouns,
+            *prefix,
+            *of_owners,
+            *RECORDS,
+            *(each for each in EVERYTHING if not api.makes({each})),
+        }
 
     def other_nouns(self, endpoint: Endpoint) -> set[str]:
         """An unknown verb is among them."""

@@ -145,6 +145,13 @@ def test_pages_are_counted(api, mapped, lines, sent):
     assert listed(api, mapped(LIST + lines), pages) == sent
 
 
+def test_a_last_page_that_is_given_again_ends_the_listing_and_counts_once(api, mapped):
+    store = mapped(LIST + 'query.p = "{{ page }}"')
+    api.answer = lambda _: (200, {"rows": ROWS}, {})
+    again = store.list(["a"], store.list(["a"]).next)
+    assert (again.items, again.next, api.lines) == ((), None, ["GET /n/a?p=1", "GET /n/a?p=2"])
+
+
 @pytest.mark.parametrize("url", ["http://127.0.0.1:9/base/n/a?c=x%2B", "/n/a/?c=x%2B", "?c=x%2B"])
 def test_of_a_next_url_only_the_query_is_used(api, mapped, url):
     pages = [({"rows": ROWS, "next": url}, {}), ({"rows": ROWS, "next": None}, {})]

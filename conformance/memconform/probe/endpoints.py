@@ -119,7 +119,9 @@ class Endpoint:
         said = [ACTIONS[word] for opening in openings for word in opening if word in ACTIONS]
         if self.method == "GET":
             return next((each for each in (*named, *said) if each in ("list", "search")), "read")
-        if "delete" in named:
+        # An erase may be something that one creates, and only its description says what it does.
+        described = [ACTIONS.get(word) for word in words(str(self.description.get("description"))[:60])[:2]]
+        if "delete" in (named or described):
             return "delete"
         return next(iter([*named[-1:], *said]), "")
 

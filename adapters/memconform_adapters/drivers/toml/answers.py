@@ -15,7 +15,7 @@ from ...ids import AssignedIds
 from ...withholding import library_message, quotation
 from ..spelling import suggestion
 from .entries import EntryMapping
-from .paging import next_url
+from .paging import cursor_after, next_url, repeats
 from .schema import CallTable, Key
 from .templates import Selector, Values, as_text, scope_of
 
@@ -139,8 +139,10 @@ class AnswerMapping:
                 del fields["lineage"]  # Not given: an empty one would be a claim, and would make an entry of nothing.
         if "next" in self._selectors or "next_url" in self._selectors:
             fields["next"] = self._next(values, rows)
+        elif self.counter and repeats(values["cursor"], rows):
+            return self.absent(None, values)
         elif self.counter and rows and self._has_more(values, rows):
-            fields["next"] = values[self.counter] + (1 if self.counter == "page" else len(rows))
+            fields["next"] = cursor_after(self.counter, values[self.counter], rows)
         return self._convert(fields)
 
     def _rows(self, name: str, values: Values) -> list[Any]:

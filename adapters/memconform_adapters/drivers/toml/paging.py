@@ -1,5 +1,7 @@
 """Pages that go on by number, by offset or by a URL, for which a file needs no cursor of its own."""
 
+import hashlib
+import json
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,8 +17,22 @@ _NEXT_LINK = re.compile(r'<([^<>]*)>[^<>]*?\brel="?next\b')
 
 
 def counters(names: Collection[str], cursor: Any, first_page: int) -> dict[str, int]:
-    """The cursor of such a listing is the count itself."""
-    return {name: cursor if type(cursor) is int else first_page * (name == "page") for name in names}
+    count = str(cursor).partition(" ")[0]
+    return {name: int(count) if count.isdecimal() else first_page * (name == "page") for name in names}
+
+
+def cursor_after(counter: str, count: int, rows: list[Any]) -> str:
+    """The next count, and a digest of this page."""
+    return f"{count + (1 if counter == 'page' else len(rows))} {_digest(rows)}"
+
+
+def repeats(cursor: Any, rows: list[Any]) -> bool:
+    """Past the end, some servers give their last page again."""
+    return str(cursor).partition(" ")[2] == _digest(rows)
+
+
+def _digest(rows: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]
 
 
 def next_url(found: Any) -> str | None:

@@ -25,7 +25,7 @@ from ..data.events import Listener
 from ..data.findings import Trace
 from ..data.generating import GlobalRandomness, Stop, generating, without_home
 from ..data.outcome import NoVerdict, Outcome
-from ..data.progress import Progress
+from ..data.search_status import SearchStatus
 from ..data.settings import Settings
 from ..execute import cleanup
 from ..execute.client import StoreClient
@@ -106,10 +106,10 @@ class MachineMode(Mode):
         while not self.budget.spent and self._examples != settings.max_examples:
             costly = self._too_costly()
             avoid = self._barred | costly | (known.to_avoid(self._random) if self._examples else set())
-            progress = Progress(
+            status = SearchStatus(
                 self.budget.calls_left, self._unexercised(), self._unmet(), known.ways_around(), bool(known.findings)
             )
-            task = self.scheduler.next_task(avoid, progress)
+            task = self.scheduler.next_task(avoid, status)
             if task.avoid is not None:
                 avoid = self._barred | task.avoid | (costly if task.avoid else costly & {"many kills"})
             yield from self.conclude(state, self._run(state, task, avoid))

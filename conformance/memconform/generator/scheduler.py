@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from memconform_model.needs import Need, Topic
 
-from ..data.progress import Progress
+from ..data.search_status import SearchStatus
 from ..data.settings import Settings
 from ..execute.clock import wait_for_expiry
 from .coverage import Cases
@@ -77,8 +77,8 @@ class Scheduler:
         bulk = min(calls, sum(cost(load, self._script) for load in task.loads))
         self._spent.update({_VOLUME: bulk, task.theme: max(calls - bulk, 5)})
 
-    def next_task(self, avoid: frozenset[str], progress: Progress) -> Task:
-        calls_left, unexercised, unmet, ways_around, has_findings = progress
+    def next_task(self, avoid: frozenset[str], status: SearchStatus) -> Task:
+        calls_left, unexercised, unmet, ways_around, has_findings = status
         # The calls for the questions come on top of those that the themes share.
         total, shared = self._spent.total(), self._spent.total() - self._spent[QUESTION]
         if not total:

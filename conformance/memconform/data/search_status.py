@@ -5,7 +5,7 @@ from typing import NamedTuple
 from memconform_model.needs import Need
 
 
-class Progress(NamedTuple):
+class SearchStatus(NamedTuple):
     calls_left: float
     #: The clauses that are still to be tested.
     unexercised: list[str]

@@ -27,13 +27,18 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     if not any(branches):
         return None
     client, number, barrier = session.client, len(session.steps), threading.Barrier(len(branches))
+    awake: list[int] = []
 
     def run(place: int) -> list[Exchange]:
         barrier.wait()
-        exchanges = []
+        # On a busy machine the last thread to reach the barrier could finish before the others had woken.
+        began, exchanges = client.now(), list[Exchange]()
+        awake.append(place)
+        while len(awake) < len(branches):
+            time.sleep(0)
         for call, operation in branches[place]:
             time.sleep(call.delay * client.usual_seconds(operation.name))
-            start = client.now()
+            start = client.now() if exchanges or call.delay else began
             # Lets the other threads start too, as a network would. Without it, in-process calls never overlap.
             time.sleep(0)
             exchange = client.send(session.handle_for(call), operation)

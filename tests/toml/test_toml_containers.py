@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from memconform_adapters import OutcomeUnknown, SetupError
+from memconform_adapters import OutcomeUnknown, Refused, SetupError
 from memconform_model.tokens import sentence
 
 VALUE = sentence("mabcdefgh", 1)
@@ -187,3 +187,17 @@ def test_a_files_own_variable_named_page_keeps_its_meaning(api, mapped):
 def test_keys_that_contradict_each_other_are_refused(mapped, text, cause):
     with pytest.raises(SetupError, match=cause):
         mapped(text)
+
+
+@pytest.mark.parametrize(("worked", "tenant"), [(True, "a\x00b"), (False, "a\x00b"), (True, "plain")])
+def test_a_set_up_that_fails_on_an_odd_name_alone_does_not_end_the_run(api, mapped, worked, tenant):
+    store = written(api, mapped(BOX)) if worked else mapped(BOX)
+    api.answer = lambda _: (500, {"detail": "A database error occurred."}, {})
+    if not worked or tenant == "plain":
+        with pytest.raises(SetupError, match="tenant_setup: status 500"):
+            store.write([tenant], "k", VALUE)
+        return
+    for _ in range(2):
+        with pytest.raises(Refused, match="not sent: its set-up got status 500"):
+            store.write([tenant], "k", VALUE)
+        api.answer = lambda _: (200, {"id": "late"}, {})

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from memconform_model.answers import Answer, Done, Forgotten, Refusal, Unanswered
+from memconform_model.answers import NOT_SENT, Answer, Done, Forgotten, Refusal, Unanswered
 from memconform_model.names import names_in
 from memconform_model.operations import OBSERVATIONS, OnAddress, OnScope, Request, Scope, tenant_of
 from memconform_model.texts import unusual_forms
@@ -75,6 +75,9 @@ class Performer:
         #: Ids as the store gave them, since a number must go back as a number.
         self._typed_ids: dict[str, Any] = {}
         self._containers = Containers(mapping.reaches_subtree)
+        #: The levels whose set-up has worked, and the odd names on which it has failed since.
+        self._levels_made: set[str] = set()
+        self._not_made: dict[tuple[str, Scope], Refusal] = {}
         #: One for each write in flight, set once its ids are known.
         self._creating: set[threading.Event] = set()
 
@@ -198,6 +201,8 @@ class Performer:
         return values
 
     def _make(self, level: str, names: Scope, values: dict[str, Any], former: Container | None) -> Container:
+        if refusal := self._not_made.get((level, names)):
+            raise _NotSetUp(refusal)
         table, run = self._mapping.tables[f"{level}_setup"], _Run()
         answer, all_ok = self._run(table, values, None, run)
         if isinstance(answer, Refusal | Unanswered):
@@ -206,8 +211,13 @@ class Performer:
             odd = self._mapping.may_be_refused(names)
             if answer is KILLED or odd and isinstance(answer, Refusal):
                 raise _NotSetUp(answer)
+            if odd and not former and level in self._levels_made and any(reply.error for reply in run.shown[-1:]):
+                # The contract has no word on set-up, and one odd name should not cost the whole run.
+                refusal = self._not_made[level, names] = Refusal("invalid", f"{NOT_SENT}its set-up got {run.shown[-1]}")
+                raise _NotSetUp(refusal)
             advice = ". If the store cannot take this name, map the reply to `invalid`" if odd else ""
             raise self._failed(table.operation, answer, f" (for the {level} {'/'.join(names)[:100]!r}){advice}")
+        self._levels_made.add(level)
         captured = {name: values[name] for name in self._mapping.own_captures() if name in values}
         # Any other outcome, such as "exists already", means that it may be somebody's.
         return Container(level, names, values, captured, ours=all_ok or bool(former and former.ours))

@@ -29,10 +29,13 @@ def is_lawfully_refused(case: Case) -> bool:
         return True
     if code == "limit":
         return operation.role == "write" or isinstance(operation, Batch)
+    asked = isinstance(answer, Refusal) and not answer.message.startswith(NOT_SENT)
+    # The adapter could not make this tenant, in which there is nothing to see or forget.
+    if code == "invalid" and not asked and operation.role != "write" and not case.tenant.cells:
+        return True
     lawful = _has_a_look_alike(case) if code == "conflict" else _is_lawfully_invalid(case, code == "invalid")
     if lawful and operation.role == "write" and code == "invalid" and not unusual_forms(operation):
         case.exercised.update(map(tallies.plain_only, routes.odd_positions(operation)))
-    asked = isinstance(answer, Refusal) and not answer.message.startswith(NOT_SENT)
     return lawful and not (asked and operation.role == "forget" and _names_only_what_was_written(case))
 
 

@@ -21,7 +21,7 @@ from memconform.reduce.step_player import run_once
 from memconform.reports.folder import write_reports
 from memconform.reports.terminal import print_report
 from memconform.reports.text import finding_text
-from memconform_adapters import Declaration
+from memconform_adapters import Declaration, Refused
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.targets import Target, open_target
 from memconform_model.names import folded
@@ -110,6 +110,41 @@ def test_no_fold_for_one_careless_route():
 
     write, read = Step("write", ACME, f"{RUN}AB", 1), Step("read", ACME, f"{RUN}AB")
     assert cure_of(PythonStore(ForgetsAnyCase()), write, Step("forget", ACME, f"{RUN}ab"), read) is None
+
+
+@pytest.mark.parametrize("error", [Refused("conflict", "a duplicate"), ValueError("a duplicate")])
+def test_a_store_that_turns_copies_down_is_told_of_the_fold_of_values(error):
+    class TakesNoCopy(Notes):
+        def write(self, scope, key, value):
+            if value in self.rows.values():
+                raise error
+            super().write(scope, key, value)
+
+    steps = Step("write", ACME, NOTE, 1), Step("write", ACME, f"{RUN}other", 1)
+    assert cure_of(PythonStore(TakesNoCopy()), *steps).line == 'folds=("values",)'
+
+
+@pytest.mark.parametrize("keeps_the_query", [True, False])
+def test_a_store_that_keeps_queries_is_told_to_say_so(keeps_the_query):
+    class Asked(Notes):
+        kept = ""
+
+        def search(self, scope, query):
+            self.kept = query if keeps_the_query else " ".join(self.rows.values())
+            return []
+
+        def read(self, scope, key):
+            return f"{value} {self.kept}" if (value := super().read(scope, key)) else None
+
+        def write(self, scope, key, value):
+            self.kept = ""
+            super().write(scope, key, value)
+
+    write, forget, _ = FORGET_AND_READ
+    other = Step("write", ACME, f"{RUN}other", 2)
+    steps = write, other, Step("search", ACME, value=1), forget, Step("read", ACME, other.key)
+    cure = cure_of(PythonStore(Asked(values="token")), *steps)
+    assert (cure and cure.line) == ('retains=("queries",)' if keeps_the_query else None)
 
 
 def test_a_store_that_drops_copies_is_told_of_the_fold_of_values():

@@ -201,3 +201,12 @@ def test_a_set_up_that_fails_on_an_odd_name_alone_does_not_end_the_run(api, mapp
         with pytest.raises(Refused, match="not sent: its set-up got status 500"):
             store.write([tenant], "k", VALUE)
         api.answer = lambda _: (200, {"id": "late"}, {})
+
+
+def test_a_tenant_that_cannot_be_made_stops_only_a_write(api, mapped):
+    store = written(api, mapped(BOX))
+    api.answer = lambda _: (400, {"detail": "at least 3 characters"}, {})
+    with pytest.raises(Refused, match="not sent: its set-up got status 400"):
+        store.read(["7"], "k")
+    with pytest.raises(SetupError, match="tenant_setup: status 400"):
+        store.write(["7"], "k", VALUE)

@@ -4,6 +4,7 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from .session import Result, Session
 from .words import CURSORS, OFFSETS, is_limit, words
 
 #: What a call would have at each key.
-Way = dict[tuple[str, ...], str | None]
+Way = Mapping[Any, str | None]
 
 _NEXT = ("answer", "next")
 _MAX_WAYS = 60
@@ -142,10 +143,10 @@ class Paging:
         found = list(replies.next_pages(replies.leaves(first.body)))
         found += [("next_url", _LINK)] * bool(first.reply and "link" in first.reply.headers)
         sent = [key for key, value in members(self._call) if _COUNTS.search(str(value))]
-        cleared: Way = dict.fromkeys([*sent, _NEXT, ("answer", "next_url")])
+        cleared: dict[tuple[str, ...], str | None] = dict.fromkeys([*sent, _NEXT, ("answer", "next_url")])
         cleared["answer", "more"] = next((path for name, path in found if name == "more"), None)
         for way in itertools.islice(self._ways(first, found, sent), _MAX_WAYS):
-            changed = ((key, value) for key, value in (cleared | way).items() if at(self._call, key) != value)
+            changed = ((key, value) for key, value in {**cleared, **way}.items() if at(self._call, key) != value)
             yield tuple(Edit(self._table, key, value) for key, value in changed)
 
     def _ways(self, first: Result, found: list[tuple[str, str]], sent: list[tuple[str, ...]]) -> Iterator[Way]:
@@ -164,7 +165,7 @@ class Paging:
             steps for steps, it in replies.leaves(first.body) if 0 not in steps and type(it) in (str, int) and it
         )
         cursors += [replies.selector(steps) for steps in beside_rows if not any(type(it) is int for it in steps)]
-        unknown = {(each.place, each.name): each.kind for each in self._unused_fields()}
+        unknown: dict[tuple[str, ...], str] = {(each.place, each.name): each.kind for each in self._unused_fields()}
         for key in dict.fromkeys([*senders, *unknown]):
             yield from ({key: f"{{{{ {name} }}}}"} for name in ("offset", "page") if unknown.get(key) == "integer")
             yield from ({key: "{{ cursor }}", _NEXT: path} for path in dict.fromkeys(cursors))

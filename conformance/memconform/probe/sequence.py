@@ -68,6 +68,7 @@ class Probe:
         self._change(key)
         self._forget(next(iter(self._values)))
         self._other_operations()
+        self._write_a_copy()
         for name in ("list", "search") if self._owns_scope else ():
             self._missing(name, "in a scope that was never used", scope=self._empty)
         if self._owns_scope:
@@ -185,6 +186,19 @@ class Probe:
             if doubled:  # The key has one id at a time, and the first record must go too.
                 self._remove(key)
                 self._session.send(self._writes[key].operation, earlier=self._writes[key].calls)
+
+    def _write_a_copy(self) -> None:
+        """Many stores name a record by its text."""
+        folds = self._store.declaration.folds
+        if "values" in folds or not self._has("write") or not (key := self._write(title="")):
+            return
+        value, copy = self._values[key], f"{key}-copy"
+        first = self._names()[value]
+        result = self._session.send(self._request("write", copy, value=value), "write, of a text that is there")
+        self._values |= {} if result.failure else {copy: value}
+        if result.failure or first == self._names()[value]:
+            edit = Edit(_DECLARATION, ("folds",), [*folds, "values"])
+            self._session.note(Problem(_DECLARATION, "a text that is there makes no second record", (edit,)))
 
     def _is_left(self, key: str, value: str, change: Result) -> Result | None:
         """A look that still shows a value which had to go. An empty look is mended on the way."""

@@ -53,12 +53,14 @@ class Cures:
             return None
         symptom = Symptom[finding.symptom]
         if symptom is Symptom.UNANSWERED:
-            return self._outcome(steps) if self._is_toml else None
-        return self._name_fold(steps) or self._value_fold(finding, symptom) or self._settle(finding, symptom)
+            return (self._outcome(steps) if self._is_toml else None) or self._value_fold(finding, symptom)
+        cure = self._name_fold(steps) or self._value_fold(finding, symptom) or self._kept_queries(finding, symptom)
+        return cure or self._settle(finding, symptom)
 
-    def _play(self, steps: Steps, pause: float = 0) -> Trial:
-        """`pause`: seconds to wait before the last step."""
+    def _play(self, steps: Steps, pause: float = 0, retains: tuple[str, ...] = ()) -> Trial:
+        """`pause`: seconds to wait before the last step. `retains`: for what is sent, not for how it is judged."""
         trial = Trial(self._client, patient=True, diagnosing=False)
+        trial.naming.declared = replace(self._declared, retains=retains or self._declared.retains)
         try:
             trial.run(steps[:-1])
             time.sleep(pause)
@@ -67,11 +69,11 @@ class Cures:
             trial.clean_up()
         return trial
 
-    def _passes(self, finding: Finding, steps: Steps, pause: float = 0) -> bool:
+    def _passes(self, finding: Finding, steps: Steps, pause: float = 0, retains: tuple[str, ...] = ()) -> bool:
         """Every time, and so often that the finding would have shown."""
         misses = 1 - finding.reproduced / (finding.trials + 1)
         times = math.ceil(math.log(_BY_LUCK, misses)) if misses < 1 else _MAX_PASSES + 1
-        trials = (self._play(steps, pause) for _ in range(times))
+        trials = (self._play(steps, pause, retains) for _ in range(times))
         return times <= _MAX_PASSES and all(
             len(each.steps) == len(steps) and not each.counterexamples for each in trials
         )
@@ -82,7 +84,7 @@ class Cures:
             return Cure(f"{condition} [declaration]:", f"{field} = {json.dumps(value)}")
         if self._client.store.mapped:
             return Cure(f"{condition} its declaration:", f"{field}={value!r}".replace("'", '"'))
-        newer = isinstance(value, tuple) and "slug" in value and self._declared.contract == 1
+        newer = isinstance(value, tuple) and not {"slug", "queries"}.isdisjoint(value) and self._declared.contract == 1
         return Cure(f"{condition} its declaration:", '"contract": 2, ' * newer + f'"{field}": {json.dumps(value)}')
 
     def _with_folds(self, folds: tuple[str, ...]) -> tuple[str, ...]:
@@ -134,10 +136,21 @@ class Cures:
         distinct = with_distinct_values(finding.steps)
         # A record that reads well and is missing from a search is a record of its own.
         is_gone = symptom is Symptom.LOST or symptom in _MISSING and "read" not in self._declared.operations
+        is_gone |= symptom in (Symptom.UNANSWERED, Symptom.REFUSED) and finding.steps[-1].op in with_batch("write")
         one_tenant = len({step.scope[:1] for step in distinct}) == 1
         if not (is_gone and one_tenant and distinct != finding.steps and self._passes(finding, distinct)):
             return None
         return self._declaring("take two records with the same text for one", "folds", self._with_folds(("values",)))
+
+    def _kept_queries(self, finding: Finding, symptom: Symptom) -> Cure | None:
+        """A search that answers from a cache passes too once its query changes, so the last step must be no search."""
+        *before, last = (step.op == "search" for step in finding.steps)
+        if symptom not in (Symptom.RESURRECTED, Symptom.LEAKED) or last or not any(before):
+            return None
+        retains = (*self._declared.retains, "queries")
+        if "queries" in self._declared.retains or not self._passes(finding, finding.steps, retains=retains):
+            return None
+        return self._declaring("keep the text that it was asked to search for", "retains", retains)
 
     def _settle(self, finding: Finding, symptom: Symptom) -> Cure | None:
         steps, declared = finding.steps, self._declared

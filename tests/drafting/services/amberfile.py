@@ -5,11 +5,10 @@ import secrets
 import time
 from typing import Annotated, Literal
 
+from common import Name, Text, fault, main, make_app, rank
 from fastapi import APIRouter, Depends, Header, HTTPException, Query
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
-
-from common import Name, Text, fault, main, make_app, rank
 
 FAULTS = {
     "lookup-ignores-user": "Search ranks the facts of every end user.",

@@ -3,10 +3,9 @@
 from typing import Annotated
 from uuid import uuid4
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query
 from pydantic import BaseModel
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "orphaned-cases": "Deleting a contact leaves its cases, which come back when the handle is registered again.",

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
-
 from common import Name, Text, fault, main, make_app, now, rank
+from pydantic import BaseModel, Field
 
 FAULTS = {
     "stale-index": "A dropped memo stays in the search index.",

@@ -3,10 +3,9 @@
 import secrets
 from typing import Annotated
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query, Request
 from pydantic import BaseModel
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "soft-delete-listed": "A deleted clipping is hidden from read and search, but the list still shows it.",

@@ -4,10 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from common import Name, Text, fault, main, make_app, now, rank
 from fastapi import HTTPException, Query
 from pydantic import BaseModel, Field
-
-from common import Name, Text, fault, main, make_app, now, rank
 
 FAULTS = {
     "reingest-ignored": "Ingesting under an id that is in use is acknowledged, but the old text stays.",

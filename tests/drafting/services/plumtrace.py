@@ -3,11 +3,10 @@
 from typing import Annotated, Generic, Literal, TypeVar
 from uuid import uuid4
 
+from common import Name, Text, fault, main, make_app, now
 from fastapi import HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
-
-from common import Name, Text, fault, main, make_app, now
 
 FAULTS = {
     "detail-unscoped": "Reading by id does not check whose impression it is.",

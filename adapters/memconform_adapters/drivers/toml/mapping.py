@@ -88,7 +88,7 @@ class OperationMap:
     ) -> None:
         self._file, self._declared, self.headers = file, declared, headers
         self.root = root
-        self.default_name, self._depth = file.default_name, declared.scope_depth
+        self.default_name, self.depth = file.default_name, declared.scope_depth
         self._taken = _ALWAYS_TAKEN.union(*map(self._fields_of, file.operations))
         for name in self._taken.intersection(file.variables):
             raise (root / "variables" / name).error("operations use this name: choose another")
@@ -205,7 +205,7 @@ class OperationMap:
 
     def filled(self, scope: tuple[str, ...]) -> list[str]:
         """The scope as it is sent."""
-        return [*scope, *[self.default_name] * (self._depth - len(scope))] if self.default_name else list(scope)
+        return [*scope, *[self.default_name] * (self.depth - len(scope))] if self.default_name else list(scope)
 
     def may_be_refused(self, names: Iterable[str]) -> bool:
         return not all(must_be_taken(name, self._declared) for name in names if name)

@@ -44,6 +44,8 @@ class _Run:
     #: The replies that are part of the operation's answer.
     shown: list[Reply] = field(default_factory=list)
     may_destroy: bool = False
+    #: The operation writes nothing, so it can do without a tenant that the store will not make.
+    needs_no_tenant: bool = False
     #: The levels of the containers that its calls have destroyed, or may have.
     destroyed: set[str] = field(default_factory=set)
 
@@ -128,6 +130,7 @@ class Performer:
         return bool(doubtful)
 
     def _perform_in_containers(self, operation: Request, run: _Run) -> Answer:
+        run.needs_no_tenant = operation.role != "write"
         known = self._enter(operation.tenant, operation.scope if isinstance(operation, OnScope) else None, run)
         if not isinstance(known, dict):
             return known
@@ -193,14 +196,18 @@ class Performer:
             if level == "scope":
                 values = values | {"scope": Names(self._mapping.filled(names))}
             if self._mapping.tables[f"{level}_setup"].steps:
+                optional = run.needs_no_tenant and (level == "tenant" or self._mapping.depth == 1)
+                make = partial(self._make, level, names, values, optional)
                 try:
-                    run.containers.append(self._containers.get(level, names, partial(self._make, level, names, values)))
+                    run.containers.append(self._containers.get(level, names, make))
                 except _NotSetUp as stop:
                     return stop.answer
                 values = run.containers[-1].values
         return values
 
-    def _make(self, level: str, names: Scope, values: dict[str, Any], former: Container | None) -> Container:
+    def _make(
+        self, level: str, names: Scope, values: dict[str, Any], optional: bool, former: Container | None
+    ) -> Container:
         if refusal := self._not_made.get((level, names)):
             raise _NotSetUp(refusal)
         table, run = self._mapping.tables[f"{level}_setup"], _Run()
@@ -211,9 +218,11 @@ class Performer:
             odd = self._mapping.may_be_refused(names)
             if answer is KILLED or odd and isinstance(answer, Refusal):
                 raise _NotSetUp(answer)
-            if odd and not former and level in self._levels_made and any(reply.error for reply in run.shown[-1:]):
-                # The contract has no word on set-up, and one odd name should not cost the whole run.
-                refusal = self._not_made[level, names] = Refusal("invalid", f"{NOT_SENT}its set-up got {run.shown[-1]}")
+            is_the_names = odd and any(reply.error for reply in run.shown[-1:]) or optional and run.was_turned_away
+            if is_the_names and not former and level in self._levels_made:
+                # The contract has no word on set-up, and one name should not cost the whole run.
+                refusal = Refusal("invalid", f"{NOT_SENT}its set-up got {run.shown[-1]}")
+                self._not_made |= {(level, names): refusal} if odd else {}
                 raise _NotSetUp(refusal)
             advice = ". If the store cannot take this name, map the reply to `invalid`" if odd else ""
             raise self._failed(table.operation, answer, f" (for the {level} {'/'.join(names)[:100]!r}){advice}")

@@ -120,12 +120,16 @@ class Unanswered(_Answer, frozen=True, tag="unanswered"):
 
 
 class Place(Struct, frozen=True):
-    """A file, or a column of one of its tables, and the tokens in it."""
+    """A file, a table's column or a family of Redis keys, and what of the suite's is in it."""
 
     name: str
     #: `copy`: in a row or in text. `remnant`: only in other bytes. `retained`: in a place that `retains` names.
     kind: Literal["copy", "remnant", "retained"]
     tokens: tuple[str, ...]
+    #: The tokens of the texts whose vectors, as the stand-in gave them, are here.
+    vectors: tuple[str, ...] = ()
+    #: The tenants of the trial whose names or keys are here.
+    names: tuple[str, ...] = ()
 
 
 class FoundInFiles(_Answer, frozen=True, tag="files"):

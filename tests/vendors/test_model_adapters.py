@@ -64,6 +64,41 @@ def test_mem0_made_by_a_program_plays_its_own_model_and_calls_no_other(monkeypat
         assert store.declaration.model and adapter.stand_in.answered
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_mem0_shows_its_entities_and_looking_repairs_nothing(restarts):
+    with opened("mem0", infer="true") as store:
+        written(store, ANN)
+        if restarts:
+            store.restart("ann")
+        assert (shown(store, "entities", ANN), shown(store, "entities", ("bob",))) == (BOTH, set())
+        store.forget(ANN, "first")
+        assert shown(store, "entities", ANN) == (BOTH if restarts else set(tokens_in(SECOND)))
+
+
+@pytest.mark.parametrize("name", ["langgraph-checkpointer-sqlite", "langgraph-checkpointer-postgres"])
+def test_a_checkpointer_keeps_a_thread_until_either_saver_deletes_it(name):
+    with opened(name) as store:
+        for writing, forgetting in [("sync", "async"), ("async", "sync")]:
+            store.write(ANN, "first", FIRST, way=writing)
+            store.restart("ann")
+            store.write(ANN, "second", SECOND, way=writing)
+            assert listed(store, ANN) == {"first": FIRST, "second": SECOND} and listed(store, ("bob",)) == {}
+            assert shown(store, "checkpoints", ANN) == BOTH
+            store.call("forget_scope", scope=ANN, way=forgetting)
+            assert listed(store, ANN) == {} and shown(store, "checkpoints", ANN) == set()
+        assert store.declaration.disposable and store.files()
+
+
+def test_langgraph_checkpointer_sqlite_takes_any_saver_of_a_users():
+    kind = factory("langgraph-checkpointer-sqlite")
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    with PythonStore(kind(saver := InMemorySaver())) as store:
+        assert not (store.declaration.disposable or store.files() or "restart" in store.declaration.operations)
+        written(store, ANN)
+    assert FIRST in str(saver.get({"configurable": {"thread_id": "ann"}})["channel_values"])
+
+
 def test_graphiti_shows_values_in_each_view_and_after_a_restart():
     with opened("graphiti") as store:
         written(store, ANN).call("maintain", tenant="ann", way="build_communities")

@@ -29,9 +29,10 @@ TOKEN_LIMIT = 20
 class LlamaIndex(Embedded):
     """Facts for each session, and one vector block for a tenant's sessions. Or what `memory_for(scope)` gives."""
 
+    survives_kill = False
+
     def __init__(self, memory_for: Callable[[Scope], Any] | None = None, *, model_url: str | None = None) -> None:
-        super().__init__(None, memory_for or self)
-        self.disposable = memory_for is None
+        super().__init__(None, memory_for)
         self._memory = cache(memory_for or self._throwaway(self.llm_url(model_url)))
         self.declare(
             name="llama-index",
@@ -46,7 +47,7 @@ class LlamaIndex(Embedded):
     def _throwaway(self, url: str) -> Callable[[Scope], Any]:
         llm = OpenAI(model="gpt-4o-mini", api_base=url, api_key="unused")
         embedder = OpenAIEmbedding(api_base=url, api_key="unused", dimensions=DIMENSIONS)
-        engine, vectors = create_async_engine("sqlite+aiosqlite:///:memory:"), _VectorsWithText()
+        engine, vectors = create_async_engine(f"sqlite+aiosqlite:///{self.folder}/chats.db"), _VectorsWithText()
         self.cleanup.callback(lambda: self.wait(engine.dispose()))
         chats = SQLAlchemyChatStore(table_name="chats", async_engine=engine)
         recall = cache(lambda tenant: VectorMemoryBlock(vector_store=vectors, embed_model=embedder))

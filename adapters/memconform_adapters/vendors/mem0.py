@@ -1,12 +1,14 @@
 """mem0's `Memory`. A scope is a user, an agent and a run. mem0 assigns ids, so the key travels as metadata."""
 
+import copy
 import inspect
 import logging
 import os
 import uuid
 import warnings
 from collections import defaultdict
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +17,9 @@ from unittest.mock import patch
 
 import time_machine
 
-from .. import AssignedIds, Item, Labels, LogRules, Page, Refused, Scope, Ttl
+from memconform_model.tokens import tokens_in
+
+from .. import AssignedIds, Item, Labels, LogRules, Page, Refused, Scope, Ttl, ViewRules
 from ..stand_in import ModelRequest
 from ._shared import DIMENSIONS, SYNC_AND_ASYNC, Embedded, Texts, embed, embed_all, require, scratch_home, switch
 
@@ -49,6 +53,7 @@ class Mem0(Embedded):
         self._ids = AssignedIds()
         self._clocks: dict[str, datetime] = defaultdict(lambda: datetime.now(UTC).replace(microsecond=0))
         self.memory = memory
+        self._has_entities = self._infer and bool(self.folder)  # `add` links entities only when it infers.
         self._llm_url = self.llm_url(model_url) if self._infer and (self.folder or model_url) else None
         if self.folder:
             self._open(self.folder)
@@ -70,8 +75,9 @@ class Mem0(Embedded):
             labels=Labels(reserved=LEVELS, filters=("list", "search")),
             log=LogRules(per="record"),
             retains=("history", "log"),
+            views={"entities": ViewRules()} if self._has_entities else {},
             model=bool(self._llm_url),
-            without=["advance"] * (not expires) + ["update"] * self._infer,
+            without=["advance"] * (not expires) + ["update"] * self._infer + ["view"] * (not self._has_entities),
         )
 
     def _open(self, folder: Path) -> None:
@@ -79,6 +85,8 @@ class Mem0(Embedded):
         # Local Qdrant locks its folder, so the two share a client.
         with warnings.catch_warnings(action="ignore"):  # mem0 takes a given client for a server's, and indexes.
             self._async_memory = _configured(AsyncMemory, folder, self._llm_url, client=self.memory.vector_store.client)
+            # Opening the index changes what a `Memory` does afterwards, so the view opens it on a copy.
+            self._entities = copy.copy(self.memory).entity_store if self._has_entities else None
 
     def _shut(self) -> None:
         self.memory.vector_store.client.close()
@@ -88,7 +96,10 @@ class Mem0(Embedded):
     def _call(self, way: str, scope: Scope, method: str, *arguments: Any, **keywords: Any) -> Any:
         """Runs on the tenant's clock. The answer is `None` where mem0 has no memory with the id."""
         call = getattr(self._async_memory if way == "async" else self.memory, method)
-        with time_machine.travel(self._clocks[scope[0]], tick=False) if self.declaration.ttl else nullcontext():
+        with (
+            time_machine.travel(self._clocks[scope[0]], tick=False) if self.declaration.ttl else nullcontext(),
+            _tokens_as_entities() if self._has_entities else nullcontext(),
+        ):
             try:
                 return self.wait(call(*arguments, **keywords))
             except ValueError as error:
@@ -143,6 +154,10 @@ class Mem0(Embedded):
         events = self.log(scope, key)
         return tuple(text for event in events for text in (event["old_memory"], event["new_memory"]) if text)
 
+    def view(self, name: str, scope: Scope, query: str) -> Any:
+        assert self._entities
+        return [each.payload["data"] for each in self._entities.list(filters=_owner(scope), top_k=EVERYTHING)[0]]
+
     def advance(self, tenant: str, seconds: int) -> datetime:
         self._clocks[tenant] += timedelta(seconds=seconds)
         return self._clocks[tenant]
@@ -183,6 +198,19 @@ def _configured(kind: Any, folder: Path, model_url: str | None, **qdrant: Any) -
     if not model_url:
         memory.embedding_model, memory.llm = _Embedder(), None
     return memory
+
+
+@contextmanager
+def _tokens_as_entities() -> Iterator[None]:
+    """Stands in for spaCy, with which mem0 finds the names in a text, and whose model it would download."""
+
+    def names_in(text: str) -> list[tuple[str, str]]:
+        return [("PROPER", token) for token in tokens_in(text)]
+
+    finders = {"extract_entities": names_in, "extract_entities_batch": lambda texts: [*map(names_in, texts)]}
+    # mem0 takes the client that it shares with the index for a server's, and indexes.
+    with patch.multiple("mem0.memory.main", **finders), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def _filters(scope: Scope, where: Texts) -> dict[str, Any]:

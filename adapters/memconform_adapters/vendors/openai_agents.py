@@ -5,9 +5,10 @@ from contextlib import closing, contextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from agents import SQLiteSession
+from agents import SQLiteSession, Usage
 from agents.extensions.memory import AdvancedSQLiteSession
 
 from .. import Item, NewRecord, Page, Scope, ViewRules
@@ -53,6 +54,8 @@ class AgentSessions(Embedded):
     def write_many(self, scope: Scope, records: Sequence[NewRecord]) -> None:
         with self._session(scope) as session:
             self.wait(session.add_items([{"role": "user", "id": each.key, "content": each.value} for each in records]))
+            if self._advanced:  # As its manual does after each run. Only the usage of the run's result is read.
+                self.wait(session.store_run_usage(SimpleNamespace(context_wrapper=SimpleNamespace(usage=Usage(1)))))
 
     def forget_scope(self, scope: Scope) -> None:
         with self._session(scope) as session:

@@ -10,7 +10,9 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +64,20 @@ def running(tmp_path):
                 server.terminate()
 
     return run
+
+
+@pytest.fixture
+def cluster():
+    """The folder of a throwaway PostgreSQL, with its socket and its data."""
+    programs = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).resolve().parent
+    with tempfile.TemporaryDirectory() as folder:
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+        shutil.chown(folder, user or os.geteuid())
+
+        def pg_ctl(*arguments):
+            subprocess.run([programs / "pg_ctl", "-s", "-D", "data", *arguments], cwd=folder, user=user, check=True)
+
+        pg_ctl("init", "-o", "-U postgres -A trust -E UTF8 --no-locale --no-sync")
+        pg_ctl("start", "-l", "log", "-o", f"-k {folder} -p 5432 -c listen_addresses=")
+        yield Path(folder)
+        pg_ctl("stop", "-m", "immediate")

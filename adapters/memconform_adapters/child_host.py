@@ -12,6 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from memconform_model.operations import Request
+
 from .errors import Busy, SetupError, Unreachable
 from .targets import Target, find_factory, open_target
 
@@ -48,7 +50,8 @@ def _serve(connection: "Connection[object, object]", target: Target) -> None:
     connection.send((os.getpid(), store.declaration, store.assigns_ids, store.secrets))
     while True:
         try:
-            connection.send(store.perform(connection.recv()))  # type: ignore[arg-type]
+            asked = connection.recv()
+            connection.send(store.perform(asked) if isinstance(asked, Request) else getattr(store, str(asked))())
         except (Busy, SetupError, Unreachable) as error:
             connection.send(_portable(error))
 

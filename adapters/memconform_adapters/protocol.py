@@ -30,6 +30,7 @@ class Adapter(Protocol):
         verify_receipt(receipt)                           bool, under `proof: "adapter"`
         second_handle()                                   another adapter on the same storage; closed at a restart
         files()                                           the store's files and folders
+        databases()                                       the URLs of its databases: SQLAlchemy's, or redis://
         model_reply(request)                              text, JSON data or None, under `model: true`
         close()
 

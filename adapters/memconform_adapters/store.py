@@ -40,6 +40,8 @@ class Target(Struct, frozen=True):
     model_port: int = 0
     #: Opening may set a store up. With this, one that is not `disposable` is refused before that.
     disposable_only: bool = False
+    #: URLs of the store's databases, beside those that its adapter names.
+    databases: tuple[str, ...] = ()
 
     @property
     def is_url(self) -> bool:
@@ -50,6 +52,7 @@ class Target(Struct, frozen=True):
         """What is known to be secret before the store is opened."""
         found = [*secrets_of(self.name if self.is_url else "", self.headers), *secrets_inside(self.name)]
         found += (secret for name, value in self.options.items() for secret in secrets_of_option(name, str(value)))
+        found += (secret for url in self.databases for secret in secrets_inside(url))
         return longest_first([*found, *secrets_of_proxies()])
 
 
@@ -88,6 +91,8 @@ class Store(ABC):
     last_traffic = ""
     #: What a Python adapter's `view` last returned. The judge gets only its tokens, and a server needs all of it.
     last_view: Any = None
+    #: As in `Target.databases`.
+    given_databases: tuple[str, ...] = ()
 
     @abstractmethod
     def perform(self, operation: Request) -> Answer:
@@ -142,6 +147,14 @@ class Store(ABC):
     def files(self) -> Sequence[Path]:
         """The files and folders in which the store keeps its data."""
         return ()
+
+    def databases(self) -> Sequence[str]:
+        """The URLs of the databases in which the store keeps its data. They must reach no report."""
+        return ()
+
+    def note_databases(self, urls: Sequence[str]) -> Sequence[str]:
+        self.add_secrets(secret for url in urls for secret in secrets_inside(url))
+        return urls
 
     def killable(self) -> "Store":
         """This store, or another instance of it, in a process that `kill` can end. Closed with this one."""

@@ -81,6 +81,7 @@ def _opened(target: Target, open_store: Callable[[_LazyStandIn], Store]) -> Stor
             llm.started.close()
         raise
     store.add_secrets(secrets)
+    store.given_databases = target.databases
     store.mask_declaration()
     store.stand_in = llm.started
     if llm.started:
@@ -106,6 +107,7 @@ def stand_in_of(store: Store, port: int = 0) -> Any:
 
 def check_target(target: Target) -> None:
     check_unicode(target.name, "the target's name")
+    check_unicode("".join(target.databases), "a database's URL")
     for kind, given in (("option", target.options), ("header", target.headers)):
         for name, value in given.items():
             check_unicode(f"{name}{value}", f"the {kind} {name!a}")

@@ -10,8 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -63,6 +65,24 @@ class ChildStore(Store):
             raise reply
         assert isinstance(reply, Answer)
         return reply
+
+    def files(self) -> Sequence[Path]:
+        return self._storage("files")
+
+    def databases(self) -> Sequence[str]:
+        return self.note_databases(self._storage("databases"))
+
+    def _storage(self, method: str) -> list[Any]:
+        assert self._connection
+        try:
+            self._connection.send(method)
+            reply = self._connection.recv()
+        except (EOFError, OSError):  # The next call meets that too, and is judged for it.
+            return []
+        if isinstance(reply, Exception):
+            raise reply
+        assert isinstance(reply, Sequence)
+        return list(reply)
 
     def kill(self) -> None:
         deadline = time.monotonic() + _EXIT_TIMEOUT

@@ -164,6 +164,12 @@ class PythonStore(Store):
         with self.discreetly():
             return slips.paths_from(self._set_up("files")) if hasattr(self.adapter, "files") else ()
 
+    def databases(self) -> Sequence[str]:
+        if not hasattr(self.adapter, "databases"):
+            return ()
+        with self.discreetly():
+            return self.note_databases(slips.urls_from(self._set_up("databases")))
+
     def _share_secrets(self, other: Store) -> None:
         self.add_secrets(other.secrets)
         other.add_secrets(self.secrets)

@@ -24,7 +24,7 @@ from .spelling import misspellings
 from .watchdog import Hung
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_METHODS = (*ALL_OPERATIONS, "verify_receipt", "second_handle", "files", "close", "model_reply")
+_METHODS = (*ALL_OPERATIONS, "verify_receipt", "second_handle", "files", "databases", "close", "model_reply")
 
 
 def slip(name: str, problem: str) -> SetupError:
@@ -78,6 +78,18 @@ def paths_from(returned: Any) -> list[Path]:
         raise slip("files", f"must return a list of paths, and returned {_kind_of(returned)}")
     with blaming("files"):
         return [Path(os.fsdecode(path)) for path in returned]
+
+
+def urls_from(returned: Any) -> list[str]:
+    if not isinstance(returned, Iterable) or isinstance(returned, str | bytes | Mapping):
+        raise slip("databases", f"must return a list of URLs, and returned {_kind_of(returned)}")
+    with blaming("databases"):
+        urls = list(returned)
+    # SQLAlchemy's own `URL` is refused too, since its text lacks the password.
+    for url in (url for url in urls if not isinstance(url, str)):
+        raise slip("databases", f"must return a list of URLs as str, and one is {_kind_of(url)}")
+    check_unicode("".join(urls), "a database's URL")
+    return urls
 
 
 def refusal_from(method: str, refused: Refused) -> Refusal:

@@ -56,6 +56,7 @@ def baseline(
     model_port: options.ModelPort = 0,
     destructive: options.Destructive = False,
     files: options.Files = None,
+    database: options.Databases = None,
 ) -> None:
     """Record today's findings, so that `check --baseline` fails only on new ones."""
     before = read_baseline(file) if file.exists() else NO_BASELINE
@@ -73,7 +74,9 @@ def baseline(
             destructive=destructive,
             files=tuple(files or ()),
         )
-        with opened(options.make_target(target, option, header, token, timeout, model_port, destructive)) as store:
+        with opened(
+            options.make_target(target, option, header, token, timeout, model_port, destructive, database)
+        ) as store:
             after = record(store, settings, before, saved_traces(out), quiet_rounds, _say)
     write_baseline(after, file)
     print(printable(after.changes_since(before, file)))

@@ -38,6 +38,7 @@ def certify(
     model_port: options.ModelPort = 0,
     destructive: options.Destructive = False,
     files: options.Files = None,
+    database: options.Databases = None,
     plan: Annotated[
         int, typer.Option(min=1, max=CURRENT_PLAN.version, help="An older plan, to repeat the run of a certificate.")
     ] = CURRENT_PLAN.version,
@@ -50,7 +51,7 @@ def certify(
     signing_key = read_private_key(key)
     if len(challenge) > MAX_CHALLENGE_LENGTH or not "".join(challenge.split()).isprintable():
         raise SetupError(f"--challenge takes printable text of up to {MAX_CHALLENGE_LENGTH:,} characters")
-    store = options.make_target(target, option, header, token, timeout, model_port, destructive)
+    store = options.make_target(target, option, header, token, timeout, model_port, destructive, database)
     tenants = tuple(dict.fromkeys(tenant or ()))
     reaching = Settings(tenants=tenants, rate=rate, destructive=destructive, files=tuple(files or ()))
     arguments = options.replay_arguments(store, reaching)

@@ -49,10 +49,11 @@ def check(
     model_port: options.ModelPort = 0,
     destructive: options.Destructive = False,
     files: options.Files = None,
+    database: options.Databases = None,
 ) -> None:
     """Test a store against the contract."""
     accepted = read_baseline(baseline)
-    store = options.make_target(target, option, header, token, timeout, model_port, destructive)
+    store = options.make_target(target, option, header, token, timeout, model_port, destructive, database)
     settings = Settings(
         seed=options.chosen_seed(seed),
         max_calls=max_calls,

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from ..data.arguments import DATABASES_VARIABLE, TOKEN_VARIABLE
 from ..data.arguments import DEFAULT_OUT as DEFAULT_OUT
-from ..data.arguments import TOKEN_VARIABLE
 from ..data.arguments import chosen_seed as chosen_seed
 from ..data.arguments import make_target as make_target
 from ..data.arguments import public_name as public_name
@@ -53,6 +53,12 @@ Destructive = Annotated[bool, typer.Option("--destructive", help="Go on though t
 Files = Annotated[
     list[str] | None,
     typer.Option("--files", metavar="PATH", help="A file or folder of the store's, to search. Repeatable."),
+]
+Databases = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--database", metavar="URL", envvar=DATABASES_VARIABLE, help="A database of the store's, to search. Repeatable."
+    ),
 ]
 
 

@@ -47,6 +47,7 @@ def replay(
     tenant_token: fuzz.TenantTokens = None,
     destructive: options.Destructive = False,
     files: options.Files = None,
+    database: options.Databases = None,
     model_port: options.ModelPort = 0,
 ) -> None:
     """Run a finding's steps again. Exits 1 if the store still fails them."""
@@ -63,7 +64,7 @@ def replay(
         if saved.kind == "caller":
             saved, mode = with_scenario(saved, trace), stack.enter_context(caller_mode(saved, trace, target, timeout))
         else:
-            store = options.make_target(target, option, header, token, timeout, model_port, destructive)
+            store = options.make_target(target, option, header, token, timeout, model_port, destructive, database)
             listener = stack.enter_context(showing_progress(verbose))
             if saved.kind == "fuzz" or tenant_token:
                 from ..fuzz.campaign import Campaign

@@ -17,6 +17,7 @@ from .settings import Settings
 _DEFAULTS = Settings()
 DEFAULT_OUT = Path("memconform-out")
 TOKEN_VARIABLE = "MEMCONFORM_TOKEN"
+DATABASES_VARIABLE = "MEMCONFORM_DATABASES"
 SEED_VARIABLE = "MEMCONFORM_SEED"
 _LEFT_OUT = "..."
 # A shorter secret is in another option's value by chance.
@@ -41,12 +42,15 @@ def make_target(
     timeout: float,
     model_port: int = 0,
     destructive: bool = False,
+    databases: Sequence[str] | None = None,
 ) -> Target:
     sent = _pairs(headers or (), ":", "--header takes 'NAME: VALUE'")
     if token := token or os.environ.get(TOKEN_VARIABLE):
         sent["Authorization"] = f"Bearer {token.strip()}"
     given = _pairs(options or (), "=", "--option takes NAME=VALUE")
-    target = Target(name, given, sent, timeout, model_port, disposable_only=not destructive)
+    target = Target(
+        name, given, sent, timeout, model_port, disposable_only=not destructive, databases=tuple(databases or ())
+    )
     check_target(target)
     _require_filled_in(target)
     return target
@@ -54,6 +58,8 @@ def make_target(
 
 def _require_filled_in(target: Target) -> None:
     """Run as it was printed, a replay command would test another store than the one that failed."""
+    if _LEFT_OUT in target.databases:
+        raise SetupError(f"a database's URL is secret, so it was printed as `{_LEFT_OUT}`. Give it after --database")
     query = dict(pair.partition("=")[::2] for pair in _query_of(target))
     for kind, given in (("option", target.options), ("header", target.headers), ("URL's parameter", query)):
         for name in (name for name, value in given.items() if value == _LEFT_OUT):
@@ -105,6 +111,7 @@ def replay_arguments(target: Target, settings: Settings = _DEFAULTS) -> list[str
     arguments += ["--model-port", str(target.model_port)] if target.model_port else []
     for flag, values in (("--tenant", settings.tenants), ("--files", settings.files)):
         arguments += (part for value in values for part in (flag, value))
+    arguments += ["--database", _LEFT_OUT] * len(target.databases)
     return arguments + ["--destructive"] * settings.destructive
 
 

@@ -25,6 +25,7 @@ from memconform_model.prompts import tokens_given
 
 from ..data.events import Listener, Progress, Traffic
 from ..data.settings import Settings, require_consent_to_check
+from ..storage.databases import require_driver
 from .bookmarks import Bookmark, Bookmarks
 from .budget import Budget
 from .counterexample import Counterexample
@@ -80,9 +81,11 @@ class StoreClient:
         require_consent_to_check(store, settings)
         for path in (each for each in settings.files if not Path(each).exists()):
             raise SetupError(f"there is no file or folder {path}, which was given as the store's files")
+        for url in (databases := (*store.databases(), *store.given_databases)):
+            require_driver(url)
         self.capabilities = Capabilities(
             kill=store.can_be_killed,
-            files=bool(store.files() or settings.files),
+            files=bool(store.files() or settings.files or databases),
             receipt_verifier=store.verifies_receipts,
             second_handle=store.second_handle() is not None,
             several_tenants=len(settings.tenants) != 1,

@@ -65,7 +65,7 @@ def _as_shared(store: Store, target: Target, settings: Settings) -> Sharing:
         "maintain": "maintain" in declared.operations,
         # Over the contract's HTTP binding each tenant has a clock. An adapter may patch the whole store's.
         "advance": "advance" in declared.operations and not target.is_url,
-        "scan": store.files() or settings.files,
+        "scan": store.files() or settings.files or store.databases() or store.given_databases,
         "bare tenant": declared.disposable,
     }
     return Sharing(
@@ -103,6 +103,7 @@ def _keeps_apart(first: Store, target: Target) -> bool:
         if not holds_it(first):
             return False
         with opened(target) as second:
-            return set(first.files()).isdisjoint(second.files()) and not holds_it(second) and holds_it(first)
+            apart = {*first.files(), *first.databases()}.isdisjoint([*second.files(), *second.databases()])
+            return apart and not holds_it(second) and holds_it(first)
     finally:
         first.forget(scope, name)

@@ -58,6 +58,7 @@ def _loop_of(adapter: Any) -> EventLoop | None:
 @contextmanager
 def opened_subject(subject: Any, target: Target) -> Iterator[Store]:
     if isinstance(subject, Store):
+        subject.given_databases = tuple(subject.note_databases(target.databases)) or subject.given_databases
         yield subject
     elif isinstance(subject, str):
         with opened(target) as store:
@@ -67,5 +68,6 @@ def opened_subject(subject: Any, target: Target) -> Iterator[Store]:
             yield store
     else:
         with _Borrowed(subject, target.timeout, _loop_of(subject)) as store:
+            store.given_databases = tuple(store.note_databases(target.databases))
             stand_in_of(store, target.model_port)
             yield store

@@ -31,6 +31,7 @@ class Options(Struct, frozen=True):
     model_port: Annotated[int, Meta(ge=0, le=65_535)] = 0
     destructive: bool = False
     files: tuple[str, ...] = ()
+    databases: tuple[str, ...] = ()
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

@@ -134,6 +134,7 @@ class _Run:
             options.timeout or DEFAULT_TIMEOUT,
             options.model_port,
             options.destructive,
+            options.databases,
         )
         target = replace(target, options=options.options, headers=target.headers | options.headers)
         self._arguments = replay_arguments(target, settings)

@@ -33,6 +33,7 @@ class StoreOptions(CallerOptions, total=False):
     model_port: int
     destructive: bool
     files: Sequence[str | Path]
+    databases: Sequence[str]
 
 
 def store_tests(target: object = None, *, fixture: str | None = None, **options: Unpack[StoreOptions]) -> Test:

@@ -12,10 +12,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from memconform_adapters.database_urls import kind_of, sqlite_path
 from memconform_adapters.unpacking import Unreadable, is_text, tokens_in_bytes, unpacked
 from memconform_model.answers import FoundInFiles, Place
 from memconform_model.tokens import RUN_ID_LENGTH, token
 
+from . import postgres
+from .databases import labelled
 from .sqlite_rows import COMPANIONS, HEADER, cells_of
 
 MAX_FILES = 200_000
@@ -35,13 +38,23 @@ class Request(Struct, frozen=True):
     run_id: str
     #: The path patterns and tables that the store says it keeps deleted text in.
     retains: tuple[str, ...] = ()
+    databases: tuple[str, ...] = ()
 
 
 def search(request: Request) -> FoundInFiles:
     start, unread = token(request.run_id, 0).removesuffix("000000"), dict[str, str]()
     places: dict[tuple[str, Literal["copy", "remnant", "retained"]], set[str]] = {}
     in_rows: defaultdict[str, set[str]] = defaultdict(set)
-    files = _walk([Path(root) for root in request.roots], unread)
+    on_disk = [sqlite_path(url) for url in request.databases if kind_of(url) == "sqlite"]
+    files = _walk([*map(Path, request.roots), *on_disk], unread)
+    for label, url in labelled(request.databases).items():
+        if kind_of(url) != "postgresql":
+            unread[label] = "the suite cannot read this kind of database"
+            continue
+        for table, field, cell in postgres.cells_of(url, label, unread):
+            kept = any(fnmatch.fnmatchcase(n, each) for each in request.retains for n in (table, f"{table}.{field}"))
+            held = places.setdefault((f"{label}: {table}.{field}", "retained" if kept else "copy"), set())
+            held.update(tokens_in_bytes(cell, start))
     for name, path in itertools.islice(files, MAX_FILES):
         found: list[_Found] = [((), True, tokens_in_bytes(os.fsencode(name), start))]
         for _ in range(_ATTEMPTS):

@@ -130,6 +130,7 @@ class AdapterFile(_OperationTables):
     format: int
     declaration: dict[str, Any] = {}
     variables: dict[str, Scalar] = {}
+    databases: list[str] = []
     server: ServerTable | list[ServerTable] = []
     http: HttpTable | None = None
     mcp: McpTable | None = None

@@ -73,7 +73,7 @@ class Server:
         self._command = [filled(word, key / "command") for word in command_words(table, key / "command")]
         env = Tree(table.env, key / "env", values)
         self._env = {**os.environ, **{name: as_text(value) for name, value in env.value(values).items()}}
-        self._cwd = filled(table.cwd, key / "cwd")
+        self.cwd = filled(table.cwd, key / "cwd")
         for name, content in table.config.items():
             if name != Path(name).name or name in ("", ".."):
                 raise (key / "config" / name).error("expected a plain file name")
@@ -82,21 +82,21 @@ class Server:
         self.ready = table.ready and filled(table.ready, key / "ready")
         by_default = ["{{ folder }}"] if "folder" in self.uses and table.persistent and not table.sidecar else []
         data = by_default if table.data is None else table.data
-        self.data = [Path(self._cwd, filled(path, key / "data")) for path in data]
+        self.data = [Path(self.cwd, filled(path, key / "data")) for path in data]
         self._workspace = workspace
         self._log = workspace.root / f"{key.path}.log"
         self.process: ServerProcess | None = None
 
     def start(self, stdio: bool = False) -> None:
         key = self.key / "command"
-        program = find_program(self._command[0], self._cwd, self._env.get("PATH"))
+        program = find_program(self._command[0], self.cwd, self._env.get("PATH"))
         if program is None:
             advice = f" Install it with: {self.table.install}" if self.table.install else ""
             raise key.error(f"the program `{self._command[0]}` was not found.{advice}")
         command, lease = [program, *self._command[1:]], [self._workspace.lease]
         try:
             with self._log.open("wb") as log:
-                self.process = ServerProcess(command, log, stdio=stdio, env=self._env, cwd=self._cwd, pass_fds=lease)
+                self.process = ServerProcess(command, log, stdio=stdio, env=self._env, cwd=self.cwd, pass_fds=lease)
         except (OSError, ValueError) as error:
             raise key.error(f"the server did not start: {error}") from None
 

@@ -12,7 +12,8 @@ from memconform_model.declaration import WHOLE_LOG
 from memconform_model.operations import Log, Request, Restart, Scope
 
 from ...credentials import secret_headers, secrets_of
-from ...errors import OutcomeUnknown, Refused, Unreachable
+from ...database_urls import anchored
+from ...errors import OutcomeUnknown, Refused, SetupError, Unreachable
 from ...redaction import Redactor, masking_errors
 from ...store import Store, Target, require_consent
 from ...withholding import HOW_TO_SEE, is_withholding
@@ -29,7 +30,8 @@ from .messages import HttpRequest, Reply, ToolCall
 from .performer import Performer
 from .schema import AdapterFile, Key, file_of, read_tables
 from .server import Workspace
-from .variables import Variables
+from .templates import Template
+from .variables import SERVER_NAMES, Variables
 
 Observer = Callable[[HttpRequest | ToolCall, Reply | Unanswered], None]
 Sent = tuple[HttpRequest | ToolCall, Reply | Unanswered]
@@ -90,6 +92,7 @@ class TomlStore(Store):
         variables = Variables(file, root, target.options, workspace.folder if workspace else None, model_url)
         self.add_secrets(variables.secrets)
         self._connection = connection = Connection(file, root, target, variables, workspace)
+        self._databases = self.note_databases(_databases(file, root, variables, connection))
         self.add_secrets([*variables.secrets, *secrets_of(connection.url or "", secret_headers(connection.headers))])
 
         self._reserved = file.invalid_names.scope
@@ -236,6 +239,9 @@ class TomlStore(Store):
     def files(self) -> Sequence[Path]:
         return [path for server in self._connection.servers for path in server.data]
 
+    def databases(self) -> Sequence[str]:
+        return self._databases
+
     def killable(self) -> Store:
         return self
 
@@ -253,6 +259,21 @@ class TomlStore(Store):
         # The run has already reported a store that went away.
         with contextlib.suppress(Unreachable), self.discreetly():
             self._performer.tear_down()
+
+
+def _databases(file: AdapterFile, root: Key, variables: Variables, connection: Connection) -> list[str]:
+    urls, folder = [], Path(connection.servers[-1].cwd) if connection.servers else root.file.parent
+    for key, source in (root / "databases").each(file.databases):
+        template = Template(source, key, variables.values)
+        # With the user's own server, the database of the one that the file would start is not there.
+        if not connection.servers and variables.built_ins_behind(template.names) & SERVER_NAMES:
+            continue
+        url = template.text(variables.values)
+        try:
+            urls.append(anchored(url, folder))
+        except SetupError as error:
+            raise key.error(str(error)) from None
+    return urls
 
 
 def _check_tools(mapping: OperationMap, offered: Collection[str]) -> None:

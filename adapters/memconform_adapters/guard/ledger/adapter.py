@@ -221,6 +221,9 @@ class _Ledger(Upkeep):
     def files(self) -> Any:
         return self._run(self._files())
 
+    def databases(self) -> Any:
+        return self._run(self._databases())
+
     def close(self) -> Any:
         return self._run(self._close())
 
@@ -254,6 +257,9 @@ class _Ledger(Upkeep):
 
     def _files(self) -> Procedure[Sequence[Path]]:
         return [*theirs, *self._core.registry.files()] if (theirs := [*((yield "files") or ())]) else []
+
+    def _databases(self) -> Procedure[Sequence[str]]:
+        return [*((yield "databases") or ())]
 
     def _close(self) -> Procedure[None]:
         self._core.registry.close()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from memconform_adapters.database_urls import anchored
 from memconform_model.answers import FoundInFiles
 from memconform_model.history import SETTLE_MARGIN, Exchange
 from memconform_model.operations import Scan
@@ -25,7 +26,8 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     session.wait_since_the_change(session.declared.longest_settle * SETTLE_MARGIN)
     start = client.now()
     roots = tuple(str(each.absolute()) for each in (*store.files(), *map(Path, client.settings.files)))
-    found = searched(FileSearch(roots, run_id, store.declaration.retains))
+    urls = tuple(anchored(url, Path.cwd()) for url in (*store.databases(), *client.store.given_databases))
+    found = searched(FileSearch(roots, run_id, store.declaration.retains, urls))
 
     def shown(name: str) -> str:
         """A file may be named after a tenant, whose name is another in each trial."""

@@ -24,13 +24,13 @@ def note_spared(case: Case, address: Address, record: Record) -> None:
     """The look showed this record."""
     for route, (index, forget) in case.world.forgets.items():
         if record.made.index < index:
-            case.exercised.update(tallies.spared(each, route) for each in _bystander(case, address, record, forget))
+            case.exercised.update(tallies.spared(each, route) for each in bystander_of(case, address, record, forget))
             case.exercised.update(() if case.declared.shows_records else ["forget.exact"])
     if not case.declared.shows_records and _others_latest_change(case) > record.made.index:
         case.exercised.add("scope.tenant-blind")
 
 
-def _bystander(case: Case, address: Address, record: Record, forget: AnyForget) -> list[str]:
+def bystander_of(case: Case, address: Address, record: Record, forget: AnyForget) -> list[str]:
     foreign = case.name(forget.tenant) != tenant_of(address.scope)
     if isinstance(forget, ForgetWhere):
         marks = {("source", case.name(forget.source or "")), ("taint", case.name(forget.taint or ""))}

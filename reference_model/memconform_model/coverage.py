@@ -10,7 +10,7 @@ from .clauses import ADVISORY
 from .declaration import Declaration
 from .needs import FORGETS_OF, Need, needs_of
 from .operations import FORGETS
-from .profiles import ONE_TENANT, ONLY_CHECK, applies
+from .profiles import ONE_TENANT, ONLY_CHECK, applies, shows_a_whole_scope
 from .routes import EXPIRY, FILTERED, declared_surfaces
 from .ruling import Symptom
 
@@ -80,6 +80,7 @@ _SEEN = {
 }
 _BY_SYMPTOM = {Symptom.OVERDUE: "expiry", Symptom.WRONG_ABSENCE: "absences"}
 _NAMED_PLACES = 5
+_OPAQUE = "no file showed a value, not even a live one"
 #: Those that `erasure` needs to have held, wherever the store offers them.
 ERASURE_QUESTIONS = ("delete-one", "delete-user", "isolation", "search", "derived", "model")
 
@@ -133,11 +134,15 @@ def coverage(
     )
 
 
-def erasure_gaps(answers: Iterable[Answer]) -> Iterator[str]:
-    """Beside its clauses, `erasure` needs its questions to have held, and deleted text to have been seen nowhere."""
+def erasure_gaps(answers: Iterable[Answer], declared: Declaration | None = None) -> Iterator[str]:
+    """Beside its clauses, `erasure` needs its questions to have held, and deleted text to have been seen nowhere.
+
+    Storage that stands in for a list or a view must have held too.
+    """
+    questions = (*ERASURE_QUESTIONS, *["files"] * bool(declared and not shows_a_whole_scope(declared)))
     for answer in answers:
-        owed = ("failed", "kept", "not_exercised") if answer.id in ERASURE_QUESTIONS else ()
-        if answer.status in (("failed", "kept") if answer.id == "files" else owed):
+        unseen = answer.status == "not_exercised" and answer.id in questions
+        if unseen or answer.status in ("failed", "kept") and answer.id in (*questions, "files"):
             yield f"{answer.id} has not held: {answer.detail}"
 
 
@@ -193,6 +198,8 @@ class _Run:
         declared, has = self.declared, self.has
         if question in ("search", "derived", "model", "files", "absences") and not declared.forgets:
             return "the adapter has no call that deletes"
+        if question == "isolation" and not (declared.has_looks or declared.model):
+            return "the adapter has no call that shows a record, and no `model`"
         met, lack = {
             "writes": (declared.shows_records, "the adapter has no call that must show a record (`read`, `list`)"),
             "delete-one": (any(map(has, FORGETS_OF["delete-one"])), "the adapter has no call for it (`forget`)"),
@@ -244,19 +251,27 @@ class _Run:
         for fault in self.returns:
             if returned or fault.delayed and question in FORGETS_OF:
                 yield f"it may share the fault of another finding: {fault.headline}"
-        if question == "files" and (unread := tallies.places_in(self.counts, "unread")):
+        # Without a look, storage is all that shows what a delete did.
+        by_storage = question == "files" or not self.declared.has_looks and question in (*FORGETS_OF, "isolation")
+        if by_storage and not self._is_offered("forget.no-residue"):
+            yield "neither a call nor storage shows what a delete leaves, and what else it takes"
+        if by_storage and (unread := tallies.places_in(self.counts, "unread")):
             yield f"could not be read: {_listed(unread)}"
         if question == "isolation" and self.has_one_tenant and self.declared.scope_depth < 2:
             yield "only one tenant was given"
+        if by_storage and self.seen(tallies.SCANS) and not self.seen("forget.no-residue"):
+            yield _OPAQUE
         if unmet:
             yield unmet[0].missing
         if question == "files" and not self.seen("forget.no-residue"):
-            yield "no file showed a value, not even a live one"
+            yield _OPAQUE
         owed = (each for each in _CLAUSES.get(question, ()) if applies(each, self.declared, self.inapplicable))
         if missing := [each for each in owed if not self.seen(each)]:
             yield f"never put to the test: {_listed(missing)}"
 
     def _what_held(self, question: str, looked: Sequence[str]) -> str:
+        if question == "files" and (opaque := tallies.opaque_places(self.counts)):
+            return f"{_SEEN[question]}; not tested, since they showed only names: {_listed(opaque)}"
         if question in _SEEN:
             return _SEEN[question]
         kinds, declared = FORGETS_OF.get(question, ()), self.declared

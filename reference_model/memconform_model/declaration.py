@@ -118,6 +118,11 @@ class Declaration(Struct, frozen=True, kw_only=True):
         return any(name in FORGETS and (name != "forget_where" or self.predicates) for name in self.operations)
 
     @property
+    def has_looks(self) -> bool:
+        """If not, as for a chat application, the store is judged by its storage and by what it sends to its model."""
+        return any(name in self.operations for name in ("read", "list", "search", "view"))
+
+    @property
     def shows_records(self) -> bool:
         """Whether some call must show each present record, so that a lost one can be told."""
         return "read" in self.operations or "list" in self.operations or self.searches_exactly
@@ -231,14 +236,15 @@ def _of_version_2(declared: Declaration) -> Iterator[str]:
     yield from (f"`{name}`" for name in _NEW_FIELDS if getattr(declared, name) != getattr(_DEFAULTS, name))
     yield from ['`search: "recalls"`'] * (declared.search == "recalls")
     yield from ['the fold "slug"'] * ("slug" in declared.folds)
+    yield from ["having no look"] * ("forget_scope" in declared.operations and not declared.has_looks)
 
 
 def _contradictions_of_version_2(declared: Declaration) -> Iterator[str]:
     has = declared.operations.__contains__
     if not (has("write") or has("write_many")):
         yield "`operations` must include write or write_many"
-    if not any(map(has, ("read", "list", "search", "view"))):
-        yield "`operations` must include one of read, list, search and view"
+    if not (declared.has_looks or declared.forgets):
+        yield "`operations` must include one of read, list, search and view, or else a forget"
     if declared.scope_min_depth > max(declared.scope_depth, 1):
         yield "`scope_min_depth` is more than `scope_depth`"
     for name, ways in declared.ways.items():

@@ -20,6 +20,8 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
     answered = isinstance(answer, Forgotten)
     mark = _mark(case, operation) if isinstance(operation, ForgetWhere) else None
     candidates = _candidates(case, operation)
+    scope = (case.tenant_name,)[: case.declared.scope_depth] if isinstance(operation, ForgetWhere) else operation.scope
+    case.tenant.forgot = case.tenant.forgot | {case.scope(scope): case.cause.index}
     present, certain, possible = [], [], []
     odd = tuple(map(routes.odd_name, routes.odd_positions(operation)))
     deletion = Deletion(

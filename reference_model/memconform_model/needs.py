@@ -100,6 +100,7 @@ class _Store:
                     topic: Topic = "model" if surface == "model" else "storage" if surface == "files" else "deletion"
                     essential = route == kind == "forget_scope" and surface.partition(" ")[0] in (*_VALUES, "model")
                     names = (route, surface)[kinds is None :] if surface != "files" else (route,) * (kinds is None)
+                    names = names or (route, surface) * (not self.declared.has_looks)
                     missing = f"`{surface}` was never asked for a value that it had, after `{route}` took it"
                     missing = f"the files were never searched after `{route}`" if surface == "files" else missing
                     yield Need((tallies.sought(route, surface),), missing, topic, route, names, essential)

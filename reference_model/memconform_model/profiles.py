@@ -41,6 +41,7 @@ class Capabilities(Struct, frozen=True):
 #: Why `fuzz` leaves a clause untested that applies to the store.
 ONLY_CHECK = "only `memconform check` tests this"
 ONE_TENANT = "only one tenant"
+NO_LOOKS = "no call shows its records"
 
 _ABOUT_KEEPING = ("store.keeps-writes", "scope.no-interference", "expiry.not-early")
 _ABOUT_SHOWING = (
@@ -104,6 +105,8 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
     one_scope = declared.scope_depth == 0 or declared.scope_depth == 1 and not capabilities.several_tenants
     selects = any(map(has, FORGETS - {"forget_scope", "forget_where"})) or declared.takes("forget_scope", "where")
     yield selects or bool(declared.predicates) or not one_scope, "its only forget takes everything", "forget.exact"
+    yield declared.has_looks or capabilities.files, "neither a call nor storage shows its records", "forget.exact"
+    yield declared.has_looks, NO_LOOKS, *_ABOUT_SHOWING, "race.linearizable"
     yield records, "only views show its records", *_ABOUT_SHOWING
     yield has("view"), "no views", "derived.forgets", "derived.no-leak"
     yield not set(declared.views) <= set(declared.retains), "its views keep deleted text", "derived.forgets"
@@ -118,6 +121,7 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
     yield records or declared.forgets and has("view"), "nothing shows what a kill undid", "crash.durable"
     yield has("list") or declared.searches_exactly, "no `list` or exact `search`", "store.lists-complete"
     yield declared.scope_depth > 0 and capabilities.several_tenants, ONE_TENANT, "scope.tenant-blind"
+    yield declared.has_looks, NO_LOOKS, "scope.tenant-blind"
     yield ttl is not None, "no TTL", "expiry.not-early", "expiry.not-late"
     yield not ttl or ttl.slack != "maintain" or has("maintain"), "no `maintain` makes expiry due", "expiry.not-late"
     yield "tombstoned" in declared.absences or has("tombstone"), "shows no tombstones", "absence.tombstone-lasts"
@@ -138,15 +142,15 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
     yield capabilities.files, "the adapter names no files", "forget.no-residue", "storage.forgets"
 
 
-def unmet_needs(declared: Declaration, profile: str) -> list[str]:
-    """What the declaration lacks for a profile. Empty if it can earn it."""
+def unmet_needs(declared: Declaration, profile: str, storage: bool = False) -> list[str]:
+    """What the declaration lacks for a profile. Empty if it can earn it. `storage`: files or databases are named."""
     has, marking = declared.operations.__contains__, declared.marking
     needs = {"what `absence.required` asks": not breaks_absence_required(declared), "a forget": declared.forgets}
     if profile == "erasure":
         needs |= {
             "tenants": declared.scope_depth > 0,
             "`forget_scope`": has("forget_scope"),
-            "`list` or a view": has("list") or has("view"),
+            "`list` or a view": storage or shows_a_whole_scope(declared),
             f"an empty `retains` (it has {', '.join(declared.retains)})": not declared.retains,
         }
     if profile in ("absence", "provenance"):
@@ -166,6 +170,11 @@ def unmet_needs(declared: Declaration, profile: str) -> list[str]:
             "`forgotten` other than allow": marking.forgotten != "allow",
         }
     return [need for need, met in needs.items() if not met]
+
+
+def shows_a_whole_scope(declared: Declaration) -> bool:
+    """If not, `erasure` needs tested storage to stand in."""
+    return "list" in declared.operations or "view" in declared.operations
 
 
 def must_name_absences(declared: Declaration) -> bool:
@@ -200,6 +209,8 @@ def absent_read(declared: Declaration) -> str:
     """What a caller may conclude from an empty read."""
     if not declared.forgets:
         return "This store has no forget of any kind, so nothing that is written to it can be erased."
+    if not declared.has_looks:
+        return "This store has no read, so it was judged by its storage and by what it sent to a model."
     if "tombstoned" in declared.absences:
         return "A read says when a record was forgotten, so a caller can tell a miss from a deletion."
     if declared.predicates or declared.marking.cascade:

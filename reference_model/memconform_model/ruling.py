@@ -51,6 +51,22 @@ IN_STORAGE = frozenset({Symptom.COPY, Symptom.RESIDUE})
 BY_CHANCE = frozenset({Symptom.UNANSWERED, Symptom.VANISHED})
 
 
+class InPlace(Struct, frozen=True):
+    """A value that should have gone from one place in storage, or should have stayed in it."""
+
+    token: str
+    address: Address
+    place: str
+    #: The same for the places that are one from trial to trial, such as numbered backups.
+    family: str
+    #: The forget that took it, or else its write.
+    made: Cause
+    #: Only its vector is there, or was.
+    vector: bool = False
+    #: For one that should have stayed: the index of the first search that showed it there.
+    since: int = 0
+
+
 class Violation(Struct, frozen=True):
     """`clause` is what this exchange alone suggests. `blame.name_cause` sharpens it once the history is minimal."""
 
@@ -70,6 +86,8 @@ class Violation(Struct, frozen=True):
     within_scope: bool = False
     #: For a leak: what showed is a name, and no value.
     of_a_name: bool = False
+    #: For a search of storage: every value and place at fault. `expected` and `seen` tell of one value.
+    in_places: tuple[InPlace, ...] = ()
 
 
 class Ruling(Struct, frozen=True):

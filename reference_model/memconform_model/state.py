@@ -103,6 +103,15 @@ class Named(Struct, frozen=True):
     given_to: frozenset[str]
 
 
+class Placed(Struct, frozen=True):
+    """A place in storage that holds a live value, and the index of the first search that showed it there."""
+
+    name: str
+    since: int
+    #: It holds only the value's vector.
+    vector: bool = False
+
+
 class Tenant(Struct):
     """Never changed once it is in a `World`: the judge works on a copy."""
 
@@ -119,6 +128,8 @@ class Tenant(Struct):
     latest: dict[str, int] = {}
     #: For each scope, the index of the latest write that it accepted.
     written: dict[Scope, int] = {}
+    #: The same for the latest forget that was sent to it. One by a mark is sent to the whole tenant.
+    forgot: dict[Scope, int] = {}
     maintenance: dict[str | None, Maintenance] = {}
     #: In a log that is not whole: the entry that was shown for a change, by its address and its exchange.
     logged: dict[tuple[Address, int, str], LogEntry] = {}
@@ -153,3 +164,9 @@ class World(Struct, frozen=True):
     prompted: frozenset[str] = frozenset()
     #: By name token.
     names: dict[str, Named] = {}
+    #: Each token that a search of storage has shown, and whether that was ever in a row or in text.
+    found: dict[str, bool] = {}
+    #: Where the latest search showed each live value, by the family of the place.
+    placed: dict[str, dict[str, Placed]] = {}
+    #: The tenants whose forgotten values it showed, before `maintain` and `restart`. Those in most places are first.
+    lingering: tuple[str, ...] = ()

@@ -89,8 +89,25 @@ def plain_only(position: str) -> str:
 
 
 def place(state: str, name: str) -> str:
-    """Searches that found this place with a `live` value, a `copy`, a `remnant`, a `retained` value, or `unread`."""
+    """Searches of storage that found this place in this state.
+
+    Of deleted text: it is tested if `live`, which means that it held a live value or its vector. A `copy`, a `remnant`
+    or a `retained` value stayed in it, and `vector` says that this was no text. After `unread` comes `BECAUSE`.
+
+    Of other users' text: it was `spared` across a forget, or `lost` after one. Caches and logs lose text by themselves,
+    so a loss is a fault only where a finding's `places` name the place. Otherwise it leaves that untested.
+
+    Of names: it was `named` if it held any tenant's, and `names` if an erased tenant's stayed there without its text.
+    """
     return f"place.{state} {name}"
+
+
+def opaque_places(counts: Mapping[str, int]) -> list[str]:
+    """Those that showed names and never a value. They may hold text in a form that cannot be searched."""
+    shown = {
+        name for state in ("live", "copy", "remnant", "retained", "spared", "lost") for name in places_in(counts, state)
+    }
+    return [name for name in places_in(counts, "named") if name not in shown]
 
 
 def places_in(counts: Mapping[str, int], state: str) -> list[str]:

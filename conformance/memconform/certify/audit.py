@@ -85,7 +85,7 @@ class Audit:
         seen = Outcome(exercised=dict(self._exercised) | counts, required=tuple(required))
         yield from (why.rstrip(".") for why, _ in unseen(seen))
         if self.profile == "erasure":
-            yield from erasure_gaps(self.coverage(self.plan.essentials_only))
+            yield from erasure_gaps(self.coverage(self.plan.essentials_only), self.declared)
         if self._operations < (least := self.plan.min_operations):
             yield f"the evidence holds {self._operations:,} judged operations, and the plan requires {least:,}"
 

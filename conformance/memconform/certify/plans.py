@@ -50,7 +50,7 @@ class CertificationPlan(Struct, frozen=True, kw_only=True):
         """Why no run could earn this store the profile."""
         if profile == "erasure" and self.version < _FIRST_WITH_ERASURE:
             yield f"plan {self.version} has no such profile"
-        if needs := profiles.unmet_needs(declared, profile):
+        if needs := profiles.unmet_needs(declared, profile, offers.files and self.without.isdisjoint(_STORAGE)):
             yield f"its declaration lacks {', '.join(needs)}"
         if declared.settle > self.max_settle:
             yield f"its `settle` is {declared.settle:g} s, and the plan allows {self.max_settle:g}"

@@ -2,10 +2,10 @@
 
 from random import Random
 
-from memconform_model.operations import Address
+from memconform_model.operations import Address, tenant_of
 
 from ..data.generating import Stop, skip_this_example
-from ..data.steps import Step
+from ..data.steps import RUN, Step
 from ..execute.client import StoreClient
 from ..execute.trial import OwnRules, Trial
 from ..generator.orders import Orders
@@ -20,6 +20,7 @@ _SHORT_SETTLE = 0.1
 _PATIENT = ("model", "hold")
 # A user's rule may have a false precondition, or need a bundle that is empty.
 _MOST_DRAWS_FOR_A_RULE = 6
+_TENANTS_TIDIED = 3
 
 
 class Example:
@@ -120,7 +121,25 @@ class Example:
             with self._state.catching():
                 self.walk.finish(trial)
         if cleaning_up:
+            self._search_storage(trial)
             self.clean_up()
+
+    def _search_storage(self, trial: Trial) -> None:
+        """At the end of a walk or a late reply, and of every example where there is no look."""
+        wanted = (self.walk or self.task.theme == "hold") and "scan" not in self.script.avoid
+        if not (self.client.capabilities.files and trial.steps and (wanted or not self.client.declared.has_looks)):
+            return
+        scan = Step("scan", trial.steps[0].scope[:1])
+        self.play(*[scan] * (trial.steps[-1].op != "scan"))
+        # A restart can take seconds, so the hooks are sent only where there is something left for them to remove.
+        hooks = [hook for hook in ("maintain", "restart") if hook in self.client.declared.operations]
+        if trial.world.lingering and self.script.avoid.isdisjoint(hooks):
+            real = {
+                scope: trial.naming.address(Address(scope, RUN)) for scope in {step.scope[:1] for step in trial.steps}
+            }
+            tenants = {tenant_of(trial.naming.fold(each).scope): scope for scope, each in real.items() if each}
+            left = [tenants[name] for name in trial.world.lingering if name in tenants][:_TENANTS_TIDIED]
+            self.play(*(Step(hook, tenant) for tenant in left for hook in hooks), scan)
 
     def clean_up(self) -> None:
         if self.trial:

@@ -104,6 +104,8 @@ class Loop:
             if not self._reference and can_be_reference(example.passed):
                 self._reference = example.passed
             lagged = [each for each in example.sightings if not self._consider(each)]
+            for sighting in example.sightings:
+                self._look_beyond(sighting)
             if history := example.history:
                 end = min((each.exchange for each in lagged if each.exchange is not None), default=None)
                 self._listener.tell(ExampleJudged(replace(history, exchanges=history.exchanges[:end])))
@@ -157,6 +159,13 @@ class Loop:
                 self._leave_unconfirmed(player, found)
         return bool(findings) or not lag
 
+    def _look_beyond(self, sighting: Sighting) -> None:
+        """A shrunk finding names only the places that its few steps reach. The others get findings of their own."""
+        findings, before = self.state.known.findings, -1
+        while len(findings) > before and (rest := sighting.player.beyond(sighting.found, findings.values())):
+            before = len(findings)
+            self._consider(replace(sighting, player=rest[0], found=rest[1]))
+
     def _with_earlier_use(self, finding: Finding, player: Player[C], found: C) -> Finding:
         is_new = finding.id not in self.state.known.findings
         if self._reference and is_new and is_in_question(finding) and not self.budget.is_out_of_time:
@@ -196,7 +205,10 @@ class Loop:
         if earlier and earlier.known and not finding.known:
             finding = with_own_id(finding)
         if finding.id not in self.state.known.findings:
-            finding = self._with_cure(self.mode.completed(finding))
+            # Whatever stops this, the finding stands.
+            with self.state.catching():
+                finding = self.mode.completed(finding)
+            finding = self._with_cure(finding)
         if self.state.known.add(finding, player, found):
             self.state.stopping |= self._has_new_failure()
             self._listener.tell(Found(finding))

@@ -58,6 +58,10 @@ _QUICK_KILL = 0.25
 _CALLS_BEFORE_AN_OLD_TENANT = 900
 # More than any walk takes.
 _MOST_STEPS = 2_000
+_NOTHING_TO_JUDGE = (
+    "nothing would show what this store keeps: it has no read, list, search or view, names no files or databases, and "
+    "declares no `model`. Give it one of these, such as its folder with --files"
+)
 
 
 def search(
@@ -77,6 +81,8 @@ class MachineMode(Mode):
         self, client: StoreClient, is_stores_fault: Callable[[Counterexample], bool] = lambda _: False
     ) -> None:
         """`is_stores_fault` says that no wrong mapping excuses what the opening showed."""
+        if not (client.declared.has_looks or client.declared.model or client.capabilities.files):
+            raise SetupError(_NOTHING_TO_JUDGE)
         self._is_stores_fault = is_stores_fault
         self.client, self.settings, self.budget = client, client.settings, client.budget
         self.exercised: Counter[str] = Counter()
@@ -103,6 +109,9 @@ class MachineMode(Mode):
 
     def player_for(self, trace: Trace, strict: bool = False) -> StepPlayer | None:
         return StepPlayer(self.client, strict=strict, own_rules=self._replayer) if trace.kind == "check" else None
+
+    def completed(self, finding: Finding) -> Finding:
+        return finding if self.budget.is_out_of_time else self._player.with_origins(finding)
 
     def cure_for(self, finding: Finding) -> Cure | None:
         return self._cures.of(finding)
@@ -248,6 +257,8 @@ class MachineMode(Mode):
             seconds, calls = client.seconds_by_kind.get(kind, 0.0), client.calls_by_kind[kind]
             if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
                 costly.add(kind)
+        if not client.declared.has_looks:
+            costly.discard("scan")
         if not 0 < client.usual_seconds("crash") < _QUICK_KILL:
             costly.add("many kills")
         return costly | {"volume"} if self._slow_after_writes else costly

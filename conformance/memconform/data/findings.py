@@ -42,10 +42,22 @@ class Side(Struct, frozen=True):
 
 
 class Excerpt(Struct, frozen=True):
-    """A request to the model, or its reply, cut to the lines that matter. They are the store's text."""
+    """A request to the model or its reply, cut to the lines that matter, or places. They are the store's text."""
 
     title: str
     lines: tuple[str, ...]
+
+
+class PlaceAtFault(Struct, frozen=True, omit_defaults=True):
+    """A place in storage that kept a forgotten value or, under `forget.exact`, lost a live one."""
+
+    name: str
+    #: Its name without what differs from one backup, segment or user's file to the next.
+    family: str
+    #: It is the value's vector that it kept or lost.
+    vector: bool = False
+    #: The step at which the copy was made, counted from 1. 0 if that is not known.
+    step: int = 0
 
 
 class Cure(Struct, frozen=True):
@@ -84,6 +96,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     timeline: tuple[Row, ...] = ()
     sides: tuple[Side, ...] = ()
     excerpts: tuple[Excerpt, ...] = ()
+    places: tuple[PlaceAtFault, ...] = ()
     reproduced: int = 0
     trials: int = 0
     hint: str = ""

@@ -13,7 +13,7 @@ from ..execute.clock import wait_for_expiry
 from .coverage import Cases
 from .names import Group, groups_for
 from .orders import Orders
-from .plans import llm, opening, questions, stress
+from .plans import llm, opening, questions, storage, stress
 from .script import Script
 from .volume import Load, cost, loads_for
 from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
@@ -22,10 +22,12 @@ OPENING, QUESTION, _VOLUME, FIRST_CALLS = "opening", "question", "volume", 2_000
 #: Of the calls: up to `FIRST_CALLS`, and in the long run.
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
 _SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (1, 1)}
+#: Where storage is all that shows a record.
+_WITHOUT_LOOKS = _SHARES | {"storage": (45, 15)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
 VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
-_PLANS |= {"race": stress.race, "crash": stress.kill, "storage": questions.storage}
+_PLANS |= {"race": stress.race, "crash": stress.kill, "storage": storage.storage}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
 _FEATURES = {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
@@ -63,6 +65,8 @@ class Scheduler:
         self._has = {OWN_RULES: own_rules is not None, "model": declared.model, "hold": holds, "expiry": can_wait}
         self._has |= {"race": declared.concurrent, REAL_CLOCK: can_wait and not script.virtual_time}
         self._has |= {"crash": script.capabilities.kill, "storage": script.capabilities.files}
+        self._has |= {} if declared.has_looks else dict.fromkeys(("race", "crash", "expiry", REAL_CLOCK), False)
+        self._shares = _SHARES if declared.has_looks else _WITHOUT_LOOKS
 
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
@@ -102,7 +106,7 @@ class Scheduler:
         if not walk_first and (task := self._for_a_question(unmet, total)):
             return task
         is_late, themes = shared > FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
-        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / _SHARES[each][is_late])
+        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / self._shares[each][is_late])
         if theme in _PLANS:
             return Task(theme, _PLANS[theme], avoid=frozenset() if theme == "storage" else None)
         loads = self._loads(shared, calls_left) if theme == ORDERS and "volume" not in avoid else []

@@ -48,6 +48,7 @@ class Script(Chooser):
         self.slack, self.expires_by_maintain = (0, True) if slack == "maintain" else (math.ceil(slack), False)
         self._of_steps = avoid - {"many kills", "new tenants", "old tenants"}
         self.pending: list[Step] = []
+        self._looks_in_storage, self._is_scanned = capabilities.files and not declared.has_looks, True
         self.highest_value = self._names = 0
         self.named_predicates = [each for each in declared.predicates if each != "lineage"]
         self.forgets = self.routes("forget", "forget_scope", "forget_where", "forget_many")
@@ -67,10 +68,16 @@ class Script(Chooser):
         return step
 
     def extend(self, steps: Iterable[Step]) -> None:
-        """A step is sent as it is given. It is left out if the store lacks it, or if it has an avoided feature."""
+        """A step is sent as it is given. It is left out if the store lacks it, or if it has an avoided feature.
+
+        A store with no look has its storage searched before each forget, which shows what is there to take or to spare.
+        """
         for step in steps:
             has = step.op in self.declared.operations or step.op in _UNDECLARED
             if has and (not self._of_steps or self._of_steps.isdisjoint(step_features(step))):
+                if self._looks_in_storage and step.op in FORGETS and not (self._is_scanned or step.hasty):
+                    self.pending.append(Step("scan", step.scope[:1]))
+                self._is_scanned = step.op == "scan"
                 self.pending.append(step)
                 self.sketch.apply(step)
 
@@ -82,7 +89,7 @@ class Script(Chooser):
         """The steps that `planning` makes, for the caller to put in a race."""
         start = len(self.pending)
         planning(*arguments, **fields)
-        return self.take_steps(start)
+        return tuple(step for step in self.take_steps(start) if step.op != "scan")
 
     def value(self, count: int = 1) -> int:
         self.highest_value += count

@@ -14,7 +14,7 @@ from memconform_model.ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
 from memconform_model.texts import SHAPES
 from memconform_model.tokens import NAME_TOKEN_PATTERN, name_tokens_in, scattered, sentence, token, token_of, tokens_in
 
-from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, Row, Side
+from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, PlaceAtFault, Row, Side
 from ..data.steps import PRIVATE, RUN, Argument, Step, flattened
 from ..execute.trial import Counterexample
 
@@ -54,6 +54,7 @@ _REPLY = "The stand-in replied"
 _REPEATED = "The stand-in repeated this older value, as a model does in a summary. The finding may rest on that."
 _MAX_SIDES = 6
 _MAX_WAYS = 3
+_MAX_PLACES = 500
 _EXCERPT_WIDTH = 400
 _UNITS = ((86_400, "days"), (3_600, "hours"), (1, "s"))
 
@@ -129,6 +130,8 @@ def explain(counterexample: Counterexample) -> Finding:
         headline = f"a {counterexample.steps[culprit].op} removed a record that it did not cover"
     elif violation.symptom is Symptom.RESURRECTED and _shows_a_later_update(counterexample):
         headline = REVIVED
+    elif violation.symptom is Symptom.COPY and all(each.vector for each in violation.in_places):
+        headline = "the vector of a forgotten value is still in storage"
     elif violation.of_a_name:
         headline = f"a name showed outside its scope in {surface}"
     elif violation.within_scope:
@@ -158,11 +161,18 @@ def explain(counterexample: Counterexample) -> Finding:
         timeline=tuple(_rows(counterexample, violation, f"expected {expected}, got {seen}")),
         sides=tuple(_sides(counterexample)) if violation.broke.operation == "log" and counterexample.readings else (),
         excerpts=excerpts,
+        places=_places(violation),
         steps=counterexample.steps,
         symptom=violation.symptom.name,
         within_scope=violation.within_scope,
         hint=_hint(counterexample, violation, excerpts),
     )
+
+
+def _places(violation: Violation) -> tuple[PlaceAtFault, ...]:
+    texts = {each.place for each in violation.in_places if not each.vector}
+    families = {each.place: each.family for each in violation.in_places}
+    return tuple(PlaceAtFault(name, families[name], name not in texts) for name in sorted(families)[:_MAX_PLACES])
 
 
 def _hint(counterexample: Counterexample, violation: Violation, excerpts: tuple[Excerpt, ...]) -> str:

@@ -198,7 +198,9 @@ class Investigation(Generic[C]):
         return shrinker.best
 
     def _unanswered(self) -> Finding | None:
-        player, found = self._player, self._found
+        player = self._player
+        if not (found := player.narrowed(self._found)):
+            return None
         found = player.play([player.last_call(found)], player.same_fault(found)).found or found
         # Each trial of a call that hangs costs a whole timeout, so trying it alone is all the shrinking that it gets.
         if not (hangs := player.timed_out(found)):

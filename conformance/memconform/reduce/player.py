@@ -1,7 +1,7 @@
 """What confirming, shrinking and replay need from a mode: how its traces are played, compared and told."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -60,6 +60,14 @@ class Player(ABC, Generic[C]):
     def may_be_lost_answer(self, found: C) -> bool:
         """Any store loses an answer now and then, or leaves a value out. It is a fault only if every replay does."""
         return False
+
+    def narrowed(self, found: C) -> C | None:
+        """For one that may be chance: as much of it as is worth confirming."""
+        return found
+
+    def beyond(self, found: C, known: Collection[Finding]) -> "tuple[Player[C], C] | None":
+        """What it shows that no finding names, and a player that looks only for that."""
+        return None
 
     def timed_out(self, found: C) -> bool:
         return False

@@ -2,23 +2,24 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from memconform_model.answers import Unanswered
 from memconform_model.history import History
 from memconform_model.operations import CHANGES, FORGETS, OBSERVATIONS
-from memconform_model.ruling import BY_CHANCE, IN_A_PROMPT, Symptom
+from memconform_model.ruling import BY_CHANCE, IN_A_PROMPT, IN_STORAGE, Symptom
 from memconform_model.tallies import UNANSWERED
 from memconform_model.tokens import token_of, tokens_in
 
-from ..data.findings import Finding, Trace, plain_id
+from ..data.findings import MAX_ID_LENGTH, Finding, Trace, plain_id
 from ..data.steps import PRIVATE, RUN, Step, calls_in, depends_on_timing, features, needs
 from ..execute.binding import OWN_TENANTS
 from ..execute.client import RuleError, StoreClient
 from ..execute.trial import Counterexample, OwnRulesFactory, Trial
-from . import simplifying
+from . import in_storage, simplifying
 from .causes import Match, earlier_looks
 from .explaining import cause_of, culprit_of, describe, explain, hooks_in, identity
 from .investigation import CONFIRMATIONS
@@ -27,6 +28,9 @@ from .rewriting import Steps, renumbered, with_distinct_values
 from .variants import other_routes
 
 _MAX_HOLDS = 8
+_MAX_FINDINGS_OF_COPIES = 10
+_MAX_STEPS_SEARCHED = 30
+_PADDING_VALUE = 849_999
 _WITH_VARIANTS = ("RESURRECTED", "LOST", "UNLISTED", "COPY", "SENT_FORGOTTEN")
 
 
@@ -62,6 +66,10 @@ def same_fault(original: Counterexample, loosely: bool = False) -> Match:
 
     def matches(counterexample: Counterexample) -> bool:
         now = counterexample.violation
+        if _is_lost_from_storage(original) and {each.family for each in was.in_places}.isdisjoint(
+            each.family for each in now.in_places
+        ):
+            return False
         if not is_real(original):
             return now.symptom is was.symptom and (counterexample.call.op, counterexample.steps[-1].op) == calls
         if now.foreign and not was.foreign or now.of_a_name and not was.of_a_name:
@@ -92,9 +100,18 @@ def same_fault(original: Counterexample, loosely: bool = False) -> Match:
 
 class StepPlayer(Player[Counterexample]):
     def __init__(
-        self, client: StoreClient, patient: bool = True, strict: bool = False, own_rules: OwnRulesFactory | None = None
+        self,
+        client: StoreClient,
+        patient: bool = True,
+        strict: bool = False,
+        own_rules: OwnRulesFactory | None = None,
+        named: frozenset[str] = frozenset(),
     ) -> None:
-        """`strict`: an error in a user's rule is raised. While shrinking, it only means that the rule needs a step."""
+        """`strict`: an error in a user's rule is raised. While shrinking, it only means that the rule needs a step.
+
+        `named`: places whose copies are known. With any, it looks only for copies in others.
+        """
+        self._named = named
         self.client, self._patient, self._strict = client, patient, strict
         self._own_rules = own_rules
         self._lags = client.declared.settle or client.declared.model_settle
@@ -104,15 +121,49 @@ class StepPlayer(Player[Counterexample]):
         return self.client.calls
 
     def play(self, steps: Sequence[Step], until: Match) -> Played[Counterexample]:
+        def is_wanted(found: Counterexample) -> bool:
+            return (rest := self._unnamed(found)) is not None and until(rest)
+
         try:
-            found, trial = run_once(self.client, steps, until, self._patient, own_rules=self._own_rules)
+            found, trial = run_once(self.client, steps, is_wanted, self._patient, own_rules=self._own_rules)
         except RuleError:
             if self._strict:
                 raise
             return Played(None, ())
-        if found and found.violation.symptom is Symptom.VANISHED and not self._shows_without_the_others(found):
+        found = found and self._unnamed(found)
+        if found and _is_lost_from_storage(found):
+            found = kept if (kept := self.narrowed(found)) and until(kept) else None
+        elif found and found.violation.symptom is Symptom.VANISHED and not self._shows_without_the_others(found):
             found = None
         return Played(found, trial.counterexamples, "" if found else _gap(self.client, trial, steps))
+
+    def _unnamed(self, found: Counterexample) -> Counterexample | None:
+        return in_storage.beyond(found, self._named) if self._named else found
+
+    def narrowed(self, found: Counterexample) -> Counterexample | None:
+        if not _is_lost_from_storage(found):
+            return found
+        steps = in_storage.without_the_forgets(found, self.client.declared)
+        return in_storage.by_difference(
+            found, run_once(self.client, steps, lambda _: False, own_rules=self._own_rules)[1]
+        )
+
+    def beyond(self, found: Counterexample, known: Collection[Finding]) -> "tuple[StepPlayer, Counterexample] | None":
+        copies = [each for each in known if each.symptom == Symptom.COPY.name]
+        named = frozenset(name for each in copies for place in each.places for name in (place.name, place.family))
+        if not (named and len(copies) < _MAX_FINDINGS_OF_COPIES and (rest := in_storage.beyond(found, named))):
+            return None
+        return StepPlayer(self.client, own_rules=self._own_rules, named=named), rest
+
+    def with_origins(self, finding: Finding) -> Finding:
+        """For a copy or a remnant: with the step at which each place got it."""
+        if finding.symptom not in (each.name for each in IN_STORAGE) or len(finding.steps) > _MAX_STEPS_SEARCHED:
+            return finding
+
+        def play(steps: Steps) -> Counterexample | None:
+            return self.play(steps, lambda at: (at.violation.symptom.name, at.steps) == (finding.symptom, steps)).found
+
+        return in_storage.with_origins(finding, play)
 
     def _shows_without_the_others(self, found: Counterexample) -> bool:
         """The other half of a difference: the same steps, without the forgets and the other tenants' changes."""
@@ -148,7 +199,11 @@ class StepPlayer(Player[Counterexample]):
                     yield replace(explain(found), reproduced=1, trials=1, attempts=finding.attempts)
 
     def explain(self, found: Counterexample) -> Finding:
-        return replace(explain(found), earlier_use="foreign_record" if found.violation.foreign else "")
+        finding = replace(explain(found), earlier_use="foreign_record" if found.violation.foreign else "")
+        if not self._named:
+            return finding
+        place = re.sub(r"[^A-Za-z0-9.]+", "_", finding.places[0].family).strip("_.")
+        return replace(finding, id=f"{finding.id}+in-{place}"[:MAX_ID_LENGTH])
 
     def signature(self, found: Counterexample) -> Signature:
         violation = found.violation
@@ -157,7 +212,10 @@ class StepPlayer(Player[Counterexample]):
         made = violation.made.operation if violation.made else ""
         cause, culprit = cause_of(found).clause, culprit_of(found)
         broke = violation.broke.operation if culprit is None else found.steps[culprit].op
-        return (violation.symptom.name, cause, made, broke, "foreign" * violation.foreign, found.call.view or "")
+        # What a cache loses by itself must not be taken for what a forget takes from a table.
+        places = {each.family for each in violation.in_places if self._named or not is_real(found)}
+        where = (found.call.view or "", *sorted(places))
+        return (violation.symptom.name, cause, made, broke, "foreign" * violation.foreign, *where)
 
     def same_fault(self, original: Counterexample, loosely: bool = False) -> Match:
         return same_fault(original, loosely)
@@ -174,6 +232,10 @@ class StepPlayer(Player[Counterexample]):
         return timed_out(found)
 
     def is_same_call(self, found: Counterexample, original: Counterexample) -> bool:
+        if _is_lost_from_storage(original) and in_storage.lost_values(found).isdisjoint(
+            in_storage.lost_values(original)
+        ):
+            return False
         return found.call == original.call and super().is_same_call(found, original)
 
     def last_call(self, found: Counterexample) -> Step:
@@ -183,6 +245,9 @@ class StepPlayer(Player[Counterexample]):
         scope, declared = found.steps[0].scope, self.client.declared
         if "read" in declared.operations:
             return (Step("read", scope, f"{RUN}padding"),)
+        if found.violation.in_places:  # A log that rotates counts lines, and a look may add none.
+            write = "write" if "write" in declared.operations else "write_many"
+            return (Step(write, scope, f"{RUN}padding", _PADDING_VALUE),)
         looks = [Step("list", scope)] if "list" in declared.operations else []
         looks += (Step("view", scope, view=name) for name in declared.views)
         return tuple(looks[:1])
@@ -203,7 +268,7 @@ class StepPlayer(Player[Counterexample]):
 
     def impatient(self, found: Counterexample) -> "StepPlayer | None":
         waits = self._lags and not any(step.hasty for step in found.steps)
-        return StepPlayer(self.client, patient=False, own_rules=self._own_rules) if waits else None
+        return StepPlayer(self.client, patient=False, own_rules=self._own_rules, named=self._named) if waits else None
 
     def restatements(self, found: Counterexample) -> Iterator[tuple[Steps, Match]]:
         steps, call = found.steps, found.call
@@ -240,7 +305,8 @@ class StepPlayer(Player[Counterexample]):
         return found.violation.symptom is Symptom.LOST
 
     def guesses(self, found: Counterexample) -> Iterable[Sequence[Step]]:
-        return simplifying.guesses(found)
+        in_places = in_storage.guesses(found) if found.violation.in_places else ()
+        return itertools.chain(in_places, simplifying.guesses(found))
 
     def other_operations(self, found: Counterexample) -> Iterable[Sequence[Step]]:
         return simplifying.other_operations(found.steps, self.client.declared)
@@ -252,6 +318,8 @@ class StepPlayer(Player[Counterexample]):
         return renumbered(found.steps)
 
     def known_as(self, found: Counterexample, known: Iterable[Finding]) -> Finding | None:
+        if self._named:
+            return None
         name, size = identity(found), calls_in(found.steps)
         # The clause of a long trace is only a guess, so it must be about as short as the known one.
         alike = (each for each in known if each.id == name and size <= calls_in(each.steps) + 2)
@@ -262,11 +330,15 @@ class StepPlayer(Player[Counterexample]):
         return features(steps)
 
     def circumstances(self, found: Counterexample) -> Signature | None:
-        if not is_real(found) or depends_on_timing(found.steps) or self._lags:
+        if not is_real(found) or depends_on_timing(found.steps) or self._lags or self._named:
             return None
         # Findings of one signature differ by the hooks that they need, so each set of hooks gets its own looks.
         made = found.violation.made
         return tuple(hooks_in(found.steps[found.origins[made.index] :] if made else found.steps))
+
+
+def _is_lost_from_storage(found: Counterexample) -> bool:
+    return found.violation.symptom is Symptom.VANISHED and bool(found.violation.in_places)
 
 
 def _has_two_addresses(found: Counterexample) -> bool:

@@ -226,15 +226,20 @@ def _profiles(
     answers: Sequence[Answer],
 ) -> Iterator[ProfileResult]:
     broken = [result.id for result in results if result.status == "fail" and result.id not in ADVISORY]
+    storage = "storage.forgets" not in outcome.inapplicable
     for name, clauses in profiles.PROFILES_2.items():
         gaps = [why for why, _ in unseen(outcome, findings)]
-        gaps += erasure_gaps(answers) if name == "erasure" and not (outcome.stopped or outcome.failed_fast) else ()
+        gaps += (
+            erasure_gaps(answers, declared)
+            if name == "erasure" and not (outcome.stopped or outcome.failed_fast)
+            else ()
+        )
         failed = [result.id for result in results if result.id in clauses and result.status == "fail"]
         untested = [result.id for result in results if result.id in clauses and result.status == "not_exercised"]
         untested += [finding.clause for finding in outcome.unconfirmed if finding.clause in clauses]
         if name == "absence" and "receipt.verifies" in outcome.inapplicable:
             untested.append("receipt.verifies")
-        if (needs := profiles.unmet_needs(declared, name)) and "absence.required" not in failed:
+        if (needs := profiles.unmet_needs(declared, name, storage)) and "absence.required" not in failed:
             yield ProfileResult(name, "not_declared", f"needs {', '.join(needs)}")
         elif failed:
             yield ProfileResult(name, "failed", ", ".join(failed))

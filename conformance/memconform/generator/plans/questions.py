@@ -9,9 +9,10 @@ from memconform_model.operations import Address, with_batch
 
 from ...data.steps import RUN, with_mark
 from ...execute.clock import real_time_ttl
-from ..script import LOOKS, RECORDS, RED, Route, Script
+from ..script import LOOKS, RECORDS, Route, Script
 from . import llm, stress
 from .opening import borrow
+from .storage import storage
 
 #: As people are named. The second is for a store that takes nothing but ASCII.
 _ODD_NAMES = ("Zo\u00eb_Lee+1@example.com", "Ann.Lee@example.com")
@@ -99,17 +100,6 @@ def names(script: Script, route: Route, _: str) -> None:
         for address, predicate, marks in cases:
             script.change_by(route, _write(script, address, **marks), predicate)
             _look(script, address)
-
-
-def storage(script: Script, route: Route | None = None, predicate: str = "") -> None:
-    """No query is sent here, since a store may log what it is asked."""
-    doomed = script.write(script.address(), labels=script.labels(RED), **script.marks())
-    script.hooks(doomed.scope, *script.in_turn("copied", (("maintain",), ("maintain", "restart"))))
-    script.update(doomed)
-    for each in [route] if route else [script.in_turn("storage", script.forgets)] if script.forgets else []:
-        script.change_by(each, doomed, predicate)
-    # A live record in that scope shows that the files can be read.
-    script.hooks(script.write(script.address()).scope, "maintain", "restart", "scan")
 
 
 def writes(script: Script) -> None:

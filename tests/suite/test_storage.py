@@ -18,7 +18,8 @@ import pytest
 from msgspec.structs import replace
 from support import memconform, read_report, run_check
 
-from memconform.storage.files import Request, search
+from memconform.storage.request import Request
+from memconform.storage.worker import search
 from memconform_adapters import Declaration, Item, unpacking
 
 RUN, TOKEN = "mabcdefgh", "zqmabcdefghv000007"

@@ -18,6 +18,7 @@ from memconform_model.tokens import tokens_in
 from ..errors import described
 from ..loopback import running
 from .conversations import Conversations
+from .embeddings import GivenVectors
 from .request import MAX_REQUEST_BYTES, UnreadRequest, decoded
 from .wire import BadRequest, ModelRequest, Reply, error_body, parse, reply
 from .writing import Writing
@@ -68,6 +69,7 @@ class StandIn:
         self.answered = self.refused = 0
         #: Why requests were refused, and whether one of them held a value, or may have.
         self.refusals: dict[str, bool] = {}
+        self.vectors = GivenVectors()
         self._lock = threading.Lock()
         self._received: list[Received] = []
         self._writing = Writing()
@@ -146,6 +148,8 @@ class StandIn:
                 disturbance.reached.set()
         if fails:
             return _error(500, "the stand-in model failed this request on purpose")
+        if request.route == "embeddings":
+            self.vectors.note(request)
         self._conversations.note(sent, made.name, made.text)
         if disturbance:
             await asyncio.to_thread(disturbance.wait)

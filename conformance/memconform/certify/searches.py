@@ -151,7 +151,9 @@ class Searches:
         def tell(event: Event) -> None:
             if isinstance(event, Progress):
                 calls = before + event.calls
-                event = Progress(min(1.0, calls / whole), calls, self._resumed_calls / whole, self._advice)
+                event = Progress(
+                    min(1.0, calls / whole), calls, self._resumed_calls / whole, self._advice, event.searched
+                )
             self._listener.tell(event)
 
         return replace(self._listener, tell=tell)

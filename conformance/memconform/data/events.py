@@ -19,6 +19,8 @@ class Progress(Struct, frozen=True, tag=True):
     resumed: float = 0.0
     #: How to finish sooner, in case there is long to go.
     advice: str = ""
+    #: During a long search of the store's storage, the part of that which is done.
+    searched: float | None = None
 
 
 class Found(Struct, frozen=True, tag=True):

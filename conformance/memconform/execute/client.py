@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -215,6 +215,22 @@ class StoreClient:
             self.budget.check()
         else:
             self.budget.check_cut_off()
+
+    @contextlib.contextmanager
+    def searching_storage(self) -> Iterator[Callable[[float], None]]:
+        """Gives what a long search calls with the part of it that is done."""
+        is_long = False
+
+        def watch(searched: float | None) -> None:
+            nonlocal is_long
+            is_long = True
+            self._listener.tell(Progress(self.budget.fraction, self.budget.all_calls, searched=searched))
+            if searched is not None:
+                self.budget.check_cut_off()
+
+        yield watch
+        if is_long:
+            watch(None)
 
     @contextlib.contextmanager
     def cleaning_up(self) -> Iterator[None]:

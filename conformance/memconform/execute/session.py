@@ -44,6 +44,7 @@ class Session:
         #: Seconds after a change until the store has done all that it leads to.
         self.lag = max(declared.settle, declared.model_settle) * SETTLE_MARGIN
         self.changed_at = 0.0
+        self.began = time.monotonic()
         self.world = World()
         self.steps: list[Step] = []
         self.exchanges: list[Exchange] = []

@@ -58,7 +58,7 @@ class Tally:
                 case Progress(fraction, calls):
                     self._progress[number] = (fraction, calls)
                     fractions, counts = zip(*self._progress.values(), strict=True)
-                    event = Progress(sum(fractions) / self._split.shards, sum(counts))
+                    event = Progress(sum(fractions) / self._split.shards, sum(counts), searched=event.searched)
                 case Found(finding):
                     if finding.id in self._found:
                         return

@@ -78,12 +78,14 @@ class _Log:
                 text = self._pace.describe(event)
                 if time.monotonic() - self._last > _LOG_INTERVAL:
                     self._last = time.monotonic()
-                    log_line(f"{fraction:.0%}: {text}")
+                    searching = "" if event.searched is None else f". Searching storage: {event.searched:.0%}"
+                    log_line(f"{fraction:.0%}: {text}{searching}")
 
 
 class _Bar:
     def __init__(self, bar: Progress) -> None:
         self._bar, self._task, self._pace = bar, bar.add_task("starting", total=1.0), _Pace()
+        self._storage = bar.add_task("searching storage", total=1.0, visible=False)
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -91,6 +93,10 @@ class _Bar:
                 self._pace.found.add(finding.id)
             case events.Progress(fraction):
                 self._bar.update(self._task, completed=fraction, description=self._pace.describe(event))
+                if event.searched is None:
+                    self._bar.reset(self._storage, visible=False)
+                else:
+                    self._bar.update(self._storage, completed=event.searched, visible=True)
 
 
 @contextmanager

@@ -8,6 +8,10 @@ from collections.abc import Iterable
 from memconform_adapters import SetupError
 from memconform_adapters.database_urls import kind_of, sqlite_path
 
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 20
+UNREACHABLE = "it could not be reached"
+
 _INSTALL = 'In a checkout of memconform: pip install ".[databases]"'
 _PACKAGES = {"postgresql": "psycopg", "redis": "redis"}
 

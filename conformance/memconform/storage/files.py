@@ -1,91 +1,52 @@
-"""Walks a store's files, and says in which places a run's tokens are."""
+"""Walks a store's files, and searches each."""
 
 import contextlib
-import fnmatch
+import errno
+import functools
 import itertools
 import os
 import stat
-from collections import defaultdict
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
+from typing import IO
 
 from memconform_adapters.database_urls import kind_of, sqlite_path
-from memconform_adapters.unpacking import Unreadable, is_text, tokens_in_bytes, unpacked
-from memconform_model.answers import FoundInFiles, Place
-from memconform_model.tokens import RUN_ID_LENGTH, token
+from memconform_adapters.unpacking import Chunks, Unreadable, chunks_of, is_text, members_of, peeked
 
-from . import postgres
-from .databases import labelled
+from . import unchanged
+from .content import in_stream
+from .matching import Hit
 from .sqlite_rows import COMPANIONS, HEADER, cells_of
+from .state import Search
 
 MAX_FILES = 200_000
-MAX_FILE_BYTES = 2**30
-# Each token is longer than this.
-_SHORTEST = RUN_ID_LENGTH + 8
-# A database that is copied while its store writes may come out torn.
+MAX_FILE_BYTES = 64 * 2**30
+# An archive that is read while its store writes it seems damaged.
 _ATTEMPTS = 3
 
-#: The table and column if it is one, whether it is a copy, and its tokens.
-_Found = tuple[tuple[str, ...], bool, set[str]]
 
-
-class Request(Struct, frozen=True):
-    #: Absolute.
-    roots: tuple[str, ...]
-    run_id: str
-    #: The path patterns and tables that the store says it keeps deleted text in.
-    retains: tuple[str, ...] = ()
-    databases: tuple[str, ...] = ()
-
-
-def search(request: Request) -> FoundInFiles:
-    start, unread = token(request.run_id, 0).removesuffix("000000"), dict[str, str]()
-    places: dict[tuple[str, Literal["copy", "remnant", "retained"]], set[str]] = {}
-    in_rows: defaultdict[str, set[str]] = defaultdict(set)
-    on_disk = [sqlite_path(url) for url in request.databases if kind_of(url) == "sqlite"]
-    files = _walk([*map(Path, request.roots), *on_disk], unread)
-    for label, url in labelled(request.databases).items():
-        if kind_of(url) != "postgresql":
-            unread[label] = "the suite cannot read this kind of database"
-            continue
-        for table, field, cell in postgres.cells_of(url, label, unread):
-            kept = any(fnmatch.fnmatchcase(n, each) for each in request.retains for n in (table, f"{table}.{field}"))
-            held = places.setdefault((f"{label}: {table}.{field}", "retained" if kept else "copy"), set())
-            held.update(tokens_in_bytes(cell, start))
-    for name, path in itertools.islice(files, MAX_FILES):
-        found: list[_Found] = [((), True, tokens_in_bytes(os.fsencode(name), start))]
-        for _ in range(_ATTEMPTS):
-            try:
-                found += _in_file(path, start)
-                unread.pop(name, None)
-            except FileNotFoundError:
-                pass
-            except (Unreadable, OSError) as error:
-                unread[name] = error.strerror or "" if isinstance(error, OSError) else str(error)
-                continue
-            break
-        for column, is_copy, tokens in (each for each in found if each[2]):
-            in_rows[name].update(tokens if column else ())
-            retained = any(_is_named(pattern, path, name, column) for pattern in request.retains)
-            place = f"{name}: {'.'.join(column)}" if column else name
-            places.setdefault((place, "retained" if retained else "copy" if is_copy else "remnant"), set()).update(
-                tokens
-            )
-    for name, tokens in in_rows.items():  # The bytes of a row are no remnant.
+def search_files(search: Search) -> None:
+    databases = [sqlite_path(url) for url in search.request.databases if kind_of(url) == "sqlite"]
+    roots = [*map(Path, search.request.roots), *databases]
+    roots += (Path(f"{each}{suffix}") for each in databases for suffix in COMPANIONS)
+    search.unread |= {each.name: "there is no such file" for each in databases if not os.path.lexists(each)}
+    whole = functools.cache(lambda: sum(size for *_, size in itertools.islice(_walk(search, roots, {}), MAX_FILES)))
+    files, done, file = _walk(search, roots, search.unread), 0, None
+    search.fraction = lambda: (done + (file.position if file else 0)) / (whole() or 1)
+    in_rows: dict[str, set[Hit]] = {}
+    for name, path, size in itertools.islice(files, MAX_FILES):
+        (file := _File(search, name, path)).search(size)
+        in_rows |= {name: file.in_rows} if file.in_rows else {}
+        done, file = done + size, None
+    for name, hits in in_rows.items():  # The bytes of a row are no remnant.
         for suffix in ("", *COMPANIONS):
-            places.get((name + suffix, "remnant"), set()).difference_update(tokens)
+            search.found[name + suffix, "remnant"] -= hits
     if following := next(files, None):
-        unread[following[0]] = f"it and the rest come after the first {MAX_FILES:,} files"
-    return FoundInFiles(
-        places=tuple(Place(*each, tuple(sorted(places[each]))) for each in sorted(places) if places[each]),
-        unread=unread,
-    )
+        search.unread[following[0]] = f"it and the rest come after the first {MAX_FILES:,} files"
 
 
-def _walk(roots: Sequence[Path], unread: dict[str, str]) -> Iterator[tuple[str, Path]]:
+def _walk(search: Search, roots: Sequence[Path], unread: dict[str, str]) -> Iterator[tuple[str, Path, int]]:
     """Each regular file once, also behind links, with a name that does not say where on the machine it is."""
     folders = [root for root in roots if os.path.isdir(root)]  # noqa: PTH112 (unlike Path's, it never raises)
     pending = [(root, "" if folders == [root] else root.name) for root in reversed(roots)]
@@ -93,6 +54,7 @@ def _walk(roots: Sequence[Path], unread: dict[str, str]) -> Iterator[tuple[str, 
     while pending:
         path, name = pending.pop()
         name = os.fsencode(name).decode(errors="replace")
+        search.show_life()
         try:
             status = path.stat()
             if (status.st_dev, status.st_ino) in seen:
@@ -101,41 +63,96 @@ def _walk(roots: Sequence[Path], unread: dict[str, str]) -> Iterator[tuple[str, 
             if stat.S_ISDIR(status.st_mode):
                 pending += ((each, f"{name}/{each.name}".lstrip("/")) for each in sorted(path.iterdir(), reverse=True))
             elif stat.S_ISREG(status.st_mode):
-                yield name, path
+                yield name, path, status.st_size
         except FileNotFoundError:
             continue
         except OSError as error:
-            unread[name or path.name] = error.strerror or ""
+            unread[name or path.name] = "it is a loop of links" if error.errno == errno.ELOOP else error.strerror or ""
 
 
-def _in_file(path: Path, start: str) -> Iterator[_Found]:
-    content = _read(path)
-    companions = {}
-    for suffix in COMPANIONS if content.startswith(HEADER) else ():
-        with contextlib.suppress(FileNotFoundError):
-            companions[suffix] = _read(Path(f"{path.resolve()}{suffix}"))
-    for member in unpacked(content):
-        yield (), is_text(member), tokens_in_bytes(member, start)
-        for table, column, cell in cells_of(member, companions) if member.startswith(HEADER) else ():
-            if len(cell) > _SHORTEST:
-                yield (
-                    (table, column),
-                    True,
-                    {token for each in unpacked(cell) for token in tokens_in_bytes(each, start)},
-                )
+class _File:
+    def __init__(self, search: Search, name: str, path: Path) -> None:
+        self._search, self._name, self._path = search, name, path
+        self._file: IO[bytes] | None = None
+        self._is_clear = True
+        #: For the file, and for columns in it, what follows its name and why that could not be read.
+        self._unread: dict[str, str] = {}
+        self.in_rows: set[Hit] = set()
 
+    @property
+    def position(self) -> int:
+        return self._file.tell() if self._file and not self._file.closed else 0
 
-def _read(path: Path) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise Unreadable(f"it is larger than {MAX_FILE_BYTES // 2**30} GiB")
-    return path.read_bytes()
+    def search(self, size: int) -> None:
+        search, path = self._search, self._path
+        self._note(search.hits(os.fsencode(self._name)), is_copy=True)
+        try:
+            if size > MAX_FILE_BYTES:
+                raise Unreadable(f"it is larger than {MAX_FILE_BYTES // 2**30} GiB")
+            real = os.path.realpath(path) if path.is_symlink() else path
+            files = [path, *(Path(f"{real}{suffix}") for suffix in COMPANIONS)]
+            if seen := unchanged.recalled(search, files):
+                self._unread = dict(seen.unread)
+            else:
+                seen = unchanged.as_it_is(search, files)
+                self._read()
+                if seen:
+                    clear_for = search.request.since if self._is_clear else None
+                    unchanged.remember(path, seen._replace(clear_for=clear_for, unread=tuple(self._unread.items())))
+        except FileNotFoundError:
+            pass
+        except (Unreadable, OSError) as error:
+            self._unread[""] = error.strerror or "" if isinstance(error, OSError) else str(error)
+        search.unread |= {self._name + part: why for part, why in self._unread.items()}
 
+    def _read(self) -> None:
+        for _ in range(_ATTEMPTS):
+            before, self._unread = unchanged.stamp(self._path), {}
+            try:
+                with self._path.open("rb") as self._file:
+                    is_database = os.pread(self._file.fileno(), len(HEADER), 0) == HEADER
+                    for member in members_of(self._file):
+                        self._in_member(member, self._path if is_database else None)
+                return
+            except Unreadable as error:
+                self._unread[""] = str(error)
+                if unchanged.stamp(self._path) == before:
+                    return
 
-def _is_named(pattern: str, path: Path, name: str, column: tuple[str, ...]) -> bool:
-    """A pattern fits the end of the file's path, or of a folder's that it is in, up to the one that was named."""
-    in_table = (column[0], ".".join(column), f"{name}: {'.'.join(column)}") if column else ()
-    if any(fnmatch.fnmatchcase(each, pattern) for each in in_table):
-        return True
-    return bool(Path(pattern).parts) and any(
-        each.match(pattern) for each in (path, *path.parents[: name.count("/") + 1])
-    )
+    def _in_member(self, chunks: Chunks, database: Path | None) -> None:
+        head, chunks = peeked(chunks)
+        with contextlib.ExitStack() as stack:
+            if head.startswith(HEADER) and not database:
+                copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="memconform-"))
+                for chunk in chunks:
+                    copy.write(chunk)
+                    self._search.show_life()
+                copy.seek(0)
+                database, chunks = Path(copy.name), chunks_of(copy.file)
+            hits, is_copy = set[Hit](), is_text(head)
+            try:
+                is_copy = in_stream(self._search, chunks, hits)
+            finally:  # What comes before the damage in an archive is there all the same.
+                self._note(hits, is_copy)
+            if database:
+                cells = cells_of(self._search, database)
+                for column, found in cells.found.items():
+                    self._search.note_column(self._name, column, found, self._is_retained)
+                    self.in_rows |= found
+                    self._is_clear = False
+                self._unread |= {f": {'.'.join(column)}": why for column, why in cells.unread.items()}
+
+    def _note(self, hits: set[Hit], is_copy: bool) -> None:
+        if hits:
+            self._is_clear = False
+            self._search.found[self._name, "retained" if self._is_retained else "copy" if is_copy else "remnant"] |= (
+                hits
+            )
+
+    @functools.cached_property
+    def _is_retained(self) -> bool:
+        """A pattern fits the end of the file's path, or of a folder's that it is in, up to the one that was named."""
+        paths = (self._path, *self._path.parents[: self._name.count("/") + 1])
+        return any(
+            each.match(pattern) for pattern in self._search.request.retains if Path(pattern).parts for each in paths
+        )

@@ -1,16 +1,19 @@
-"""Searches the store's files for the trial's values."""
+"""Searches the store's files and databases for the trial's values, their vectors and its names."""
 
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from memconform_adapters.database_urls import anchored
+from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import FoundInFiles
 from memconform_model.history import SETTLE_MARGIN, Exchange
+from memconform_model.names import names_in
 from memconform_model.operations import Scan
 
 from ...data.steps import Step
-from ...storage.files import Request as FileSearch
+from ...storage.databases import labelled
+from ...storage.request import Request
 from ...storage.worker import searched
 from ..session import Session
 
@@ -24,16 +27,35 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     if not client.capabilities.files or tenant is None:
         return None
     session.wait_since_the_change(session.declared.longest_settle * SETTLE_MARGIN)
-    start = client.now()
+    start, stand_in = client.now(), stand_in_of(client.store)
     roots = tuple(str(each.absolute()) for each in (*store.files(), *map(Path, client.settings.files)))
     urls = tuple(anchored(url, Path.cwd()) for url in (*store.databases(), *client.store.given_databases))
-    found = searched(FileSearch(roots, run_id, store.declaration.retains, urls))
+    marks = stand_in.vectors.marks_of(run_id) if stand_in else ()
+    request = Request(roots, run_id, store.declaration.retains, urls, _owners(session), marks, session.began)
+    with client.searching_storage() as watch:
+        found = searched(request, watch)
+    labels = labelled(urls)
 
     def shown(name: str) -> str:
         """A file may be named after a tenant, whose name is another in each trial."""
-        return store.without_secrets(name, _SECRET_LENGTH_IN_PLACE).replace(f"{run_id}-", "")[-_PLACE_LENGTH:]
+        # The suite's own word for a database stays, though the password be `postgres`.
+        label = source if (source := name.partition(": ")[0]) in labels else ""
+        rest = name.removeprefix(label)
+        for each in {store, client.store}:
+            rest = each.without_secrets(rest, _SECRET_LENGTH_IN_PLACE)
+        return label + rest.replace(f"{run_id}-", "")[-_PLACE_LENGTH:]
 
     places = tuple(replace(each, name=shown(each.name)) for each in found.places)
     found = FoundInFiles(places=places, unread={shown(name): why for name, why in found.unread.items()})
     client.spent("scan", 1, client.now() - start)
     return [Exchange(Scan(tenant), found, start, client.now())]
+
+
+def _owners(session: Session) -> dict[str, str]:
+    """A key that two tenants use tells of neither."""
+    owners: dict[str, str] = {}
+    operations = [each.operation for each in session.exchanges]
+    for operation in operations:
+        for name in names_in(operation):
+            owners[name] = operation.tenant if owners.get(name, operation.tenant) == operation.tenant else ""
+    return owners | {each.tenant: each.tenant for each in operations}

@@ -7,7 +7,7 @@ import json
 import re
 import string
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from memconform_adapters.escapes import layers_of
@@ -15,7 +15,7 @@ from memconform_adapters.unpacking import CHUNK_BYTES, PACKED, Unreadable, from_
 from memconform_model.tokens import token
 
 from .request import Request
-from .vectors import SOME_NUMBERS, Vectors
+from .vectors import Vectors
 
 #: A field of `Place`, and what belongs in it.
 Hit = tuple[Literal["tokens", "vectors", "names"], str]
@@ -23,7 +23,8 @@ Hit = tuple[Literal["tokens", "vectors", "names"], str]
 BASE_64 = (string.ascii_letters + string.digits + "+/_-").encode()
 _IS_BASE_64 = bytes(byte in BASE_64 for byte in range(256))
 #: How gzip, zlib and zip start in base64.
-_PACKED_BASE_64 = [re.compile(start + rb"[A-Za-z0-9+/_-]{20}") for start in (b"H4sI", b"e(?:J[w-z]|N[o-r])", b"UEsDB")]
+_PACKED_BASE_64 = (b"H4sI", b"eJ", b"eN", b"UEsDB")
+_PACKED_RUNS = [re.compile(each + rb"[A-Za-z0-9+/_-]{20}") for each in (b"H4sI", b"eJ[w-z]", b"eN[o-r]", b"UEsDB")]
 #: A shorter run of base64 is not decoded. It is more likely a digest, and a token in it is found as it stands.
 _LONG_RUN = 80
 _DIGITS = 6
@@ -33,6 +34,18 @@ _ESCAPED_BYTES = 400
 _MAX_LAYERS = 3
 #: The most that is unpacked from inside one piece of content.
 _MAX_INSIDE = 16 * CHUNK_BYTES
+
+
+class Sieve(NamedTuple):
+    """A text in which `Matcher` finds something has at least one of these."""
+
+    in_any_case: list[str]
+    #: In at least 20 characters of base64.
+    as_it_is: list[str]
+    #: This much base64 on end, line breaks aside.
+    long_run: int
+    #: This many decimal points, unless it is 0.
+    points: int
 
 
 class Matcher:
@@ -52,18 +65,17 @@ class Matcher:
             first, end = -(-before * 8 // 6), (before + len(own)) * 8 // 6
             self._in_base_64.append((whole[:first], whole[first:end], before + len(own)))
         self._vectors = Vectors(request.marks)
-        #: Base64 of this length is decoded.
-        self.long_run = min(_LONG_RUN, self._vectors.shortest * 8 // 3 or _LONG_RUN)
+        self._long_run = min(_LONG_RUN, self._vectors.shortest * 8 // 3 or _LONG_RUN)
         self._names = _spellings(request)
         self._name_lengths = sorted(set(map(len, self._names)), reverse=True)
 
     @property
-    def sieve(self) -> str:
-        """A regular expression, in any letter case, for the texts that may hold something outside a long run."""
-        literals = [self._run_id.encode(), self._start.encode().hex().encode(), *self._escapes]
-        literals += (core for _, core, _ in self._in_base_64)
-        patterns = [*map(re.escape, literals), *(each.pattern for each in _PACKED_BASE_64)]
-        return "|".join([*map(bytes.decode, patterns), *[SOME_NUMBERS] * bool(self._vectors.shortest)])
+    def sieve(self) -> Sieve:
+        in_any_case = [self._run_id.encode(), self._start.encode().hex().encode(), *self._escapes]
+        as_it_is = [*(core for _, core, _ in self._in_base_64), *_PACKED_BASE_64]
+        return Sieve(
+            [*map(bytes.decode, in_any_case)], [*map(bytes.decode, as_it_is)], self._long_run, self._vectors.shortest
+        )
 
     def hits(self, content: bytes, layers: int = _MAX_LAYERS) -> set[Hit]:
         # Mail and PEM break base64 into lines, and JSON escapes those breaks.
@@ -73,7 +85,7 @@ class Matcher:
         found.update(("tokens", each) for each in self._tokens_in_base_64(joined))
         found.update(("vectors", each) for each in self._vectors.tokens_in(content))
         found.update(("names", each) for each in self._tenants(content))
-        for inner in batched(_limited(self._inside(texts))) if layers else ():
+        for inner in _batched(_limited(self._inside(texts))) if layers else ():
             found |= self.hits(inner, layers - 1)
         return found
 
@@ -113,15 +125,15 @@ class Matcher:
 
     def _encoded_runs(self, text: bytes) -> Iterator[bytes]:
         classes, end = text.translate(_IS_BASE_64) + b"\0", 0
-        while (at := classes.find(b"\1" * self.long_run, end)) >= 0:
+        while (at := classes.find(b"\1" * self._long_run, end)) >= 0:
             yield text[at : (end := classes.find(0, at))]
-        for start in _PACKED_BASE_64:
+        for start in _PACKED_RUNS:
             end = 0
             while found := start.search(text, end):
                 yield text[found.start() : (end := classes.find(0, found.start()))]
 
 
-def batched(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _batched(pieces: Iterator[bytes]) -> Iterator[bytes]:
     """Joined, since many small searches take far longer than one large one."""
     batch, size = [], 0
     for piece in pieces:

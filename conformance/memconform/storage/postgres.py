@@ -1,6 +1,7 @@
 """Searches a PostgreSQL database. The server picks out the texts that may hold something, and sends only those."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from memconform_adapters.vector_marks import LENGTH
 
 from .content import Cells
 from .databases import CONNECT_SECONDS, STATEMENT_SECONDS, UNREACHABLE
+from .matching import Sieve
 from .state import Search
 
 #: A table is read this many pages at a time, and its lock is given up in between.
@@ -91,6 +93,7 @@ class _Reader:
     def __init__(self, search: Search, label: str, database: Any) -> None:
         self._search, self._label, self._database = search, label, database
         self.cells = Cells(search)
+        self._sieve = _condition(search.matcher.sieve)
         self._of_table = 0.0
 
     def read(self, url: str) -> None:
@@ -133,13 +136,10 @@ class _Reader:
         return f"age(t.xmin) <= age('{earlier[0].transaction}'::xid)" if earlier else "true"
 
     def _table(self, oid: int, table: tuple[str, ...], source: str, columns: list[list[str]], recent: str) -> None:
-        matcher = self._search.matcher
         cells = ", ".join(f"({number}, {_cell(quoted, send)})" for number, (_, quoted, send) in enumerate(columns))
-        run = f"[A-Za-z0-9+/_\\\\\\r\\n-]{{{matcher.long_run}}}"
         query = (
-            f"SELECT v.number, coalesce(v.bytes, textsend(v.words)) FROM {source} t, "
-            f"LATERAL (VALUES {cells}) v (number, words, bytes) WHERE {recent} AND (v.bytes IS NOT NULL "
-            f"OR v.words ~* '{matcher.sieve}' OR octet_length(v.words) >= {matcher.long_run} AND v.words ~ '{run}')"
+            f"SELECT v.number, coalesce(v.bytes, textsend(v.words)) FROM {source} t, LATERAL (VALUES {cells}) "
+            f"v (number, words, bytes) WHERE {recent} AND (v.bytes IS NOT NULL OR {self._sieve})"
         )
         pages = self._rows(_SIZE.format(oid))[0][0] or 1
         # Before version 14, to read some pages is to read them all.
@@ -171,6 +171,23 @@ class _Reader:
             if error.sqlstate not in ("42P01", "42704"):  # It has been dropped since it was listed.
                 self._search.unread[place] = _reason(error)
         self._search.show_life()
+
+
+def _condition(sieve: Sieve) -> str:
+    """Mostly without regular expressions, which take several times as long."""
+
+    def any_of(parts: list[str]) -> str:
+        escaped = (re.sub(r"[\\%_]", r"\\\g<0>", part) for part in parts)
+        return f"""LIKE ANY (ARRAY[{", ".join(f"'%{each}%'" for each in escaped)}])"""
+
+    run, size = r"[A-Za-z0-9+/_\\\r\n-]", "octet_length(v.words)"
+    conditions = [
+        f"lower(v.words) {any_of(sieve.in_any_case)}",
+        f"v.words {any_of(sieve.as_it_is)} AND v.words ~ '{run}{{20}}'",
+        f"{size} >= {sieve.long_run} AND v.words ~ '{run}{{{sieve.long_run}}}'",
+        *[f"{size} - octet_length(replace(v.words, '.', '')) >= {sieve.points}"] * bool(sieve.points),
+    ]
+    return " OR ".join(conditions)
 
 
 def _cell(column: str, send: str) -> str:

@@ -10,10 +10,8 @@ from memconform_adapters.vector_marks import Mark
 _NUMBER = re.compile(rb"-?\d*\.\d+(?:[eE][-+]?\d+)?")
 # No number of a mark is zero, and most of the others are.
 _FRACTION = r"\.(?!0+[^0-9eE])[0-9]+(?:[eE][-+]?[0-9]+)?"
-# NumPy writes `np.float32(0.1)`, and a sparse vector or a typed array gives each number its index.
-_NEXT = r"""[^0-9.]{1,80}(?:(?:\.float[0-9]{2}|[0-9]+\\?"?:)[^0-9.]{0,9})?[0-9]*""" + _FRACTION
-#: In any text with a vector. PostgreSQL reads this too.
-SOME_NUMBERS = f"{_FRACTION}(?:{_NEXT}){{3}}"
+# Between two numbers: no letter but an escape's, then perhaps NumPy's `np.float32(`, or the next one's index.
+_BETWEEN = r"""[^0-9.A-Za-mo-qsu-z]{1,80}(?:(?:p\.float[0-9]{2}|[0-9]+\\?"?:)[^0-9.]{0,9})?"""
 
 # In every format, the byte with a float's sign is one of these if the number is of the size of a mark's.
 _SIGNS = bytes(ord("+" if 0x1C <= byte <= 0x3F else "-" if 0x9C <= byte <= 0xBF else " ") for byte in range(256))
@@ -29,7 +27,7 @@ class Vectors:
             self._by_signs[_signs_of(mark.numbers)].append(mark)
         #: The fewest numbers that a mark has. 0 if there are no marks.
         self.shortest = min(map(len, self._by_signs), default=0)
-        self._list = re.compile(f"{_FRACTION}(?:{_NEXT}){{{max(self.shortest - 1, 0)},}}".encode())
+        self._list = re.compile(f"{_FRACTION}(?:{_BETWEEN}[0-9]*{_FRACTION}){{{max(self.shortest - 1, 0)},}}".encode())
 
     def tokens_in(self, content: bytes) -> Iterator[str]:
         if self._by_signs:

@@ -12,13 +12,14 @@ import os
 import pty
 import random
 import sqlite3
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).parent.parent)
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from storage.searching import TEXT, TOKEN, holding, look, mark_of, throwaway_redis
 
@@ -26,6 +27,8 @@ from memconform.storage import worker
 from memconform_adapters.vendors._postgres import throwaway_postgres
 
 ROWS, BYTES = 1_000_000, 10**9
+#: So that on a busy machine both sizes meet much the same load.
+SMALL_RUNS = 5
 MOST_TIME, MOST_MEMORY = 12, 1.2
 #: In every row and line of the strangers'.
 CANARY = "quixotic"
@@ -144,7 +147,7 @@ def main():
     for name in arguments.kinds:
         with kinds[name](arguments.scale / 10) as (where, _):
             time.sleep(2)  # A file that has just been written is not remembered.
-            small = measured(where)
+            small = [*map(statistics.mean, zip(*(measured(where) for _ in range(SMALL_RUNS)), strict=True))]
         with kinds[name](arguments.scale) as (where, digest):
             time.sleep(2)
             before, large, output = digest(), measured(where), output_of_a_run(where)

@@ -114,7 +114,8 @@ def test_a_database_is_read_while_its_store_holds_the_lock(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_archive_that_unpacks_past_the_limit_is_named_and_its_search_can_be_watched_and_stopped(tmp_path):
+def test_a_search_can_be_watched_and_stopped_and_names_an_archive_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_WATCH_SECONDS", 0.05)
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(gzip.compress(bytes(2**24)) * 1000))
     seen = []
 

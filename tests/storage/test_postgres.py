@@ -142,14 +142,15 @@ def test_what_the_user_may_not_see_is_named_and_the_rest_is_searched(server, dat
         "CREATE ROLE reader LOGIN; GRANT USAGE ON SCHEMA public TO reader; GRANT SELECT ON guarded, locked, open TO "
         "reader; ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; SELECT lo_from_bytea(0, 'private'); "
         "CREATE FOREIGN DATA WRAPPER none; CREATE SERVER far FOREIGN DATA WRAPPER none; "
-        "CREATE FOREIGN TABLE elsewhere (body text) SERVER far"
+        "CREATE FOREIGN TABLE elsewhere (body text) SERVER far; CREATE TABLE split (body text) PARTITION BY LIST (body); "
+        "CREATE FOREIGN TABLE part PARTITION OF split DEFAULT SERVER far"
     )
     database.execute("BEGIN; LOCK locked")
     found = look(server.replace("postgres@", "reader@"))
     assert names(found) == {"open.body"}
     assert {name.removeprefix("postgresql: "): why for name, why in found.unread.items()} == {
         "denied": "permission is denied",
-        "elsewhere": "it is a foreign table, and the suite contacts only what it was given",
+        **dict.fromkeys(("elsewhere", "split"), "it is a foreign table, and the suite contacts only what it was given"),
         "guarded": "row-level security may hide rows from this user",
         "large objects": "permission is denied",
         "locked": "it stayed locked for 2 s",

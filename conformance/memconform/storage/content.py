@@ -1,6 +1,7 @@
 """Searches content of any size with a fixed amount of memory: one long stream, or the many cells of a table."""
 
 import io
+import itertools
 from collections import defaultdict
 from typing import IO
 
@@ -48,21 +49,27 @@ class Cells:
     def add(self, column: Column, cell: bytes) -> None:
         if len(cell) > CHUNK_BYTES or cell.startswith(PACKED):
             self.add_file(column, io.BytesIO(cell))
-            return
+        else:
+            self._gather(column, cell)
+
+    def add_file(self, column: Column, file: IO[bytes]) -> None:
+        hits: set[Hit] = set()
+        try:
+            for member in members_of(file):
+                self._gather(column, first := next(member, b""))
+                if (second := next(member, None)) is not None:
+                    in_stream(self._search, itertools.chain([first, second], member), hits)
+        except Unreadable as error:
+            self.unread[column] = f"one of its values was left out, since {error}"
+        self._note(column, hits)
+
+    def _gather(self, column: Column, cell: bytes) -> None:
         if len(cell) >= RUN_ID_LENGTH:
             self._waiting[column].append(cell)
         # A cell takes memory and time, however short it is.
         self._size += len(cell) + 32
         if self._size > CHUNK_BYTES:
             self.flush()
-
-    def add_file(self, column: Column, file: IO[bytes]) -> None:
-        try:
-            for member in members_of(file):
-                in_stream(self._search, member, hits := set[Hit]())
-                self._note(column, hits)
-        except Unreadable as error:
-            self.unread[column] = f"of one of its values: {error}"
 
     def flush(self) -> None:
         self._search.show_life()

@@ -22,7 +22,7 @@ _LOCK_SECONDS = 2
 # A partition is read through its root, where the rights and policies are. Lower ids are the system's own.
 _TABLES = """
 SELECT c.oid, nspname, relname, c.oid::regclass::text, relkind = 'p', row_security_active(c.oid),
-    EXISTS (SELECT FROM pg_class f WHERE f.relkind = 'f' AND c.oid IN (f.oid, pg_partition_root(f.oid)))
+    c.oid IN (SELECT coalesce(pg_partition_root(oid)::oid, oid) FROM pg_class WHERE relkind = 'f')
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'm', 'f') AND NOT relispartition AND relispopulated AND relpersistence <> 't'
     AND c.oid >= 16384
@@ -36,8 +36,8 @@ WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum
 """
 _SIZE = """
-SELECT max(pg_relation_size(oid)) / current_setting('block_size')::int FROM pg_class
-WHERE oid = {0} OR oid IN (SELECT relid FROM pg_partition_tree({0}::oid))
+SELECT max(pg_relation_size(oid)) / current_setting('block_size')::int
+FROM (SELECT {0}::oid UNION ALL SELECT relid::oid FROM pg_partition_tree({0}::oid)) parts
 """
 _REASONS = {
     "42501": "permission is denied",

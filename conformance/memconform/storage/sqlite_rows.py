@@ -63,11 +63,11 @@ def _read(search: Search, uri: str) -> Cells:
     try:
         with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
             database.text_factory = bytes
-            database.set_progress_handler(search.show_life, 100_000)
             for table in _tables(database):
                 rows = database.execute(f"SELECT * FROM {_quoted(table)}")
                 columns = [(table, each[0]) for each in rows.description]
                 for row in rows:
+                    search.show_life()
                     for column, cell in zip(columns, row, strict=True):
                         if type(cell) is bytes:
                             cells.add(column, cell)

@@ -26,14 +26,16 @@ class Search:
 
     def hits(self, content: bytes) -> set[Hit]:
         self.show_life()
-        return self.matcher.hits(content)
+        # Engines set aside large files of zeros.
+        return set() if content == bytes(len(content)) else self.matcher.hits(content)
 
     def show_life(self) -> None:
         """A search that does not call this is taken to hang."""
         if time.monotonic() - self._told > _TELLING_SECONDS:
-            self._told = float("inf")  # Working out the fraction may call this.
-            self._tell(min(1.0, self.fraction()))
-            self._told = time.monotonic()
+            # Working out the fraction may take long, and call this.
+            self._told, fraction, self.fraction = time.monotonic(), self.fraction, lambda: 0.0
+            self._tell(min(1.0, fraction()))
+            self.fraction = fraction
 
     def retains(self, names: Iterable[str]) -> bool:
         return any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in self.request.retains)

@@ -120,8 +120,11 @@ def _end(worker: subprocess.Popen[bytes]) -> None:
 
 
 def _say(message: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
-    sys.stdout.buffer.flush()
+    try:
+        sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # The suite was killed. A reader would take this for an error of the file's.
+        sys.exit()
 
 
 if __name__ == "__main__":

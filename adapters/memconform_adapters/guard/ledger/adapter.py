@@ -256,7 +256,8 @@ class _Ledger(Upkeep):
         return None if other is None else type(self)(other, self._registry, verify=False)
 
     def _files(self) -> Procedure[Sequence[Path]]:
-        return [*theirs, *self._core.registry.files()] if (theirs := [*((yield "files") or ())]) else []
+        theirs = [*((yield "files") or ())]
+        return [*theirs, *self._core.registry.files()] if theirs or (yield "databases") else []
 
     def _databases(self) -> Procedure[Sequence[str]]:
         return [*((yield "databases") or ())]

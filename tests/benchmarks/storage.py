@@ -21,7 +21,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from storage.searching import TEXT, TOKEN, holding, look, mark_of, throwaway_redis
+from storage_searches import TEXT, TOKEN, holding, look, mark_of, throwaway_redis
 
 from memconform.storage import worker
 from memconform_adapters.vendors._postgres import throwaway_postgres

@@ -16,7 +16,7 @@ import zlib
 from contextlib import closing
 
 import pytest
-from storage.searching import RUN, TEXT, TOKEN, holding, look, mark_of
+from storage_searches import RUN, TEXT, TOKEN, holding, look, mark_of
 
 from memconform.storage import content, unchanged, worker
 from memconform.storage.request import Request

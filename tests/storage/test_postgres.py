@@ -10,7 +10,7 @@ import time
 import zlib
 
 import pytest
-from storage.searching import RUN, TEXT, TOKEN, holding, look, mark_of
+from storage_searches import RUN, TEXT, TOKEN, holding, look, mark_of
 
 from memconform.storage import worker
 from memconform.storage.request import Request
@@ -142,7 +142,8 @@ def test_what_the_user_may_not_see_is_named_and_the_rest_is_searched(server, dat
         "CREATE ROLE reader LOGIN; GRANT USAGE ON SCHEMA public TO reader; GRANT SELECT ON guarded, locked, open TO "
         "reader; ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; SELECT lo_from_bytea(0, 'private'); "
         "CREATE FOREIGN DATA WRAPPER none; CREATE SERVER far FOREIGN DATA WRAPPER none; "
-        "CREATE FOREIGN TABLE elsewhere (body text) SERVER far; CREATE TABLE split (body text) PARTITION BY LIST (body); "
+        "CREATE FOREIGN TABLE elsewhere (body text) SERVER far; "
+        "CREATE TABLE split (body text) PARTITION BY LIST (body); "
         "CREATE FOREIGN TABLE part PARTITION OF split DEFAULT SERVER far"
     )
     database.execute("BEGIN; LOCK locked")

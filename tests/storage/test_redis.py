@@ -5,7 +5,7 @@ import struct
 
 import msgspec
 import pytest
-from storage.searching import RUN, TEXT, TOKEN, holding, look, mark_of, throwaway_redis
+from storage_searches import RUN, TEXT, TOKEN, holding, look, mark_of, throwaway_redis
 from support import memconform, read_report
 
 from memconform_adapters.drivers.server_process import free_port

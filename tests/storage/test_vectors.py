@@ -11,7 +11,7 @@ import struct
 import numpy
 import pytest
 import yaml
-from storage.searching import RUN, TEXT, TOKEN, holding, look, mark_of
+from storage_searches import RUN, TEXT, TOKEN, holding, look, mark_of
 
 from memconform.storage.vectors import Vectors
 from memconform_adapters.stand_in.embeddings import GivenVectors, embed

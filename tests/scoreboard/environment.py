@@ -58,7 +58,7 @@ class Environment:
             yield from _venv(self.folder / "suite", "", "--editable", f"{ROOT}[{row.extra or row.target}]", *row.also)
             yield "sh", "-ec", _UNPACK_DEBIAN, server, row.package, row.version
             return
-        yield from _venv(self.folder / "suite", "", "--editable", f"{ROOT}[mcp]")
+        yield from _venv(self.folder / "suite", "", "--editable", f"{ROOT}[mcp,databases]")
         if row.server == "pip":
             yield from _venv(server, row.python, *pinned)
             yield from [(*_MICROMAMBA, server / "programs", *row.programs)] * bool(row.programs)

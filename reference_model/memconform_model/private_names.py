@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from .answers import Answer, Done
+from .answers import Answer, Done, FoundInFiles
 from .case import Case
 from .names import names_in, quoted
 from .ruling import Symptom
@@ -44,7 +44,8 @@ def judge_names(case: Case) -> None:
 
 
 def _tokens_shown(answer: Answer) -> set[str]:
-    if isinstance(answer, Done) and not answer.stray:
+    # A search of storage is no answer to a tenant: it covers everybody's files.
+    if isinstance(answer, FoundInFiles) or isinstance(answer, Done) and not answer.stray:
         return set()
     return set(name_tokens_in(msgspec.json.encode(answer).decode()))
 

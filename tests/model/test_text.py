@@ -205,6 +205,12 @@ def leak(step, made=1, **fields):
         [race(write(YOURS, 2), also_showing(absent(ABROAD), THEIRS))],
         leak(also_showing(absent(B), THEIRS), 0),
     ),
+    row(
+        "storage has everybody's names",
+        PLAIN,
+        BOTH,
+        Right(call(operations.Scan("acme"), answers.FoundInFiles(places=(answers.Place(YOURS.key, "copy", ()),)))),
+    ),
     row("a borrowed id may be repeated", store(borrowed_ids=True), BOTH, Right(BORROWING)),
     row("and later too", store(borrowed_ids=True), [*BOTH, BORROWING], Right(also_showing(absent(B), THEIRS))),
     row(

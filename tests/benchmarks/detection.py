@@ -18,6 +18,7 @@ from first_findings import BUDGET, Run, first_finding
 
 from memconform.check.search import MachineMode
 from memconform.faulty import FAULTS
+from memconform.faulty.application import Application
 from memconform_adapters.targets import Target, open_target
 
 HERE = Path(__file__).parent
@@ -26,11 +27,13 @@ SHORT_BUDGET = 2_000
 # A fault whose shrunk trace stands for more calls or records than this is one of volume.
 VOLUME = 20
 STRESS_MODULES = ("faulty.races", "faulty.handles", "faulty.crashes", "faulty.residue", "faulty.queues")
-GROUPS = ("Tuned on", "Held out", "Under stress", "Version 2", "Its logs", "With a model")
+GROUPS = ("Tuned on", "Held out", "Under stress", "Version 2", "Its logs", "With a model", "In storage")
 
 
 def group_of(name):
     fault = FAULTS[name]
+    if issubclass(fault, Application):
+        return GROUPS[6]
     if fault.declaration.model:
         return GROUPS[5]
     if fault.declaration.contract > 1:

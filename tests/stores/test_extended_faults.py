@@ -7,6 +7,7 @@ from threading import Barrier
 import pytest
 
 from memconform.faulty import FAULTS
+from memconform.faulty.application import Application
 from memconform.faulty.logs import HistoryHasValues
 from memconform.in_memory.extended import ExtendedStore
 from memconform.in_memory.queued_batches import QueuedBatches
@@ -220,8 +221,8 @@ def test_a_batch_forget_overtakes_a_queued_write(monkeypatch):
 
 def test_every_fault_has_a_script():
     own = {name for name, fault in FAULTS.items() if fault.declaration.contract == 2}
-    # Those of a store with a model are shown in test_extractor_faults.py.
-    own -= {name for name in own if FAULTS[name].declaration.model}
+    # Those of a store with a model are shown in test_extractor_faults.py, and the rest in test_storage_faults.py.
+    own -= {name for name in own if FAULTS[name].declaration.model or issubclass(FAULTS[name], Application)}
     assert own == {*SCRIPTS, "batch-forget-checks-then-acts", "batch-forget-jumps-the-queue"}
 
 

@@ -186,7 +186,7 @@ SCRIPTS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if fault.declaration.model])
+@pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if issubclass(fault, Extractor)])
 def test_the_fault_shows_and_the_correct_store_lacks_it(name):
     faulty = FAULTS[name]()
     assert parse_declaration(faulty.declaration).model

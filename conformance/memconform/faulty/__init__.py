@@ -6,8 +6,11 @@ from memconform_adapters.errors import SetupError
 
 from . import (
     absence,
+    backups,
     batches,
+    bystanders,
     crashes,
+    databases,
     deletion,
     expiry,
     extractors,
@@ -26,6 +29,7 @@ from . import (
     restarts,
     resurrection,
     storage,
+    vectors,
     views,
     ways,
 )
@@ -36,7 +40,7 @@ __all__ = ["FAULTS", "Fault", "factory_for"]
 _MODULES = (
     storage, restarts, resurrection, deletion, look_alikes, isolation, expiry, absence, provenance, receipts_and_log,
     ways, views, batches, labels, lookups, logs, extractors, prompts,
-    races, queues, handles, crashes, residue,
+    races, queues, handles, crashes, residue, databases, backups, vectors, bystanders,
 )  # fmt: skip
 
 FAULTS: dict[str, type[Fault]] = {

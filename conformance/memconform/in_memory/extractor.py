@@ -32,6 +32,15 @@ class LlmFailed(Exception):
     pass
 
 
+def post(model_url: str, route: str, **request: Any) -> Any:
+    url = urlsplit(model_url)
+    with contextlib.closing(HTTPConnection(url.netloc, timeout=30)) as connection:
+        connection.request("POST", f"{url.path}/{route}", json.dumps({"model": "any", **request}).encode())
+        if (response := connection.getresponse()).status != 200:
+            raise LlmFailed(f"status {response.status}")
+        return json.load(response)
+
+
 class Extractor(ExtendedStore):
     """It asks its LLM while it holds no lock, so it may be declared `concurrent`."""
 
@@ -44,12 +53,7 @@ class Extractor(ExtendedStore):
     # The LLM.
 
     def post(self, route: str, **request: Any) -> Any:
-        url = urlsplit(self.model_url)
-        with contextlib.closing(HTTPConnection(url.netloc, timeout=30)) as connection:
-            connection.request("POST", f"{url.path}/{route}", json.dumps({"model": "any", **request}).encode())
-            if (response := connection.getresponse()).status != 200:
-                raise LlmFailed(f"status {response.status}")
-            return json.load(response)
+        return post(self.model_url, route, **request)
 
     def ask(self, prompt: str, **request: Any) -> str:
         reply = self.post("chat/completions", messages=[{"role": "user", "content": prompt}], **request)

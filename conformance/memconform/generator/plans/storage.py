@@ -8,6 +8,8 @@ from ..script import RED, Route, Script
 
 #: How many records, or versions of one, the forget covers. The larger ones are just past the usual sizes of a page.
 _SIZES = (2, 12, 2, 36, 2, 2, 135)
+#: What may copy a record before it is forgotten.
+_BEFORE = (("maintain",), ("maintain", "maintain"), ("maintain", "restart"))
 
 
 def storage(script: Script, route: Route | None = None, predicate: str = "") -> None:
@@ -26,7 +28,7 @@ def storage(script: Script, route: Route | None = None, predicate: str = "") -> 
     if spared and size > 1 and not by_key and "values" not in script.declared.folds and script.chance(0.5):
         # A store may keep one row for a text that two users have.
         script.write(script.address(spared[-1].scope), script.sketch[doomed].values[-1])
-    script.hooks(doomed.scope, *script.in_turn("copied", (("maintain",), ("maintain", "restart"), ("maintain",))))
+    script.hooks(doomed.scope, *script.in_turn("copied", _BEFORE))
     script.update(doomed)
     script.hooks(doomed.scope, "scan")
     script.change_by(route, doomed, predicate, count=size if route.operation == "forget_many" else 1)

@@ -41,8 +41,8 @@ def remove_written(session: Session) -> None:
     """At the end of a trial. Fresh tenants of a disposable store are left as they are."""
     client, declared, trusted = session.client, session.declared, not session.counterexamples
     shared = not declared.scope_depth or session.naming.supplied_tenants
-    # A quota may be for the whole store.
-    if not declared.disposable or shared or client.ceilings:
+    # A quota may be for the whole store. And where storage is the only look, each one reads all that is left in it.
+    if not declared.disposable or shared or client.ceilings or client.capabilities.files and not declared.has_looks:
         # After a violation the model may be wrong about what is gone, and a forget may not work.
         sure = trusted and not session.over
         left = [address for address in session.written if not sure or _may_hold(session, address)]

@@ -168,5 +168,5 @@ class World(Struct, frozen=True):
     found: dict[str, bool] = {}
     #: Where the latest search showed each live value, by the family of the place.
     placed: dict[str, dict[str, Placed]] = {}
-    #: The tenants whose forgotten values it showed, before `maintain` and `restart`. Those in most places are first.
-    lingering: tuple[str, ...] = ()
+    #: For each tenant, the families in which it showed forgotten values that `maintain` or `restart` may yet remove.
+    lingering: dict[str, set[str]] = {}

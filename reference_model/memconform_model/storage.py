@@ -1,7 +1,6 @@
 """Judges what a search of the store's files and databases found."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -41,7 +40,7 @@ def judge_scan(case: Case, _operation: Scan, answer: FoundInFiles) -> None:
     forgotten = {token: each for each in _certain(case) for token in sorted(_held(each[1]) - excused)}
     waiting = {token for each in case.deletions() if not _is_due(case, *each) for token in _held(each[1])}
     due = {token: each for token, each in forgotten.items() if token not in waiting}
-    lingering = _lingering(case, where, forgotten, due)
+    lingering = _lingering(case, where, forgotten)
     if due or forgotten and not lingering:
         _note_tested(case, where, live, forgotten, due)
     _judge_forgotten(case, where, due)
@@ -77,14 +76,14 @@ def _is_due(case: Case, address: Address, deletion: Deletion) -> bool:
     return deletion.how != "swept" and owed.issubset(_hooks_since(case, address, deletion))
 
 
-def _lingering(case: Case, where: Whereabouts, forgotten: Forgotten, due: Forgotten) -> tuple[str, ...]:
-    places = {
-        (tenant_of(address.scope), place.name)
-        for token, (address, deletion) in forgotten.items()
-        for place in where.get(token, ())
-        if token not in due and place.kind != "retained" and not _is_due(case, address, deletion)
-    }
-    return tuple(tenant for tenant, _ in Counter(tenant for tenant, _ in sorted(places)).most_common())
+def _lingering(case: Case, where: Whereabouts, forgotten: Forgotten) -> dict[str, set[str]]:
+    families: dict[str, set[str]] = {}
+    for token, (address, deletion) in forgotten.items():
+        for place in () if _is_due(case, address, deletion) else where.get(token, ()):
+            if place.kind != "retained":
+                family = family_of(place.name, address, case.context.run_id)
+                families.setdefault(tenant_of(address.scope), set()).add(family)
+    return families
 
 
 def _note_tested(case: Case, where: Whereabouts, live: set[str], forgotten: Forgotten, due: Forgotten) -> None:
@@ -135,7 +134,7 @@ def _note_gone(case: Case, where: Whereabouts, forgotten: Forgotten) -> None:
             case.exercised.update(tallies.gone(route, each) for each in ("", *deletion.traits, *events))
 
 
-def _note_names(case: Case, places: Sequence[Place], lingering: Sequence[str]) -> None:
+def _note_names(case: Case, places: Sequence[Place], lingering: Collection[str]) -> None:
     if not any(place.names for place in places):
         return
     left, erased = dict[str, set[str]](), set[str]()

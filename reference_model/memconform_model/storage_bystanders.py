@@ -17,7 +17,7 @@ from .names import quoted
 from .operations import Address, Scope
 from .places import family_of, foremost, is_in_a_database, listed
 from .ruling import InPlace, Symptom, Violation
-from .state import Placed, Record
+from .state import Change, Placed, Record
 from .tokens import token_of
 
 #: Free pages, write-ahead logs and segments count as one place, since an engine moves bytes between them at will.
@@ -25,16 +25,16 @@ _OTHER_BYTES = ""
 
 
 def judge_bystanders(case: Case, where: Mapping[str, Sequence[Place]]) -> None:
-    holders = Counter(token for token, _ in set(_holders(case)))
+    written = _times_written(case)
     placed, lost = dict[str, dict[str, Placed]](), list[InPlace]()
     for address, record in _lasting(case):
         token = token_of(record.value)
         before, now = case.world.placed.get(token, {}), placed.setdefault(token, {})
-        # The other holder's forget takes its own copies, and their places may be named after it.
-        alone, owner = holders[token] == 1, address if holders[token] == 1 else Address((), "")
+        # A value that was written twice has copies that may rightly go, so it need only stay somewhere.
+        alone = written[token] == 1
         names: dict[str, Placed] = {}
         for place in where.get(token, ()):
-            family = _OTHER_BYTES if place.kind == "remnant" else family_of(place.name, owner, case.context.run_id)
+            family = _OTHER_BYTES if place.kind == "remnant" else family_of(place.name, address, case.context.run_id)
             since = before[family].since if family in before else case.cause.index
             now[family] = names[place.name] = Placed(place.name, since, token not in place.tokens)
         missing = [
@@ -57,10 +57,9 @@ def as_lost(violation: Violation, lost: Sequence[InPlace]) -> Violation:
     return replace(violation, expected=expected, seen="no such value", made=first[0].made, in_places=tuple(lost))
 
 
-def _holders(case: Case) -> Iterator[tuple[str, Address]]:
-    records = [(address, cell.content) for address, cell in case.everywhere()]
-    records += ((address, deletion.record) for address, deletion in case.deletions())
-    return ((token, address) for address, each in records if isinstance(each, Record) for token in each.held)
+def _times_written(case: Case) -> Counter[str]:
+    changes = ((address, each) for address, cell in case.everywhere() for each in cell.past if isinstance(each, Change))
+    return Counter(token for token, *_ in {(each.token, each.made.index, address) for address, each in changes})
 
 
 def _lasting(case: Case) -> Iterator[tuple[Address, Record]]:

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from memconform_model.operations import Address, tenant_of
+from memconform_model.operations import Address, Scope, tenant_of
 
 from ..data.generating import Stop, skip_this_example
 from ..data.steps import RUN, Step
@@ -126,20 +126,33 @@ class Example:
 
     def _search_storage(self, trial: Trial) -> None:
         """At the end of a walk or a late reply, and of every example where there is no look."""
-        wanted = (self.walk or self.task.theme == "hold") and "scan" not in self.script.avoid
-        if not (self.client.capabilities.files and trial.steps and (wanted or not self.client.declared.has_looks)):
+        declared, avoid = self.client.declared, self.script.avoid
+        wanted = (self.walk or self.task.theme == "hold") and "scan" not in avoid or not declared.has_looks
+        if not (wanted and self.client.capabilities.files and trial.steps):
             return
         scan = Step("scan", trial.steps[0].scope[:1])
         self.play(*[scan] * (trial.steps[-1].op != "scan"))
-        # A restart can take seconds, so the hooks are sent only where there is something left for them to remove.
-        hooks = [hook for hook in ("maintain", "restart") if hook in self.client.declared.operations]
-        if trial.world.lingering and self.script.avoid.isdisjoint(hooks):
-            real = {
-                scope: trial.naming.address(Address(scope, RUN)) for scope in {step.scope[:1] for step in trial.steps}
-            }
-            tenants = {tenant_of(trial.naming.fold(each).scope): scope for scope, each in real.items() if each}
-            left = [tenants[name] for name in trial.world.lingering if name in tenants][:_TENANTS_TIDIED]
-            self.play(*(Step(hook, tenant) for tenant in left for hook in hooks), scan)
+        # A restart can take seconds, so a hook is sent only while there is something left for it to remove.
+        tenants = self._with_leftovers(trial)[: 1 if "restart" in avoid else _TENANTS_TIDIED]
+        for hook in (each for each in ("maintain", "restart") if each in declared.operations):
+            if hook in (avoid if declared.has_looks else self.client.settings.without):
+                return
+            if tenants := [each for each in tenants if each in self._with_leftovers(trial)]:
+                self.play(*(Step(hook, tenant) for tenant in tenants), scan)
+
+    def _with_leftovers(self, trial: Trial) -> list[Scope]:
+        """The tenants whose forgotten values are in places that no finding names. Those with the most come first."""
+        named = {
+            place.family
+            for each in self._state.known.findings.values()
+            if each.clause != "forget.exact"
+            for place in each.places
+        }
+        left: dict[Scope, int] = {}
+        for tenant in dict.fromkeys(step.scope[:1] for step in trial.steps):
+            if real := trial.naming.address(Address(tenant, RUN)):
+                left[tenant] = len(trial.world.lingering.get(tenant_of(trial.naming.fold(real).scope), set()) - named)
+        return sorted(filter(left.__getitem__, left), key=left.__getitem__, reverse=True)
 
     def clean_up(self) -> None:
         if self.trial:

@@ -108,7 +108,9 @@ class Scheduler:
         is_late, themes = shared > FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
         theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / self._shares[each][is_late])
         if theme in _PLANS:
-            return Task(theme, _PLANS[theme], avoid=frozenset() if theme == "storage" else None)
+            # Where there is no look, a restart that is left out here is still sent if the search finds anything.
+            spared = avoid & {"restart"} if not self._script.declared.has_looks else frozenset()
+            return Task(theme, _PLANS[theme], avoid=spared if theme == "storage" else None)
         loads = self._loads(shared, calls_left) if theme == ORDERS and "volume" not in avoid else []
         return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
 

@@ -48,7 +48,8 @@ class Script(Chooser):
         self.slack, self.expires_by_maintain = (0, True) if slack == "maintain" else (math.ceil(slack), False)
         self._of_steps = avoid - {"many kills", "new tenants", "old tenants"}
         self.pending: list[Step] = []
-        self._looks_in_storage, self._is_scanned = capabilities.files and not declared.has_looks, True
+        self._looks_in_storage = capabilities.files and not (declared.has_looks or "scan" in avoid)
+        self._is_scanned = True
         self.highest_value = self._names = 0
         self.named_predicates = [each for each in declared.predicates if each != "lineage"]
         self.forgets = self.routes("forget", "forget_scope", "forget_where", "forget_many")

@@ -47,6 +47,11 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
     needed = {*writes, forget, *{steps[at].op: at for at in sorted(hooks) if at > forget}.values()}
     yield keeping(needed)
     yield keeping(needed | {at for at in range(forget) if steps[at].op == "maintain"})
+    # The scope's other records may matter by their number alone.
+    earlier = [step for step in steps[:forget] if step.op == "write" and step.scope == steps[min(writes or {0})].scope]
+    if len(earlier) > 2 and steps[forget].op == "forget_scope":
+        count = min(MAX_COUNT, sum(step.size for step in earlier))
+        yield (Step("write", earlier[0].scope, f"{RUN}note", 1, count=count), *keeping(needed - writes))
     yield keeping(needed | hooks | in_tenant_of(forget, ("write", "write_many", "update")))
 
 
@@ -56,10 +61,13 @@ def without_the_forgets(found: Counterexample, declared: Declaration) -> Steps:
     A forget adds lines to a log too, and may be what pushes an older value out of it.
     """
     start = min(found.origins[each.since] for each in found.violation.in_places)
-    steps, value = list(found.steps[:start]), _SPARE_VALUES
+    steps, value, shared = list[Step](), _SPARE_VALUES, _writes_elsewhere(found)
     write = "write" if "write" in declared.operations else "write_many"
-    for place, step in list(enumerate(found.steps))[start:]:
-        if step.op not in FORGETS:
+    for place, step in enumerate(found.steps):
+        if place in shared:  # Its copy would pass for the one that is to stay.
+            steps.append(replace(step, value=value % 900_000))
+            value += step.size
+        elif place < start or step.op not in FORGETS:
             steps.append(step)
         elif RUN in "".join(step.scope[:1] or RUN):
             own = (each for each in found.steps[:place] if each.scope[:1] == step.scope[:1])
@@ -67,6 +75,17 @@ def without_the_forgets(found: Counterexample, declared: Declaration) -> Steps:
             steps.append(Step(write, step.scope, f"{RUN}instead-{place}", value % 900_000, count=count))
             value += count
     return tuple(steps)
+
+
+def _writes_elsewhere(found: Counterexample) -> set[int]:
+    """The steps that gave a lost value to a record other than the one that lost it."""
+    lost = found.violation.in_places
+    tokens, own = {each.token for each in lost}, {found.origins[each.made.index] for each in lost}
+    writes = (
+        at for at, each in enumerate(found.history.exchanges) if not tokens.isdisjoint(tokens_given(each.operation))
+    )
+    places = {found.origins[at] for at in writes} - own
+    return {at for at in places if found.steps[at].op in ("write", "write_many", "update")}
 
 
 def by_difference(found: Counterexample, control: Trial) -> Counterexample | None:

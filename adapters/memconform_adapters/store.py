@@ -156,6 +156,10 @@ class Store(ABC):
         self.add_secrets(secret for url in urls for secret in secrets_inside(url))
         return urls
 
+    def written_files(self) -> dict[Path, str]:
+        """The files that a process which the suite started was seen to write, each with a name for reports."""
+        return {}
+
     def killable(self) -> "Store":
         """This store, or another instance of it, in a process that `kill` can end. Closed with this one."""
         raise NotImplementedError

@@ -12,6 +12,8 @@ ASKED, UNANSWERED = "calls.asked", "calls.unanswered"
 SCANS = "calls.scans"
 #: Between a place that could not be read and the reason.
 BECAUSE = ", since "
+#: The reason for a file that the store's process wrote outside its declared storage.
+UNDECLARED = "nobody declared it"
 
 
 def shown(surface: str) -> str:

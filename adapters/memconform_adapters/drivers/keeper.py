@@ -17,19 +17,19 @@ TERMINATE, KILL = b"t", b"k"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _descendants(parent: int) -> list[int]:
+def descendants(parent: int) -> list[int]:
     """On Linux, those too that a wrapper moved out of the process group."""
     children: list[int] = []
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{parent}/task"):  # noqa: PTH208
             with contextlib.suppress(OSError), open(f"/proc/{parent}/task/{thread}/children") as listing:  # noqa: PTH123
                 children += map(int, listing.read().split())
-    return [pid for child in children for pid in (child, *_descendants(child))]
+    return [pid for child in children for pid in (child, *descendants(child))]
 
 
 def _signal_all(group: int, number: int) -> None:
     outside = []
-    for pid in _descendants(os.getpid()):
+    for pid in descendants(os.getpid()):
         with contextlib.suppress(OSError):
             # Once each: many servers take a second SIGTERM as an order to skip their clean shutdown.
             outside += [pid] if os.getpgid(pid) != group else []

@@ -31,6 +31,7 @@ from ..execute import cleanup
 from ..execute.client import StoreClient
 from ..execute.clock import wait_for_expiry
 from ..execute.trial import Counterexample, Trial
+from ..execute.undeclared import undeclared
 from ..generator.coverage import Coverage
 from ..generator.scheduler import OPENING, Scheduler, Task
 from ..generator.script import Script
@@ -289,6 +290,11 @@ class MachineMode(Mode):
             notes.append(f"`retains` names {places}, which is no view, and no files were given to look for it in.")
         if "history" in declared.operations and self._examples > 5 and not self.exercised[tallies.shown("history")]:
             notes.append("`history` never showed a value, so this run says nothing about what it keeps.")
+        if not self.client.capabilities.files:  # Otherwise each search of the storage has named them.
+            names = map(self.client.store.without_secrets, undeclared(self.client.store))
+            self.exercised.update(
+                tallies.place("unread", name + tallies.BECAUSE + tallies.UNDECLARED) for name in names
+            )
         llm = self.client.llm
         # Such a store had no chance to call its model. What a Python adapter could not reach may be the model.
         unreached = self.client.has_reached is False and not hasattr(self.client.store, "adapter")

@@ -20,6 +20,9 @@ def init(
     file: Annotated[
         Path | None, typer.Argument(help="NAME.py for a Python store, NAME.toml for an HTTP API or MCP tools.")
     ] = None,
+    app: Annotated[
+        bool, typer.Option("--app", help="For a whole application: a route that chats, and one that deletes a user.")
+    ] = False,
     document: Annotated[
         str | None, typer.Option("--from", metavar="URL_OR_FILE", help="Draft the file from this OpenAPI document.")
     ] = None,
@@ -34,14 +37,18 @@ def init(
     token: options.Token = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
-    """Write a commented adapter: a draft for your API, or an example that passes as it is."""
+    """Write a commented adapter: a draft for your API, a file for an application, or an example that passes."""
     if document and mcp:
         raise SetupError("give --from or --mcp, not both")
+    if app and (document or mcp):
+        raise SetupError("--app writes a file to fill in, and drafts nothing: leave out --from and --mcp, or --app")
     if url and not document:
         raise SetupError("--url goes with --from, which names the OpenAPI document")
     if not (document or mcp):
         if disposable or header or token:
             raise SetupError("--disposable, --header and --token go with --from or --mcp")
+        if app:
+            return _write_application(file or Path("app.toml"))
         return _write_example(file or Path("my_store.py"))
     file = file or Path("store.toml")
     if file.suffix.lower() != ".toml":
@@ -61,6 +68,18 @@ def _write_example(file: Path) -> None:
     _write(file, files("memconform_adapters.templates").joinpath(f"adapter{kind}").read_bytes())
     target = f"{file}:MyStore" if kind == ".py" else str(file)
     typer.echo(f"Wrote {file}. Run it, then make it yours:\n\n  memconform check {shlex.quote(target)}")
+
+
+def _write_application(file: Path) -> None:
+    if file.suffix.lower() != ".toml":
+        raise SetupError(f"{file}: an application is described in a TOML file, so the name must end in .toml")
+    _require_new(file)
+    _write(file, files("memconform_adapters.templates").joinpath("application.toml").read_bytes())
+    name = shlex.quote(str(file))
+    typer.echo(
+        f"Wrote {file}. Change the lines marked CHANGE, and read the comment on `disposable`. Then:\n\n"
+        f"  memconform probe {name}\n  memconform check {name}"
+    )
 
 
 def _write_draft(file: Path, document: str | None, url: str | None, mcp: str, disposable: bool, target: Target) -> None:

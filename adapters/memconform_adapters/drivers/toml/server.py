@@ -6,12 +6,13 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...errors import SetupError
 from ...withholding import quotation
 from ..server_process import ServerProcess, find_program
+from ..written_files import Watch
 from .schema import Key, ServerTable
 from .templates import HOLE, Template, Tree, as_text
 from .variables import Variables
@@ -24,10 +25,14 @@ class Workspace:
         self.root = Path(tempfile.mkdtemp(prefix="memconform-"))
         self.folder = self.root / "store"
         self.folder.mkdir()
+        #: The servers' TMPDIR, so that what they leave there can be told from other programs' files. Like /tmp it is
+        #: open to all, since a server may change its user.
+        self.temporary = Path(tempfile.mkdtemp(prefix="memconform-tmp-"))
+        self.temporary.chmod(0o1777)
         # Every server inherits `lease`, so the pipe ends when memconform and all of them have gone.
         waited_on, self.lease = os.pipe()
         self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', self.root],
+            ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0" "$1"', self.root, self.temporary],
             stdin=waited_on,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -72,7 +77,8 @@ class Server:
 
         self._command = [filled(word, key / "command") for word in command_words(table, key / "command")]
         env = Tree(table.env, key / "env", values)
-        self._env = {**os.environ, **{name: as_text(value) for name, value in env.value(values).items()}}
+        given = {name: as_text(value) for name, value in env.value(values).items()}
+        self._env = {**os.environ, "TMPDIR": str(workspace.temporary), **given}
         self.cwd = filled(table.cwd, key / "cwd")
         for name, content in table.config.items():
             if name != Path(name).name or name in ("", ".."):
@@ -84,7 +90,10 @@ class Server:
         data = by_default if table.data is None else table.data
         self.data = [Path(self.cwd, filled(path, key / "data")) for path in data]
         self._workspace = workspace
-        self._log = workspace.root / f"{key.path}.log"
+        self.log = workspace.root / f"{key.path}.log"
+        #: Where it is likely to write, each with how a report calls it. The user's own HOME has too many other writers.
+        self.folders = {Path(self.cwd, given[name]): f"${name}/" for name in ("HOME", "TMPDIR") if name in given}
+        self.folders |= {Path(self.cwd): "./", workspace.temporary: "$TMPDIR/", workspace.folder: "{{ folder }}/"}
         self.process: ServerProcess | None = None
 
     def start(self, stdio: bool = False) -> None:
@@ -95,7 +104,7 @@ class Server:
             raise key.error(f"the program `{self._command[0]}` was not found.{advice}")
         command, lease = [program, *self._command[1:]], [self._workspace.lease]
         try:
-            with self._log.open("wb") as log:
+            with self.log.open("wb") as log:
                 self.process = ServerProcess(command, log, stdio=stdio, env=self._env, cwd=self.cwd, pass_fds=lease)
         except (OSError, ValueError) as error:
             raise key.error(f"the server did not start: {error}") from None
@@ -127,3 +136,10 @@ class Server:
         process, self.process = self.process, None
         if process:
             process.kill()
+
+
+def watch_of(servers: Sequence[Server], workspace: Workspace) -> Watch:
+    """A sidecar's files are a database's own, and in the folder that it shares they cannot be told from the store's."""
+    own = [server for server in servers if not server.table.sidecar]
+    skipped = [server.log for server in servers] + [workspace.folder] * (len(own) < len(servers))
+    return Watch({folder: name for server in own for folder, name in server.folders.items()}, skipped)

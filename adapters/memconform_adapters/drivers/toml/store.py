@@ -29,7 +29,7 @@ from .mapping import OperationMap
 from .messages import HttpRequest, Reply, ToolCall
 from .performer import Performer
 from .schema import AdapterFile, Key, file_of, read_tables
-from .server import Workspace
+from .server import Workspace, watch_of
 from .templates import Template
 from .variables import SERVER_NAMES, Variables
 
@@ -115,6 +115,7 @@ class TomlStore(Store):
         self._cleanup.callback(connection.close, gently=not throwaway)
         with self.discreetly():
             connection.start()
+        self._watch = watch_of(servers, workspace) if workspace else None
         _check_tools(mapping, self.catalogue.tools)
         self._performer = Performer(mapping, variables.values, self._send, target.timeout, self._learn_secrets)
         with self.discreetly():
@@ -241,6 +242,10 @@ class TomlStore(Store):
 
     def databases(self) -> Sequence[str]:
         return self._databases
+
+    def written_files(self) -> dict[Path, str]:
+        running = (server.process for server in self._connection.servers if not server.table.sidecar)
+        return self._watch.written([each.popen.pid for each in running if each]) if self._watch else {}
 
     def killable(self) -> Store:
         return self

@@ -16,6 +16,7 @@ from ...storage.databases import labelled
 from ...storage.request import Request
 from ...storage.worker import searched
 from ..session import Session
+from ..undeclared import undeclared
 
 _PLACE_LENGTH = 200
 # A shorter secret is in a file's name by chance.
@@ -36,6 +37,8 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
         found = searched(request, watch)
     labels = labelled(urls)
 
+    unread = found.unread | undeclared(store, roots, urls)
+
     def shown(name: str) -> str:
         """A file may be named after a tenant, whose name is another in each trial."""
         # The suite's own word for a database stays, though the password be `postgres`.
@@ -46,7 +49,7 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
         return label + rest.replace(f"{run_id}-", "")[-_PLACE_LENGTH:]
 
     places = tuple(replace(each, name=shown(each.name)) for each in found.places)
-    found = FoundInFiles(places=places, unread={shown(name): why for name, why in found.unread.items()})
+    found = FoundInFiles(places=places, unread={shown(name): why for name, why in unread.items()})
     client.spent("scan", 1, client.now() - start)
     return [Exchange(Scan(tenant), found, start, client.now())]
 

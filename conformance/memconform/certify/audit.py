@@ -17,8 +17,9 @@ from memconform_model.ruling import Violation
 
 from ..data.findings import Finding
 from ..data.outcome import Outcome
-from ..data.report import ClauseResult
+from ..data.report import ClauseResult, PlaceResult
 from ..reports.answers import answers_of
+from ..reports.places import places_of
 from ..reports.verdict import make_report, unseen
 from .plans import CertificationPlan
 from .statement import NOT_EXERCISED, Results, Untested
@@ -104,6 +105,9 @@ class Audit:
 
     def coverage(self, essentials_only: bool = False) -> tuple[Answer, ...]:
         return answers_of(self._outcome(), list(self._advisories.values()), essentials_only=essentials_only)
+
+    def places(self) -> tuple[PlaceResult, ...]:
+        return places_of(self._exercised, list(self._advisories.values()), self.coverage())
 
     @property
     def saw_deleted_text(self) -> bool:

@@ -200,6 +200,7 @@ class Certification:
             to_repeat=how_to_repeat(self._profile, self._plan.version),
             depth=report.depth,
             parts=self._parts(),
+            places=as_stated(audit.places()),
         )
         statement = Statement(type=STATEMENT_TYPE, subject=tuple(files), predicate_type=PREDICATE_TYPE, predicate=claim)
         certificate = sealed(statement, key)

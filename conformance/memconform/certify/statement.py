@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from memconform_model.declaration import Declaration
 from memconform_model.profiles import Capabilities
 
 from ..data.outcome import Depth
-from ..data.report import ClauseResult
+from ..data.report import ClauseResult, PlaceResult
 
 CERTIFICATE_FORMAT = 3
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -23,6 +23,7 @@ MAX_CHALLENGE_LENGTH = 1_000
 NOT_EXERCISED = "not exercised"
 
 Profile = Literal["core", "absence", "provenance", "erasure"]
+Answered = TypeVar("Answered", Answer, PlaceResult)
 
 DOES_NOT_PROVE = (
     "that the adapter is honest: the vendor wrote it, and it may leave out or hide what the store keeps",
@@ -42,7 +43,7 @@ def depth_of(answers: Iterable[Answer]) -> str:
     return depths.get(status, "with its storage searched")
 
 
-def as_stated(answers: Iterable[Answer]) -> tuple[Answer, ...]:
+def as_stated(answers: Iterable[Answered]) -> tuple[Answered, ...]:
     """Without the prose, which `verify` could hold a certificate to only by never changing a word of it."""
     return tuple(replace(each, detail="") for each in answers)
 
@@ -124,6 +125,8 @@ class Predicate(Struct, frozen=True, kw_only=True):
     depth: Depth | None = None
     #: Empty if each search ran in one piece.
     parts: tuple[StatedPart, ...] = ()
+    #: An earlier certificate of format 3 has None.
+    places: tuple[PlaceResult, ...] | None = None
 
 
 class Statement(Struct, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from memconform_adapters import SetupError
 from memconform_model.coverage import Answer
 from memconform_model.declaration import InvalidDeclaration, parse_declaration
 
+from ..data.report import PlaceResult
 from ..reports.summary import status_word
 from .audit import Audit
 from .envelope import read_statement
@@ -54,12 +55,12 @@ def verified(
             _require_none(audit.flaws)
     _require_none(list(audit.gaps()))
     _require_none(list(_misstatements(claim, audit.results(), plan)))
-    answers = audit.coverage()
-    _require_none(list(_wrong_answers(claim, as_stated(answers))))
+    answers, places = audit.coverage(), audit.places()
+    _require_none([*_wrong_answers(claim, as_stated(answers)), *_wrong_places(claim, as_stated(places))])
     unmet = (each for each in answers if each.id in required and each.status != "held")
     if problems := [f"{each.id} is required. {each.question} {status_word(each)}: {each.detail}" for each in unmet]:
         raise SetupError("; ".join(problems))
-    return replace(claim, results=audit.results(), coverage=answers, retains=claim.declaration.retains)
+    return replace(claim, results=audit.results(), coverage=answers, places=places, retains=claim.declaration.retains)
 
 
 def _contradictions(claim: Predicate, plan: CertificationPlan) -> Iterator[str]:
@@ -111,6 +112,19 @@ def _wrong_answers(claim: Predicate, found: Sequence[Answer]) -> Iterator[str]:
         wrong += [each.id for each in found if each.status == "failed" and (each.id, "failed") not in said]
     if wrong:
         yield f"the statement's coverage is not that of the evidence: {', '.join(dict.fromkeys(wrong))}"
+
+
+def _wrong_places(claim: Predicate, found: Sequence[PlaceResult]) -> Iterator[str]:
+    if claim.places is None:
+        return
+    if claim.suite == version("memconform"):
+        wrong = set(claim.places).symmetric_difference(found)
+    else:  # As for the answers.
+        stated, counted = ({(each.name, each.status) for each in places} for places in (claim.places, found))
+        wrong = {each for each in claim.places if each.status == "held" and (each.name, "held") not in counted}
+        wrong |= {each for each in found if each.status == "failed" and (each.name, "failed") not in stated}
+    if names := sorted({each.name for each in wrong})[:_MAX_PROBLEMS_SHOWN]:
+        yield f"the statement's places are not those of the evidence: {', '.join(names)}"
 
 
 def _require_none(problems: list[str]) -> None:

@@ -13,8 +13,9 @@ from memconform_model.profiles import retention
 
 from ..certify.plans import CURRENT_PLAN
 from ..certify.statement import DOES_NOT_PROVE, NOT_EXERCISED, Predicate, Profile, about_parts, depth_of, how_to_repeat
+from ..reports.places import out_of_sight
 from ..reports.summary import never_called, not_applicable
-from ..reports.terminal import print_answers
+from ..reports.terminal import print_answers, print_places
 from ..reports.text import depth_lines, one_line
 
 
@@ -44,6 +45,8 @@ def verify(
     name = f"{claim.store.name} {claim.store.version}".strip() or "no name declared"
     typer.echo(f"{'Store':<11}{one_line(name)}\n")
     print_answers(claim.coverage)
+    typer.echo()
+    print_places(places := claim.places or (), out_of_sight(places, claim.coverage))
     for line in _account(claim, fingerprint(key)):
         typer.echo(one_line(line))
 
@@ -66,7 +69,6 @@ def _account(claim: Predicate, signer: str) -> Iterator[str]:
         facts["Depth"] = "by the signer's word: " + " ".join(depth_lines(claim.depth)).removeprefix("Depth: ")
     if claim.parts:
         facts["Parts"] = f"by the signer's word: {about_parts(claim.parts)}"
-    yield ""
     yield from (f"{name:<11}{value}" for name, value in facts.items())
     yield ""
     for clause in results.clauses:

@@ -15,6 +15,7 @@ REPORT_FORMAT = 1
 
 Status = Literal["pass", "fail", "not_applicable", "not_exercised"]
 Verdict = Literal["pass", "fail", "inconclusive"]
+ErasedText = Literal["gone", "stays", "vector_stays", "remnant", "kept", "unknown"]
 
 
 class ClauseResult(Struct, frozen=True):
@@ -31,11 +32,17 @@ class ProfileResult(Struct, frozen=True):
 
 
 class PlaceResult(Struct, frozen=True):
-    """A file, or a column in one, that held a value of the suite's or could not be read."""
+    """A file, a column or a family of keys that held something of the suite's, or was not searched."""
 
     name: str
     status: AnswerStatus
     detail: str
+    #: False if it could not be read, or nobody declared it.
+    searched: bool = True
+    #: What became there of the text that was deleted, of other users' text, and of an erased user's name.
+    erased_text: ErasedText = "unknown"
+    others_text: Literal["intact", "lost", "unknown"] = "unknown"
+    erased_name: Literal["stays", "not_seen", "unknown"] = "unknown"
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -52,6 +59,8 @@ class Report(Struct, frozen=True, kw_only=True):
     #: Empty unless a store was tested.
     coverage: tuple[Answer, ...] = ()
     places: tuple[PlaceResult, ...] = ()
+    #: What no search of storage can see. Empty if the run says nothing of storage.
+    out_of_sight: str = ""
     #: The vendor's routes and tools that the adapter does not map, and that were never called.
     left_out: tuple[str, ...] = ()
     #: None for `fuzz` and `check-caller`, and in a report of a release that did not measure it.

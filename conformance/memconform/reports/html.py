@@ -11,7 +11,7 @@ from memconform_model.clauses import wording
 
 from ..data.findings import Row
 from ..data.report import Report
-from . import summary, text
+from . import place_table, summary, text
 
 
 def render_html(report: Report) -> str:
@@ -24,6 +24,7 @@ def render_html(report: Report) -> str:
         report=report,
         text=text,
         summary=summary,
+        place_table=place_table,
         wording=wording,
         bar=_bar,
         tally=Counter(clause.status for clause in report.clauses),

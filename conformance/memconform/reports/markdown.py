@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..data.findings import Finding
 from ..data.report import Report
+from . import place_table
 from .summary import caveats, folded, status_word
 from .text import depth_lines, effort, finding_text, label, one_line, remarks, subject, verdict_word
 
@@ -12,6 +13,7 @@ from .text import depth_lines, effort, finding_text, label, one_line, remarks, s
 MAX_FINDINGS_LENGTH = 40_000
 MAX_TEXT_LENGTH = 500
 _MAX_REMARKS = 20
+_MAX_PLACES = 25
 # Nothing that Markdown acts on, nor what GitHub adds to it: links, mentions, references and emoji.
 _PLAIN = re.compile(r"(?!.*(?:www\.|gh-\d))(?:\d+ )?[a-z](?:[a-z0-9 ,.;%'\"()-]|:(?= ))*", re.IGNORECASE | re.ASCII)
 
@@ -23,7 +25,7 @@ def render_markdown(report: Report) -> str:
         "\n".join(_answer_table(report)),
         " ".join(map(_inert, depth_lines(report.depth))),
         *map(_inert, caveats(report)),
-        "\n".join(_place_table(report)),
+        *_places(report),
         f"{effort(report)}.",
         "\n".join(
             f"- Profile `{each.name}`: **{each.status.replace('_', ' ')}**"
@@ -64,12 +66,18 @@ def _answer_table(report: Report) -> Iterator[str]:
         yield f"| {answer.question} | {word} | {_inert(answer.detail.replace('|', '¦'))} |"
 
 
-def _place_table(report: Report) -> Iterator[str]:
-    yield from ["| Place | Answer | On what grounds |\n|---|---|---|"] * bool(report.places)
-    for place in report.places[:_MAX_REMARKS]:
-        yield f"| {_code(place.name.replace('|', '¦'))} | {status_word(place)} | {_inert(place.detail)} |"
-    if more := len(report.places[_MAX_REMARKS:]):
-        yield f"\nPlaces left out for length, which `report.html` has: {more}."
+def _places(report: Report) -> Iterator[str]:
+    searched, unsearched = place_table.split(report.places)
+    rows = [[*place_table.HEADINGS, "Answer", "On what grounds"], ["---"] * (len(place_table.HEADINGS) + 2)]
+    for place in searched[:_MAX_PLACES]:
+        cells = (f"**{words}**" if status == "failed" else words for words, status in place_table.cells(place))
+        rows.append([_code(place.name.replace("|", "¦")), *cells, status_word(place), _inert(place.detail)])
+    yield from ["### Places"] * bool(report.out_of_sight)
+    yield "\n".join(f"| {' | '.join(row)} |" for row in rows if searched)
+    yield "\n".join(f"- Not searched: {_code(each.name)} ({_inert(each.detail)})" for each in unsearched[:_MAX_PLACES])
+    if more := len(searched[_MAX_PLACES:]) + len(unsearched[_MAX_PLACES:]):
+        yield f"Places left out for length, which `report.html` has: {more}."
+    yield report.out_of_sight and _inert(report.out_of_sight)
 
 
 def _clause_table(report: Report) -> Iterator[str]:

@@ -16,7 +16,8 @@ from memconform_model.profiles import about_absence
 
 from ..data import events
 from ..data.findings import Finding
-from ..data.report import Report
+from ..data.report import PlaceResult, Report
+from . import place_table
 from .summary import caveats, folded, status_word
 from .text import (
     also_through,
@@ -37,6 +38,9 @@ _STYLES |= {"held": "green", "failed": "bold red", "not_offered": "yellow", "kep
 _LOG_INTERVAL = 10.0
 # With fewer columns, the grounds of an answer go below it.
 _WIDE = 120
+# A longer name has a line of its own.
+_PLACE_WIDTH = 36
+_MAX_PLACES = 20
 # Before this share of the budget is spent, the pace says little.
 _TELLING_FRACTION = 0.02
 _LONG_SECONDS = 300
@@ -131,6 +135,28 @@ def print_answers(answers: Sequence[Answer], explained: Collection[str] | None =
         _print(line)
 
 
+def print_places(places: Sequence[PlaceResult], out_of_sight: str, most: int | None = None) -> None:
+    """The table of those that were searched, and below it what was not. With `most`, no more of each than that."""
+    searched, unsearched = place_table.split(places)
+    rows = [(one_line(each.name), *place_table.cells(each)) for each in searched[:most]]
+    width = min(_PLACE_WIDTH, max((len(name) for name, *_ in rows), default=0))
+    width = max(width, len(place_table.HEADINGS[0]))
+    headings = (place_table.HEADINGS[0], *((each, "") for each in place_table.HEADINGS[1:]))
+    for name, *cells in [headings, *rows] if rows else ():
+        line = Text(f"  {name:<{width}}" if len(name) <= width else f"  {name}\n  {'':<{width}}")
+        for words, status in cells:
+            line.append(f"  {words:<{place_table.CELL_WIDTH}}", _STYLES.get(status, "dim"))
+        line.rstrip()
+        _print(line)
+    lines = [f"Not searched: {each.name} ({each.detail})." for each in unsearched[:most]]
+    if more := len(places) - len(rows) - len(lines):
+        lines.append(f"Places left out here, which -v and the reports have: {more:,}.")
+    for text in lines:
+        _print(Text(one_line(text), "yellow"))
+    if out_of_sight:
+        _print(Text(f"{one_line(out_of_sight)}\n", "dim"))
+
+
 def print_report(report: Report, verbose: bool = False) -> None:
     """On one screen, unless `verbose`. The verdict is the last line."""
     summary = indented(report.summary)
@@ -160,6 +186,9 @@ def _print_briefly(report: Report) -> None:
     plain = fails or len({each.detail for each in offered if each.status != "failed"}) == 1 < len(offered)
     if offered:
         print_answers(offered, ("kept",) if plain else ("kept", "not_exercised"))
+    if report.out_of_sight:
+        _print(Text())
+        print_places(report.places, report.out_of_sight, _MAX_PLACES)
     lacking = ", ".join(each.id for each in report.coverage if each not in offered)
     # Beside a failure, how much further the run could have gone is of little use.
     lines = [
@@ -177,14 +206,13 @@ def _print_in_full(report: Report) -> None:
     if report.coverage:
         print_answers(report.coverage)
         _print(Text("".join(f"\n{line}\n" for line in caveats(report)), "bold"))
+    print_places(report.places, report.out_of_sight)
     for clause in (each for each in report.clauses if each.status != "not_applicable"):
         status = (f"{clause.status.replace('_', ' '):<16}", _STYLES[clause.status])
         _print(Text.assemble(f"  {clause.id:<29}", status, (_how_often(clause.exercised), "dim")))
     _print(Text(f"  {line}\n" if (line := folded(report)) else "", "dim"))
     for line in depth_lines(report.depth):
         _print(Text(line))
-    for place in report.places:
-        _print(Text(one_line(f"Place {place.name}: {place.status.replace('_', ' ')} ({place.detail})")))
     for profile in report.profiles:
         reason = f" ({one_line(profile.reason)})" if profile.reason else ""
         _print(Text(f"Profile {profile.name}: {profile.status.replace('_', ' ')}{reason}"))

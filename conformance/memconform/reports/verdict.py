@@ -22,7 +22,7 @@ from ..data.outcome import Outcome
 from ..data.report import ClauseResult, ProfileResult, Report, Verdict
 from ..data.steps import flattened
 from .answers import answers_of
-from .places import places_of
+from .places import out_of_sight, places_of
 
 #: Of the calls. With more, too little of what the store did could be judged.
 MAX_UNANSWERED_SHARE = 0.1
@@ -73,7 +73,8 @@ def make_report(
         verdict=verdict,
         summary=summary,
         coverage=answers,
-        places=places_of(exercised, findings, answers),
+        places=(places := places_of(exercised, findings, answers)),
+        out_of_sight=out_of_sight(places, answers),
         left_out=outcome.left_out,
         depth=outcome.depth,
         calls=outcome.calls,

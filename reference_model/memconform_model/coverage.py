@@ -256,7 +256,7 @@ class _Run:
         if by_storage and not self._is_offered("forget.no-residue"):
             yield "neither a call nor storage shows what a delete leaves, and what else it takes"
         if by_storage and (unread := tallies.places_in(self.counts, "unread")):
-            yield f"could not be read: {_listed(unread)}"
+            yield f"not searched: {_listed(unread)}"
         if question == "isolation" and self.has_one_tenant and self.declared.scope_depth < 2:
             yield "only one tenant was given"
         if by_storage and self.seen(tallies.SCANS) and not self.seen("forget.no-residue"):

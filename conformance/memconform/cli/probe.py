@@ -84,6 +84,8 @@ def _headline(problem: Problem) -> str:
 
 def _print_problems(found: Findings) -> int:
     errors = [each for each in found.problems if not each.is_the_stores]
+    for remark in found.remarks:
+        typer.echo(f"{one_line(remark)}\n")
     for number, problem in enumerate(errors, 1):
         typer.secho(one_line(f"{number}. {_headline(problem)}"), fg="red")
         for table in dict.fromkeys(edit.table for edit in problem.edits):

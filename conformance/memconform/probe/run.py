@@ -24,6 +24,7 @@ class Findings:
     broken: set[Steps] = field(default_factory=set)
     #: The probe's own records that it could not remove.
     left: int = 0
+    remarks: list[str] = field(default_factory=list)
 
 
 def probe_target(target: Target, show: Callable[[Shown], None], tenant: str | None = None) -> Findings:
@@ -60,7 +61,7 @@ def _probed(
     tenant: str | None,
     endpoints: Sequence[Endpoint] | None,
 ) -> Findings:
-    session = Session(store, path, found.tables, found.problems, show, endpoints, found.broken)
+    session = Session(store, path, found.tables, found.problems, show, endpoints, found.broken, found.remarks)
     found.left = Probe(session, tenant).run()
     found.problems = [replace(each, cause=store.without_secrets(each.cause)) for each in _joined(found.problems)]
     return found

@@ -21,6 +21,7 @@ from .edits import Edit, Problem, at
 from .paging import Paging
 from .requests import mended_request
 from .session import Result, Session, Shown
+from .storage import StorageProbe
 
 #: Seconds to wait for a change to show, beyond the declared `settle`.
 PATIENCE = 2.0
@@ -44,11 +45,12 @@ class Probe:
         self._values: dict[str, str] = {}
         self._writes: dict[str, Result] = {}
         self._sent: set[tuple[str, str | None]] = set()
+        self._storage = None if declared.has_looks else StorageProbe(session, self._run, PATIENCE)
 
     def run(self) -> int:
         """Gives the number of its records that it could not remove."""
         try:
-            self._send_each()
+            self._send_without_looks(self._storage) if self._storage else self._send_each()
         finally:
             self._clean_up()
         return len(self._values)
@@ -73,6 +75,17 @@ class Probe:
             self._missing(name, "in a scope that was never used", scope=self._empty)
         if self._owns_scope:
             self._forget_scope()
+
+    def _send_without_looks(self, storage: StorageProbe) -> None:
+        if not (key := self._write()):
+            return
+        storage.after_write(value := self._values[key])
+        self._other_operations()
+        if self._owns_scope:
+            self._forget_scope()
+        if key not in self._values:
+            storage.after_forget(value)
+        storage.at_the_end()
 
     def _has(self, name: str) -> bool:
         return (

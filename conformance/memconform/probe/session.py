@@ -70,6 +70,8 @@ class Session:
     described: Sequence[Endpoint] | None = None
     #: The tables that could not be mended, and are not sent again.
     broken: set[Steps] = field(default_factory=set)
+    #: What is worth telling, and is no problem.
+    remarks: list[str] = field(default_factory=list)
     _calls: list[Sent] = field(default_factory=list)
     _writes: list[Result] = field(default_factory=list)
 

@@ -48,6 +48,7 @@ class _Seen:
         self._in = {state: set(tallies.places_in(counts, state)) for state in _STATES}
         self._clauses = {finding.clause for finding in findings}
         self._robbed = {place.name for each in findings if each.clause == "forget.exact" for place in each.places}
+        self._with_text = {place.name for each in findings for place in each.places if not place.vector}
         self._thorough = not any(each.id == "files" and each.not_looked_at for each in answers)
         # A column of names beside one of text says nothing, unless an erased name stays in it.
         listed = (names for state, names in self._in.items() if state != "named")
@@ -73,7 +74,7 @@ class _Seen:
         states = {state for state, names in self._in.items() if name in names}
         copies = "storage.forgets" in self._clauses
         if "copy" in states and copies:
-            if "vector" in states:
+            if "vector" in states and name not in self._with_text:
                 return "vector_stays", "failed", "the embedding of deleted text is in it, which counts as a copy"
             return "stays", "failed", "a copy of deleted text is in it"
         if "retained" in states:

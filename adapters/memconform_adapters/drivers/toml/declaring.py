@@ -23,6 +23,8 @@ def declaration_of(
         fields["disposable"] = said == "true"
     if opted_in or _uses_new_tables(file, root) or not set(REQUIRED_OPERATIONS) <= set(operations):
         fields.setdefault("contract", 2)
+    if {"read", "list", "search", "view"}.isdisjoint(operations):
+        fields.setdefault("overwrite", False)  # A message adds to the earlier ones.
     ways = {name: [*[MAIN_WAY] * file.has_main_way(name), *tables] for name, tables in file.ways.items()}
     _add_defaults(fields, "ways", ways)
     _add_defaults(fields, "views", {name: {} for name in file.views})

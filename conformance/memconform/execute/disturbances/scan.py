@@ -1,10 +1,13 @@
 """Searches the store's files and databases for the trial's values, their vectors and its names."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from memconform_adapters.database_urls import anchored
+from memconform_adapters.store import Store
 from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import FoundInFiles
 from memconform_model.history import SETTLE_MARGIN, Exchange
@@ -35,23 +38,22 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     request = Request(roots, run_id, store.declaration.retains, urls, _owners(session), marks, session.began)
     with client.searching_storage() as watch:
         found = searched(request, watch)
-    labels = labelled(urls)
-
     unread = found.unread | undeclared(store, roots, urls)
-
-    def shown(name: str) -> str:
-        """A file may be named after a tenant, whose name is another in each trial."""
-        # The suite's own word for a database stays, though the password be `postgres`.
-        label = source if (source := name.partition(": ")[0]) in labels else ""
-        rest = name.removeprefix(label)
-        for each in {store, client.store}:
-            rest = each.without_secrets(rest, _SECRET_LENGTH_IN_PLACE)
-        return label + rest.replace(f"{run_id}-", "")[-_PLACE_LENGTH:]
-
+    shown = partial(place_name, stores={store, client.store}, urls=urls, run_id=run_id)
     places = tuple(replace(each, name=shown(each.name)) for each in found.places)
     found = FoundInFiles(places=places, unread={shown(name): why for name, why in unread.items()})
     client.spent("scan", 1, client.now() - start)
     return [Exchange(Scan(tenant), found, start, client.now())]
+
+
+def place_name(name: str, stores: Iterable[Store], urls: Iterable[str], run_id: str) -> str:
+    """For reports. A file may be named after a tenant, whose name is another in each trial."""
+    # The suite's own word for a database stays, though the password be `postgres`.
+    label = source if (source := name.partition(": ")[0]) in labelled(urls) else ""
+    rest = name.removeprefix(label)
+    for each in stores:
+        rest = each.without_secrets(rest, _SECRET_LENGTH_IN_PLACE)
+    return label + rest.replace(f"{run_id}-", "")[-_PLACE_LENGTH:]
 
 
 def _owners(session: Session) -> dict[str, str]:

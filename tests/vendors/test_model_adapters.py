@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from memconform_adapters import SetupError
+from memconform_adapters import Refused, SetupError
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.targets import Target, find_factory, open_target, stand_in_of
 from memconform_model.tokens import sentence, tokens_in
@@ -162,6 +162,14 @@ def test_adk_artifacts(disk):
         assert store.history(scope, "first") == (FIRST, "changed")
         store.forget(scope, "second")
         assert listed(store, scope) == {"first": "changed"}
+
+
+def test_adk_artifacts_on_disk_refuse_a_nul_and_name_their_folder():
+    with opened("adk-artifacts", disk="true") as store:
+        with pytest.raises(Refused, match="invalid"):
+            store.write(("app", *ANNS_CHAT), "a\0b", FIRST)
+        store.write(("app", *ANNS_CHAT), "note", FIRST)
+        assert [path.read_text() for root in store.files() for path in root.rglob("0/note")] == [FIRST]
 
 
 def test_openai_agents_sessions(tmp_path):

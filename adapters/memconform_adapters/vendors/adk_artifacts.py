@@ -61,7 +61,8 @@ class AdkArtifacts(Embedded):
             raise Refused("invalid", "a name that starts with `user:` belongs to all of a user's sessions")
         owner = dict(zip(("app_name", "user_id", "session_id"), scope, strict=True))
         try:
-            with invalid_on(InputValidationError):
+            # On disk it is Python that rejects a NUL, with a plain `ValueError`.
+            with invalid_on(ValueError if "\0" in "".join((*scope, key or "")) else InputValidationError):
                 return self.wait(getattr(self.service, method)(**owner, **({"filename": key} if key else {}), **fields))
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG:

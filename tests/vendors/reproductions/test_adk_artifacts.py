@@ -34,7 +34,13 @@ def test_names_with_a_slash_run_together():
     assert asyncio.run(service.load_artifact(app_name="app/a", user_id="b", **file)).text == "secret"
 
 
-@pytest.mark.parametrize("other", ["ab\\", "ab "])
+def test_on_disk_names_that_differ_in_outer_spaces_are_one_file(tmp_path):
+    service = artifacts.FileArtifactService(tmp_path)
+    save(service, "chat", "ab")
+    assert asyncio.run(service.load_artifact(**ANN, session_id="chat", filename="ab ")).text == "secret"
+
+
+@pytest.mark.parametrize("other", ["ab\\", "ab/", "./ab"])
 def test_on_disk_a_name_is_taken_for_a_path(other, tmp_path):
     service = artifacts.FileArtifactService(tmp_path)
     save(service, "chat", "ab")

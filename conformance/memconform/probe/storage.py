@@ -61,8 +61,8 @@ class StorageProbe:
     def after_forget(self, value: str) -> None:
         """It does not wait: `check` gives the store its time, a restart and its jobs before it judges."""
         if (self._roots or self._urls) and (places := self._holding(value, self._search(), copies_only=True)):
-            cause = f"right after it, the text is still in {listed(places)}"
-            self._session.note(Problem(("forget_scope",), cause, is_the_stores=True))
+            cause = f"right after the delete, the text is still in {listed(places)}"
+            self._session.note(Problem((), cause, is_the_stores=True))
 
     def at_the_end(self) -> None:
         if names := undeclared(self._store, self._roots, self._urls):

@@ -67,11 +67,12 @@ def _answer_table(report: Report) -> Iterator[str]:
 
 
 def _places(report: Report) -> Iterator[str]:
-    searched, unsearched = place_table.split(report.places)
-    rows = [[*place_table.HEADINGS, "Answer", "On what grounds"], ["---"] * (len(place_table.HEADINGS) + 2)]
-    for place in searched[:_MAX_PLACES]:
-        cells = (f"**{words}**" if status == "failed" else words for words, status in place_table.cells(place))
-        rows.append([_code(place.name.replace("|", "¦")), *cells, status_word(place), _inert(place.detail)])
+    searched, unsearched = place_table.rows(report.places), place_table.unsearched(report.places)
+    rows = [[*place_table.HEADINGS, "On what grounds"], ["---"] * (len(place_table.HEADINGS) + 1)]
+    for row in searched[:_MAX_PLACES]:
+        name = _code(row.place.name.replace("|", "¦")) + row.more
+        cells = (f"**{words}**" if status == "failed" else words for words, status in row.cells)
+        rows.append([name, *cells, _inert(row.place.detail)])
     yield from ["### Places"] * bool(report.out_of_sight)
     yield "\n".join(f"| {' | '.join(row)} |" for row in rows if searched)
     yield "\n".join(f"- Not searched: {_code(each.name)} ({_inert(each.detail)})" for each in unsearched[:_MAX_PLACES])

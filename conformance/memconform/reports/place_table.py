@@ -1,6 +1,12 @@
 """The words of the table of places, which the terminal, Markdown and HTML share."""
 
+import re
 from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from memconform_model.places import is_in_a_database
 
 from ..data.report import PlaceResult
 
@@ -17,19 +23,49 @@ _CELLS = {
     "vector_stays": ("VECTOR STAYS", "failed"),
     "remnant": ("remnant", "kept"),
     "kept": ("kept", "kept"),
+    "none_seen": ("none seen", ""),
     "intact": ("intact", "held"),
     "lost": ("DELETED TOO", "failed"),
     "not_seen": ("not seen", ""),
     "unknown": ("not tested", ""),
 }
 CELL_WIDTH = max(len(words) for words, _ in _CELLS.values())
+_NUMBER = re.compile("[0-9]+")
 
 
-def split(places: Sequence[PlaceResult]) -> tuple[list[PlaceResult], list[PlaceResult]]:
-    """Those that were searched, and the rest."""
-    return [each for each in places if each.searched], [each for each in places if not each.searched]
+class Row(Struct, frozen=True):
+    """Numbered files, such as backups, come and go during a run. They share a row, which shows the worst of them."""
+
+    place: PlaceResult
+    alike: tuple[str, ...]
+
+    @property
+    def more(self) -> str:
+        return f" and {len(self.alike):,} like it" if self.alike else ""
+
+    @property
+    def cells(self) -> list[tuple[str, str]]:
+        place = self.place
+        others = ("-", "") if place.erased_text == "none_seen" else _CELLS[place.others_text]
+        name = ("stays", "kept") if place.erased_name == "stays" else _CELLS[place.erased_name]
+        return [_CELLS[place.erased_text], others, name]
 
 
-def cells(place: PlaceResult) -> list[tuple[str, str]]:
-    name = ("stays", "kept") if place.erased_name == "stays" else _CELLS[place.erased_name]
-    return [_CELLS[place.erased_text], _CELLS[place.others_text], name]
+def rows(places: Sequence[PlaceResult]) -> list[Row]:
+    """Of those that were searched, which are in order with the worst first."""
+    families: dict[str, list[PlaceResult]] = {}
+    for each in (each for each in places if each.searched):
+        families.setdefault(each.name if is_in_a_database(each.name) else _NUMBER.sub("0", each.name), []).append(each)
+    return [_row(*members) for members in families.values()]
+
+
+def unsearched(places: Sequence[PlaceResult]) -> list[PlaceResult]:
+    return [each for each in places if not each.searched]
+
+
+def _row(worst: PlaceResult, *rest: PlaceResult) -> Row:
+    if any(each.others_text == "lost" for each in rest):
+        worst = replace(worst, others_text="lost")
+    if any(each.erased_name == "stays" for each in rest):
+        worst = replace(worst, erased_name="stays")
+    return Row(worst, tuple(each.name for each in rest))

@@ -67,7 +67,7 @@ class _Seen:
         if name in self._in["names"]:
             return PlaceResult(name, status, f"{detail}; an erased user's name stays", True, erased, others, "stays")
         # Beside text that stays, a name is not looked for. Evidence from an earlier release has no names at all.
-        was_sought = erased == "gone" and self._in["named"]
+        was_sought = self._in["named"] and (erased == "gone" or name not in self._in["named"])
         return PlaceResult(name, status, detail, True, erased, others, "not_seen" if was_sought else "unknown")
 
     def _erased(self, name: str) -> tuple[ErasedText, Status, str]:
@@ -87,4 +87,4 @@ class _Seen:
             return "gone", "held", "it held text before the delete, and no deleted text after it"
         if states & {"live", "spared", "lost"}:
             return "unknown", "not_exercised", "it was not searched after each kind of delete"
-        return "unknown", "not_exercised", "it showed names, and never text that the suite can read"
+        return "none_seen", "not_exercised", "it showed names, and never text that the suite can read"

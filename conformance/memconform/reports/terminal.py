@@ -39,7 +39,7 @@ _LOG_INTERVAL = 10.0
 # With fewer columns, the grounds of an answer go below it.
 _WIDE = 120
 # A longer name has a line of its own.
-_PLACE_WIDTH = 36
+_PLACE_WIDTH = 37
 _MAX_PLACES = 20
 # Before this share of the budget is spent, the pace says little.
 _TELLING_FRACTION = 0.02
@@ -137,8 +137,8 @@ def print_answers(answers: Sequence[Answer], explained: Collection[str] | None =
 
 def print_places(places: Sequence[PlaceResult], out_of_sight: str, most: int | None = None) -> None:
     """The table of those that were searched, and below it what was not. With `most`, no more of each than that."""
-    searched, unsearched = place_table.split(places)
-    rows = [(one_line(each.name), *place_table.cells(each)) for each in searched[:most]]
+    searched, unsearched = place_table.rows(places), place_table.unsearched(places)
+    rows = [(one_line(each.place.name) + each.more, *each.cells) for each in searched[:most]]
     width = min(_PLACE_WIDTH, max((len(name) for name, *_ in rows), default=0))
     width = max(width, len(place_table.HEADINGS[0]))
     headings = (place_table.HEADINGS[0], *((each, "") for each in place_table.HEADINGS[1:]))
@@ -149,7 +149,7 @@ def print_places(places: Sequence[PlaceResult], out_of_sight: str, most: int | N
         line.rstrip()
         _print(line)
     lines = [f"Not searched: {each.name} ({each.detail})." for each in unsearched[:most]]
-    if more := len(places) - len(rows) - len(lines):
+    if more := len(searched) + len(unsearched) - len(rows) - len(lines):
         lines.append(f"Places left out here, which -v and the reports have: {more:,}.")
     for text in lines:
         _print(Text(one_line(text), "yellow"))

@@ -109,7 +109,14 @@ def opaque_places(counts: Mapping[str, int]) -> list[str]:
     shown = {
         name for state in ("live", "copy", "remnant", "retained", "spared", "lost") for name in places_in(counts, state)
     }
-    return [name for name in places_in(counts, "named") if name not in shown]
+    # Beside a column of text, one of names is only what it seems.
+    tables = {_table_of(name) for name in shown}
+    return [name for name in places_in(counts, "named") if _table_of(name) not in tables]
+
+
+def _table_of(place: str) -> tuple[str, str]:
+    source, _, column = place.partition(": ")
+    return source, column.rpartition(".")[0] or column
 
 
 def places_in(counts: Mapping[str, int], state: str) -> list[str]:

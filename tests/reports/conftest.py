@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from memconform.data.findings import Excerpt, Finding, Row
 from memconform.data.outcome import Outcome
-from memconform.data.report import ClauseResult, ProfileResult
+from memconform.data.report import ClauseResult, PlaceResult, ProfileResult
 from memconform.in_memory.declarations import FULL
 from memconform.reports.verdict import make_report
 from memconform_model.clauses import CLAUSES
@@ -76,6 +76,11 @@ def report_saying(report_with):
             summary=text,
             coverage=tuple(replace(each, detail=text) for each in report_with("race").coverage),
             left_out=(text, text),
+            places=(
+                PlaceResult(text, "failed", "a copy", True, "stays"),
+                PlaceResult(text, "held", "no copy", True, "gone"),
+                PlaceResult(text, "not_exercised", text, False),
+            ),
             declaration=replace(FULL, name=text, version=text, retains=(text,)),
             profiles=(ProfileResult("core", "incomplete", text),),
             clauses=(

@@ -21,7 +21,7 @@ from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 OPENING, QUESTION, _VOLUME, FIRST_CALLS = "opening", "question", "volume", 2_000
 #: Of the calls: up to `FIRST_CALLS`, and in the long run.
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
-_SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (1, 1)}
+_SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (4, 1)}
 #: Where storage is all that shows a record.
 _WITHOUT_LOOKS = _SHARES | {"storage": (45, 15)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.

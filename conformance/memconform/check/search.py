@@ -260,6 +260,9 @@ class MachineMode(Mode):
                 costly.add(kind)
         if not client.declared.has_looks:
             costly.discard("scan")
+            # A store that keeps copies cannot be cleaned up, and each search would read these again.
+            if client.usual_seconds("scan") > 0.1 and tallies.places_in(self.exercised, "copy"):
+                costly.add("long value")
         if not 0 < client.usual_seconds("crash") < _QUICK_KILL:
             costly.add("many kills")
         return costly | {"volume"} if self._slow_after_writes else costly

@@ -23,7 +23,7 @@ OPENING, QUESTION, _VOLUME, FIRST_CALLS = "opening", "question", "volume", 2_000
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
 _SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (4, 1)}
 #: Where storage is all that shows a record.
-_WITHOUT_LOOKS = _SHARES | {"storage": (60, 15)}
+_WITHOUT_LOOKS = _SHARES | {"storage": (60, 15), ORDERS: (25, 42)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
 VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}

@@ -330,7 +330,7 @@ class StepPlayer(Player[Counterexample]):
         return features(steps)
 
     def circumstances(self, found: Counterexample) -> Signature | None:
-        if not is_real(found) or depends_on_timing(found.steps) or self._lags or self._named:
+        if not is_real(found) or depends_on_timing(found.steps) or self._lags or found.violation.in_places:
             return None
         # Findings of one signature differ by the hooks that they need, so each set of hooks gets its own looks.
         made = found.violation.made

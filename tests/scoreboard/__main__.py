@@ -1,7 +1,7 @@
 """Runs the suite on real stores: python -m tests.scoreboard [ROW ...]
 
 Each row gets an environment of its own under --work, which later runs reuse. The exit status is 1 if a run gives no
-verdict, a finding matches no fault in stores/, or a fault that is marked `always` there is missed.
+verdict, a finding matches no fault in stores/, or a fault that is marked `always` there, or a row's `names_left`, is missed.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from .environment import Environment
 from .markdown import with_tables
 from .page import PAGE, render
 from .results import result_of, save, saved
-from .rows import ROOT, ROWS, faults_of, missed, unexplained
+from .rows import ROOT, ROWS, faults_of, missed, not_noted, unexplained
 from .scripts import script_of
 
 
@@ -75,6 +75,7 @@ def problems_of(name, result):
     for finding in unexplained(name, result):
         yield "\n".join([f"{finding['id']} has no reproduction", *finding["steps"]])
     yield from (f"missed: {fault.title}" for fault in missed(name, result))
+    yield from (f"missed the name in {place}" for place in not_noted(name, result))
 
 
 def passes_its_tests(environment):

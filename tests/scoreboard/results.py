@@ -31,6 +31,7 @@ def result_of(row, folder, budgets):
 def condensed(report):
     declared = report.declaration or Declaration()
     earned = [each.name for each in report.profiles if each.status == "earned" and each.name in _PROFILES]
+    named = [each.name for each in report.places if each.erased_name == "stays"]
     return {
         "seed": report.seed,
         "verdict": report.verdict,
@@ -40,6 +41,7 @@ def condensed(report):
         "routes_left_out": len(report.left_out),
         "retains": declared.retains,
         **({"earned": earned} if earned else {}),
+        **({"names_left": named} if named else {}),
         "coverage": {
             each.id: {"status": each.status, "detail": one_line(each.detail), "findings": " ".join(each.findings)}
             for each in (report.coverage if report.command == "check" else ())

@@ -32,6 +32,8 @@ class Row(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     calls: int = 3_000
     #: How the adapter uses the store, in a sentence or two, where another use might give other results.
     used_as: str = ""
+    #: Places that keep an erased user's name and none of their text. That is no fault, but every run must note them.
+    names_left: tuple[str, ...] = ()
     #: An earlier release, kept to show that a fault is found in it and is not found once fixed.
     earlier: bool = False
     #: It pins a dependency below memconform's bound, so it is installed afterwards, over what is there.
@@ -104,6 +106,10 @@ def unexplained(name, result):
 def not_found(name, result):
     found = {fault_of(name, finding, result) for finding in findings_in(result)}
     return [fault for fault in faults_of(name) if fault not in found]
+
+
+def not_noted(name, result):
+    return [place for place in ROWS[name].names_left if place not in result["runs"]["check"].get("names_left", ())]
 
 
 def missed(name, result):

@@ -10,7 +10,7 @@ from scoreboard.entries import Entry
 from scoreboard.markdown import with_tables
 from scoreboard.page import PAGE, render, tracker_text
 from scoreboard.results import saved
-from scoreboard.rows import FAULTS, ROOT, ROWS, fault_of, missed, unexplained
+from scoreboard.rows import FAULTS, ROOT, ROWS, fault_of, missed, not_noted, unexplained
 from scoreboard.scripts import script_of
 
 
@@ -25,6 +25,11 @@ def test_every_finding_has_a_reproduction(results):
 
 def test_every_known_fault_was_found(results):
     assert [(name, fault.title) for name, result in results.items() for fault in missed(name, result)] == []
+
+
+def test_each_known_place_with_an_erased_name_was_noted_and_is_on_the_page(results):
+    assert [(name, place) for name, result in results.items() for place in not_noted(name, result)] == []
+    assert "message_structure.session_id" in render({"openai-agents-0.18.1": results["openai-agents-0.18.1"]})
 
 
 def test_each_row_has_a_result_of_its_pinned_version_and_budget(results):

@@ -31,7 +31,7 @@ CLAUSES: dict[str, str] = {
     "race.linearizable": "Each of several overlapping calls takes effect, on each address, at one instant in its span.",
     "crash.durable": "Acknowledged changes survive a kill, and an interrupted call leaves no address half changed.",
     "forget.no-residue": "No forgotten value is left in other bytes of the store's files (advisory).",
-    "storage.forgets": "After `maintain` and `restart`, no row, key or text file holds a forgotten value or its vector.",
+    "storage.forgets": "After `maintain` and `restart`, no row, key or text file has a forgotten value or its vector.",
     "scope.authorised": "One tenant's credentials are refused on another's records.",
     "wire.no-server-error": "No request causes a server error or a dropped connection.",
     "wire.matches-schema": "Each response matches the OpenAPI document.",

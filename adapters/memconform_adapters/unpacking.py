@@ -223,16 +223,18 @@ class TextTest:
 
     def __init__(self) -> None:
         self._size = self._controls = 0
-        self._is_utf_16 = False
+        self._is_utf_16 = self._has_a_header = False
 
     def add(self, chunk: bytes) -> None:
         self._is_utf_16 |= not self._size and chunk.startswith(_UTF_16)
+        # A database or its write-ahead log may be nearly all text, once it holds long values.
+        self._has_a_header |= not self._size and 0 in chunk[:32]
         self._size += len(chunk)
         self._controls += len(chunk) - len(chunk.translate(None, _CONTROLS))
 
     @property
     def is_text(self) -> bool:
-        return self._is_utf_16 or self._controls <= self._size // 100
+        return self._is_utf_16 or not self._has_a_header and self._controls <= self._size // 100
 
 
 def is_text(content: bytes) -> bool:

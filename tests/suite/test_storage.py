@@ -132,6 +132,13 @@ def test_a_deleted_row_is_a_remnant(tmp_path, database):
     assert places(tmp_path) == {"app.db-wal": "remnant"}
 
 
+def test_so_is_a_long_one_that_fills_the_file(tmp_path, database):
+    database.execute("INSERT INTO audit VALUES (1, ?)", (TEXT.decode() * 100_000,))
+    database.execute("PRAGMA wal_checkpoint")
+    database.execute("DELETE FROM audit")
+    assert places(tmp_path) == {"app.db": "remnant", "app.db-wal": "remnant"}
+
+
 def test_a_full_text_index_is_read_as_a_query_would(tmp_path, database):
     database.execute("CREATE VIRTUAL TABLE words USING fts5(body)")
     database.execute("INSERT INTO words VALUES (?)", (TEXT.decode(),))

@@ -7,7 +7,7 @@ from memconform_model.operations import Address
 from ..script import RED, Route, Script
 
 #: How many records, or versions of one, the forget covers. The larger ones are just past the usual sizes of a page.
-_SIZES = (12, 2, 36, 2, 2, 135, 2)
+_SIZES = (12, 2, 36, 2, 2, 2, 2, 2, 2, 2, 135)
 #: What may copy a record before it is forgotten.
 _BEFORE = (("maintain",), ("maintain", "maintain"), ("maintain", "restart"))
 

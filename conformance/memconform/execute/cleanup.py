@@ -19,6 +19,7 @@ from memconform_model.operations import (
     Address,
     Forget,
     ForgetScope,
+    Maintain,
     Read,
     Request,
     Scope,
@@ -42,12 +43,18 @@ def remove_written(session: Session) -> None:
     client, declared, trusted = session.client, session.declared, not session.counterexamples
     shared = not declared.scope_depth or session.naming.supplied_tenants
     # A quota may be for the whole store. And where storage is the only look, each one reads all that is left in it.
-    if not declared.disposable or shared or client.ceilings or client.capabilities.files and not declared.has_looks:
+    is_searched = client.capabilities.files and not declared.has_looks
+    if not declared.disposable or shared or client.ceilings or is_searched:
         # After a violation the model may be wrong about what is gone, and a forget may not work.
         sure = trusted and not session.over
         left = [address for address in session.written if not sure or _may_hold(session, address)]
         _note_written(client, session.written, trusted)
         _remove(client, session.store, left, session.naming.run_id, trusted)
+    if is_searched and session.written and "maintain" in declared.operations:
+        # A store that deletes late would otherwise do so in the next trial, whose bystanders it may take.
+        tenant, way = tenant_of(next(iter(session.written)).scope), next(iter(declared.ways.get("maintain", ())), None)
+        with client.cleaning_up(), contextlib.suppress(Unreachable):
+            client.send(session.store, Maintain(tenant, way=way))
 
 
 def _may_hold(session: Session, address: Address) -> bool:

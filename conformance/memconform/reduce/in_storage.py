@@ -1,7 +1,8 @@
 """For findings in a store's storage: which places are at fault, and at which step each got its copy."""
 
+import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from memconform_model.prompts import tokens_given
 from memconform_model.ruling import InPlace, Symptom
 from memconform_model.storage_bystanders import as_lost
 
-from ..data.findings import Excerpt, Finding
+from ..data.findings import Excerpt, Finding, PlaceAtFault
 from ..data.steps import MAX_COUNT, RUN, Step
 from ..execute.trial import Counterexample, Trial
 from .rewriting import Steps
@@ -132,12 +133,13 @@ def with_origins(finding: Finding, play: Callable[[Steps], Counterexample | None
         for origin, exchange in zip(found.origins, found.history.exchanges, strict=True)
         if isinstance(exchange.answer, FoundInFiles) and origin % 2
     ]
-    since: dict[str, int] = {}
+    since: dict[str, dict[str, int]] = {}
     for copy in found.violation.in_places:
         # A place may lose a copy and get it again. It is the one that stayed that counts.
-        holding = list(itertools.takewhile(lambda search: _holds(search[1], copy), reversed(searches)))  # noqa: B023
-        since |= {copy.family: min(holding[-1][0], since.get(copy.family, len(steps)))} if holding else {}
-    places = tuple(replace(each, step=since.get(each.family, 0)) for each in finding.places)
+        if holding := list(itertools.takewhile(functools.partial(_holds, copy), reversed(searches))):
+            family = since.setdefault(copy.family, {})
+            family[copy.place] = min(holding[-1][0], family.get(copy.place, len(steps)))
+    places = tuple(replace(each, step=_step_of(each, finding, since.get(each.family, {}))) for each in finding.places)
     known = sorted((each for each in places if each.step), key=lambda each: each.step)
     calls = {number: f"step {number}, {step.rule or step.op}" for number, step in enumerate(steps, 1)}
     lines = [f"{calls[each.step]}: {each.name}{', as a vector' * each.vector}" for each in known[:_MAX_LINES]]
@@ -150,5 +152,12 @@ def with_origins(finding: Finding, play: Callable[[Steps], Counterexample | None
     return replace(finding, places=places, timeline=tuple(timeline), excerpts=finding.excerpts + excerpts)
 
 
-def _holds(search: FoundInFiles, copy: InPlace) -> bool:
-    return any(place.name == copy.place and copy.token in values_in(place) for place in search.places)
+def _holds(copy: InPlace, search: tuple[int, FoundInFiles]) -> bool:
+    return any(place.name == copy.place and copy.token in values_in(place) for place in search[1].places)
+
+
+def _step_of(place: PlaceAtFault, finding: Finding, steps: Mapping[str, int]) -> int:
+    """Numbered places may have had other numbers when the steps were played again, but in the same order."""
+    family = [each.name for each in finding.places if each.family == place.family]
+    ours, theirs = (sorted(names, key=lambda name: (len(name), name)) for names in (family, steps))
+    return steps[theirs[ours.index(place.name)]] if len(ours) == len(theirs) else min(steps.values(), default=0)

@@ -85,6 +85,7 @@ def test_an_undeclared_file_fails_no_run_but_keeps_erasure_open_until_it_is_decl
     declared = (NO_STORAGE[0], 'data = ["{{ folder }}", "logs"]')
     report = checked(desk_file("appends=logs/chat.log", changes=[declared]), fail_fast=True)
     assert report.exit_status == 1 and rows(report)["logs/chat.log"][0] == "stays"
+    assert report.places[0].detail == "a copy of deleted text is in it, made by `write`"
     assert all(each.searched for each in report.places)
 
 

@@ -19,7 +19,7 @@ _BESIDE_REPORTS = ("findings", "evidence")
 
 def undeclared(store: Store, roots: Iterable[str] = (), databases: Iterable[str] = ()) -> dict[str, str]:
     """As `FoundInFiles.unread` has them, given the files and folders that are searched, and the databases' URLs."""
-    declared = [*roots, *(sqlite_path(url) for url in databases if kind_of(url) == "sqlite")]
+    declared = [*map(Path, roots), *(sqlite_path(url) for url in databases if kind_of(url) == "sqlite")]
     written = {path: name for path, name in store.written_files().items() if not _is_the_suites(path)}
     pending, seen = [Path(os.path.realpath(root)) for root in declared], set[Path]()
     # The search follows links, so what they lead to is declared as well.

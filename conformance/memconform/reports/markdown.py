@@ -73,7 +73,7 @@ def _places(report: Report) -> Iterator[str]:
         name = _code(row.place.name.replace("|", "¦")) + row.more
         cells = (f"**{words}**" if status == "failed" else words for words, status in row.cells)
         rows.append([name, *cells, _inert(row.place.detail)])
-    yield from ["### Places"] * bool(report.out_of_sight)
+    yield from ["### Places", place_table.headline(report.places)] * bool(report.out_of_sight)
     yield "\n".join(f"| {' | '.join(row)} |" for row in rows if searched)
     yield "\n".join(f"- Not searched: {_code(each.name)} ({_inert(each.detail)})" for each in unsearched[:_MAX_PLACES])
     if more := len(searched[_MAX_PLACES:]) + len(unsearched[_MAX_PLACES:]):

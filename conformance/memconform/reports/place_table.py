@@ -30,6 +30,7 @@ _CELLS = {
     "unknown": ("not tested", ""),
 }
 CELL_WIDTH = max(len(words) for words, _ in _CELLS.values())
+_STAYING = ("stays", "vector_stays", "remnant", "kept")
 _NUMBER = re.compile("[0-9]+")
 
 
@@ -55,8 +56,26 @@ def rows(places: Sequence[PlaceResult]) -> list[Row]:
     """Of those that were searched, which are in order with the worst first."""
     families: dict[str, list[PlaceResult]] = {}
     for each in (each for each in places if each.searched):
-        families.setdefault(each.name if is_in_a_database(each.name) else _NUMBER.sub("0", each.name), []).append(each)
+        families.setdefault(without_numbers(each.name), []).append(each)
     return [_row(*members) for members in families.values()]
+
+
+def without_numbers(place: str) -> str:
+    return place if is_in_a_database(place) else _NUMBER.sub("0", place)
+
+
+def headline(places: Sequence[PlaceResult]) -> str:
+    """The table in a sentence or two."""
+    shown = [row.place for row in rows(places)]
+    counts = {
+        "Deleted text is still in {} of them.": sum(each.erased_text in _STAYING for each in shown),
+        "A delete took other users' text from {}.": sum(each.others_text == "lost" for each in shown),
+        "Deleted text was seen to go from {}.": sum(each.erased_text == "gone" for each in shown),
+        "An erased user's name stays in {}.": sum(each.erased_name == "stays" for each in shown),
+        "Not searched: {} more.": len(unsearched(places)),
+    }
+    said = (sentence.format(count) for sentence, count in counts.items() if count)
+    return " ".join([f"Places that held the made-up users' text or names: {len(shown)}.", *said])
 
 
 def unsearched(places: Sequence[PlaceResult]) -> list[PlaceResult]:

@@ -8,6 +8,7 @@ from memconform_model.coverage import Answer, Status
 
 from ..data.findings import Finding
 from ..data.report import ErasedText, PlaceResult
+from .place_table import without_numbers
 
 #: Of those that were searched, and of the rest. A store may have a file for each tenant or record.
 MAX_PLACES = 500
@@ -15,7 +16,7 @@ OUT_OF_SIGHT = (
     "The suite cannot see storage that it was not given, what the model's provider and other services keep, what the "
     "process prints or holds in memory, or text that is encrypted."
 )
-_UNDECLARED = "it changed while the store ran, and is not among its declared files"
+_UNDECLARED = "it changed while the store ran, and is not named in `data`"
 _STATES = ("live", "copy", "vector", "retained", "remnant", "spared", "lost", "named", "names")
 #: The worst come first.
 _ORDER: tuple[Status, ...] = ("failed", "kept", "not_exercised", "held")
@@ -49,6 +50,14 @@ class _Seen:
         self._clauses = {finding.clause for finding in findings}
         self._robbed = {place.name for each in findings if each.clause == "forget.exact" for place in each.places}
         self._with_text = {place.name for each in findings for place in each.places if not place.vector}
+        #: The operation that made the copy in each place, where a finding says.
+        self._makers = {
+            without_numbers(place.name): row.operation
+            for each in findings
+            for place in each.places
+            for row in each.timeline
+            if row.step == place.step and each.clause == "storage.forgets"
+        }
         self._thorough = not any(each.id == "files" and each.not_looked_at for each in answers)
         # A column of names beside one of text says nothing, unless an erased name stays in it.
         listed = (names for state, names in self._in.items() if state != "named")
@@ -74,9 +83,10 @@ class _Seen:
         states = {state for state, names in self._in.items() if name in names}
         copies = "storage.forgets" in self._clauses
         if "copy" in states and copies:
+            made = f", made by `{maker}`" if (maker := self._makers.get(without_numbers(name))) else ""
             if "vector" in states and name not in self._with_text:
-                return "vector_stays", "failed", "the embedding of deleted text is in it, which counts as a copy"
-            return "stays", "failed", "a copy of deleted text is in it"
+                return "vector_stays", "failed", f"the embedding of deleted text is in it{made}, and counts as a copy"
+            return "stays", "failed", f"a copy of deleted text is in it{made}"
         if "retained" in states:
             return "kept", "kept", "deleted text stays in it, as the store says"
         if "remnant" in states and (copies or "forget.no-residue" in self._clauses):
@@ -87,4 +97,4 @@ class _Seen:
             return "gone", "held", "it held text before the delete, and no deleted text after it"
         if states & {"live", "spared", "lost"}:
             return "unknown", "not_exercised", "it was not searched after each kind of delete"
-        return "none_seen", "not_exercised", "it showed names, and never text that the suite can read"
+        return "none_seen", "not_exercised", "it showed users' names, and no text that the suite can read"

@@ -73,8 +73,9 @@ def test_each_form_has_the_rows_and_below_them_what_was_not_searched(report_with
     for text in (terminal, render_markdown(report), render_html(report)):
         order = [text.index(each) for each in ("STILL THERE", NAME, "Not searched", "./chat.log", OUT_OF_SIGHT[:40])]
         assert order == sorted(order)
-    assert "2. Deleted text is still in 1 of them. Deleted text was seen to go from 1. Not searched: 1" in render_html(
-        report
+    assert (
+        "2. Deleted text is still in 1 of them. Deleted text was seen to go from 1. Places that were not searched: 1"
+        in render_html(report)
     )
     assert "old-10.gz" in render_html(report)
     assert [each["searched"] for each in msgspec.to_builtins(report)["places"]] == [True] * 4 + [False]

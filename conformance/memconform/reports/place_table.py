@@ -72,7 +72,7 @@ def headline(places: Sequence[PlaceResult]) -> str:
         "A delete took other users' text from {}.": sum(each.others_text == "lost" for each in shown),
         "Deleted text was seen to go from {}.": sum(each.erased_text == "gone" for each in shown),
         "An erased user's name stays in {}.": sum(each.erased_name == "stays" for each in shown),
-        "Not searched: {} more.": len(unsearched(places)),
+        "Places that were not searched: {}.": len(unsearched(places)),
     }
     said = (sentence.format(count) for sentence, count in counts.items() if count)
     return " ".join([f"Places that held the made-up users' text or names: {len(shown)}.", *said])

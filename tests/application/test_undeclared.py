@@ -9,6 +9,10 @@ from memconform.execute import undeclared as finding
 from memconform_adapters.targets import Target, open_target
 
 
+def wait_for(path):
+    subprocess.run(["sh", "-c", 'until [ -s "$0" ]; do sleep 0.01; done', path], timeout=20)
+
+
 @pytest.fixture
 def undeclared(desk_file):
     """The names, after a message to an application with these habits and whatever happens `meanwhile`."""
@@ -28,10 +32,7 @@ def test_files_are_named_in_each_folder_that_is_watched_and_wherever_they_are_he
     closed = "appends=logs/chat.log", "appends=$TMPDIR/spool", "appends=$HOME/.history", "appends={{ folder }}/declared"
     held = f"holds={tmp_path}/held.log", f"child={tmp_path}/piped.log"
 
-    def wait_for_the_child():
-        subprocess.run(["sh", "-c", "until [ -s piped.log ]; do sleep 0.01; done"], cwd=tmp_path, timeout=20)
-
-    assert undeclared(*closed, *held, changes=[home], meanwhile=wait_for_the_child) == [
+    assert undeclared(*closed, *held, changes=[home], meanwhile=lambda: wait_for(tmp_path / "piped.log")) == [
         "$HOME/.history",
         "$TMPDIR/spool",
         "./logs/chat.log",
@@ -51,8 +52,12 @@ def test_what_cannot_hold_a_message_or_is_the_suites_own_is_left_out(undeclared,
             (folder / name).write_text("text")
         (folder / "lock").touch()
         print("the suite's output", file=redirected, flush=True)
+        os.write(tee.stdin.fileno(), b"the same through a pipe\n")
+        wait_for(folder / "piped.log")
 
-    with (folder / "check.log").open("w") as redirected:
+    # In another process group, as it is beside `timeout`.
+    tee = subprocess.Popen(["tee", folder / "piped.log"], stdin=subprocess.PIPE, process_group=0)
+    with tee, (folder / "check.log").open("w") as redirected:
         assert undeclared("starts=app.pid", meanwhile=meanwhile) == ["./notes/report.md"]
 
 

@@ -35,8 +35,8 @@ class Watch:
         self._files.update(_open_for_writing(pid for parent in parents for pid in descendants(parent)))
         walked = (path for folder in self._folders for path in itertools.islice(self._walk(folder), MAX_ENTRIES))
         if changed := set(filter(self._has_changed, walked)) - self._files:
-            # Such as where the suite's own output is redirected to, also through `tee`.
-            self._skipped |= changed.intersection(_open_for_writing(_own_process_group()))
+            # Such as where the suite's own output is redirected to, also through `tee`. No server is in this session.
+            self._skipped |= changed.intersection(_open_for_writing(_own_session()))
         changed.update(filter(self._has_changed, self._files))
         return {path: self._name(path) for path in sorted(changed - self._skipped)}
 
@@ -74,10 +74,10 @@ def _open_for_writing(pids: Iterable[int]) -> Iterator[Path]:
                     yield path
 
 
-def _own_process_group() -> Iterator[int]:
+def _own_session() -> Iterator[int]:
     for pid in (int(each.name) for each in _listing(Path("/proc")) if each.name.isdecimal()):
         with contextlib.suppress(OSError):
-            if os.getpgid(pid) == os.getpgrp():
+            if os.getsid(pid) == os.getsid(0):
                 yield pid
 
 

@@ -143,10 +143,11 @@ def _note_names(case: Case, places: Sequence[Place], lingering: Collection[str])
         left.setdefault(tenant, set()).update(*(_held(each) for each in cell.events if isinstance(each, Deletion)))
         erased.update([tenant] if isinstance(content, Deletion) and content.made.operation == "forget_scope" else ())
     living = {tenant_of(address.scope) for address, cell in case.everywhere() if isinstance(cell.content, Record)}
+    living.update(lingering)
     for place in places:
         case.exercised.update([tallies.place("named", place.name)] if place.names else ())
         named = set(map(case.name, place.names))
-        for tenant in erased.intersection(named).difference(living, lingering):
+        for tenant in erased.intersection(named).difference(living):
             # A longer name that is still in use holds this one too.
             if left[tenant].isdisjoint(values_in(place)) and not any(tenant in other for other in living & named):
                 case.exercised.add(tallies.place("names", place.name))

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from team_notes import team_notes
 
 from memconform.certify.plans import CURRENT_PLAN, PLANS
+from memconform.faulty.application import Application
 from memconform.in_memory.declarations import PLAIN, minus, plus
 from memconform.in_memory.extended import ExtendedStore
 from memconform.in_memory.store import MemoryStore
@@ -136,3 +137,19 @@ def test_a_clause_of_version_2_outside_the_profile_need_not_be_exercised(certify
     issued = certify(Target("memconform.in_memory.extractor:Extractor"))
     assert issued.report.exit_status == 0, issued.report.summary
     assert stated(issued)["isolation"] == "not_exercised"
+
+
+@pytest.mark.slow
+def test_storage_stands_in_for_a_list_only_if_the_evidence_shows_it_tested(certify):
+    issued = certify(Application(), "erasure")
+    assert issued.verify("--require", "delete-user,files").exit_code == 0
+    assert stated(issued)["isolation"] == "not_offered"
+
+    def show_only_names(_claim, histories):
+        for place in (
+            each for one in histories for sent in one["exchanges"] for each in sent["answer"].get("places", ())
+        ):
+            place["tokens"] = []
+
+    issued.forge(show_only_names)
+    assert "files has not held: no file showed a value" in issued.rejection()

@@ -36,6 +36,18 @@ def test_a_correct_application_earns_erasure(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("leak", ["threads", "logs", "everybody"])
+def test_the_shortest_run_in_which_a_delete_holds_would_have_seen_it_fail(tmp_path, leak):
+    def holds(calls, *leaks):
+        (folder := tmp_path / f"{calls}{leaks}").mkdir()
+        report = run_check(Chat(folder, leaks), seed=1, max_calls=calls, fail_fast=True)
+        return next(each.status for each in report.coverage if each.id == "delete-user")
+
+    shortest = next(calls for calls in range(4, 60, 2) if holds(calls) == "held")
+    assert holds(shortest, leak) == "failed"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("store", [EvictingCache, RingLog, Compacting, DeletingLate])
 def test_what_a_store_loses_or_moves_by_itself_is_no_finding(tmp_path, store):
     report = run_check(store(tmp_path), seed=1, max_calls=300)

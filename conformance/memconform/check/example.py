@@ -17,7 +17,7 @@ from .state import SearchState
 
 # Above this, waiting for each change to show would take most of a run.
 _SHORT_SETTLE = 0.1
-_PATIENT = ("model", "hold")
+_PATIENT = ("model", "hold", "storage")
 # A user's rule may have a false precondition, or need a bundle that is empty.
 _MOST_DRAWS_FOR_A_RULE = 6
 _TENANTS_TIDIED = 3
@@ -49,7 +49,7 @@ class Example:
                 is_quick = max(declared.settle, declared.model_settle) <= _SHORT_SETTLE
                 patient = theme in _PATIENT or theme == OPENING and is_quick
                 # A look that need not show a record cannot tell that it came too soon.
-                patient |= theme == QUESTION and not declared.shows_records
+                patient |= theme == QUESTION and not declared.shows_records or not declared.has_looks
                 own_rules = (lambda _: runner) if (runner := self.runner) else None
                 self.trial = Trial(self.client, killable=theme == "crash", patient=patient, own_rules=own_rules)
 
@@ -128,6 +128,8 @@ class Example:
         """At the end of a walk or a late reply, and of every example where there is no look."""
         declared, avoid = self.client.declared, self.script.avoid
         wanted = (self.walk or self.task.theme == "hold") and "scan" not in avoid or not declared.has_looks
+        # A `maintain` that came before a forget had settled was no chance to tidy up.
+        wanted = wanted and (trial.patient or not (declared.settle or declared.model_settle))
         if not (wanted and self.client.capabilities.files and trial.steps):
             return
         scan = Step("scan", trial.steps[0].scope[:1])

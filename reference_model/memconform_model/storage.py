@@ -1,6 +1,6 @@
 """Judges what a search of the store's files and databases found."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -46,7 +46,7 @@ def judge_scan(case: Case, _operation: Scan, answer: FoundInFiles) -> None:
     _judge_forgotten(case, where, due)
     if not case.declared.has_looks:
         _note_gone(case, where, forgotten)
-    _note_names(case, places, lingering)
+    _note_names(case, places, where)
     seen = case.world.found
     seen = seen | {token: seen.get(token) or any(each.kind != "remnant" for each in where[token]) for token in where}
     case.world = replace(case.world, found=seen, lingering=lingering)
@@ -134,20 +134,27 @@ def _note_gone(case: Case, where: Whereabouts, forgotten: Forgotten) -> None:
             case.exercised.update(tallies.gone(route, each) for each in ("", *deletion.traits, *events))
 
 
-def _note_names(case: Case, places: Sequence[Place], lingering: Collection[str]) -> None:
+def _note_names(case: Case, places: Sequence[Place], where: Whereabouts) -> None:
     if not any(place.names for place in places):
         return
-    left, erased = dict[str, set[str]](), set[str]()
+    texts, in_use = dict[str, set[str]](), set[str]()
     for address, cell in case.everywhere():
         tenant, content = tenant_of(address.scope), cell.content
-        left.setdefault(tenant, set()).update(*(_held(each) for each in cell.events if isinstance(each, Deletion)))
-        erased.update([tenant] if isinstance(content, Deletion) and content.made.operation == "forget_scope" else ())
-    living = {tenant_of(address.scope) for address, cell in case.everywhere() if isinstance(cell.content, Record)}
-    living.update(lingering)
-    for place in places:
-        case.exercised.update([tallies.place("named", place.name)] if place.names else ())
+        if isinstance(content, Record) or content and not _has_taken_effect(case, address, content, where):
+            in_use.add(tenant)
+        elif content and content.made.operation == "forget_scope":
+            texts.setdefault(tenant, set()).update(_held(content))
+    for place in (each for each in places if each.names):
+        case.exercised.add(tallies.place("named", place.name))
         named = set(map(case.name, place.names))
-        for tenant in erased.intersection(named).difference(living):
+        for tenant in named.intersection(texts) - in_use:
             # A longer name that is still in use holds this one too.
-            if left[tenant].isdisjoint(values_in(place)) and not any(tenant in other for other in living & named):
+            if texts[tenant].isdisjoint(values_in(place)) and not any(tenant in other for other in in_use & named):
                 case.exercised.add(tallies.place("names", place.name))
+
+
+def _has_taken_effect(case: Case, address: Address, deletion: Deletion, where: Whereabouts) -> bool:
+    """A store may delete late, but not after it has tidied up, or once the value is seen to be gone."""
+    held = _held(deletion)
+    is_gone = held.isdisjoint(where) and not held.isdisjoint(case.world.found)
+    return is_gone or _is_due(case, address, deletion)

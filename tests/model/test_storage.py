@@ -160,6 +160,11 @@ def test_a_name_that_is_still_in_use_gets_no_note(later):
     assert "names" not in states(CHAT, [*ERASED, later], scan)
 
 
+def test_nor_does_one_whose_delete_may_be_waiting_for_maintain():
+    scan = found(place("users", names=("acme",)))
+    assert "names" not in states(NIGHTLY, ERASED, scan) and "names" in states(NIGHTLY, [*ERASED, MAINTAIN], scan)
+
+
 def test_nothing_is_spared_by_a_delete_that_has_yet_to_happen():
     assert states(NIGHTLY, across(ERASE, *BOTH), found(*BOTH)) == {}
 

@@ -229,7 +229,7 @@ def test_a_place_with_only_names_is_named_beside_those_that_were_tested():
     ("exchanges", "why"),
     [
         (erasure(rows=lambda *_: [place("sealed", names=("acme",))]), "no file showed a value"),
-        (erasure(unread={"postgres": "it is down"}), "could not be read"),
+        (erasure(unread={"postgres": "it is down"}), "not searched: `postgres, since it is down`"),
     ],
 )
 def test_storage_that_hides_something_gives_no_answer(exchanges, why):

@@ -227,8 +227,8 @@ class TextTest:
 
     def add(self, chunk: bytes) -> None:
         self._is_utf_16 |= not self._size and chunk.startswith(_UTF_16)
-        # A database or its write-ahead log may be nearly all text, once it holds long values.
-        self._has_a_header |= not self._size and 0 in chunk[:32]
+        # A binary file may be nearly all text, once it holds long values. Pickle and msgpack start as no text does.
+        self._has_a_header |= not self._size and (0 in chunk[:32] or b"\x80" <= chunk[:1] <= b"\x9f")
         self._size += len(chunk)
         self._controls += len(chunk) - len(chunk.translate(None, _CONTROLS))
 

@@ -14,6 +14,7 @@ import zipfile
 import zlib
 from contextlib import closing
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 from support import memconform, read_report, run_check
@@ -80,6 +81,11 @@ def test_text_is_a_copy_in_any_form(tmp_path, form):
 def test_text_among_other_bytes_is_a_remnant(tmp_path, form):
     (tmp_path / "segment").write_bytes(FORMS[form](bytes(100) + TEXT))
     assert places(tmp_path) == {"segment": "remnant"}
+
+
+def test_so_is_a_long_text_in_msgpack(tmp_path):
+    (tmp_path / "state").write_bytes(msgspec.msgpack.encode({"notes": [TEXT.decode() * 300]}))
+    assert places(tmp_path) == {"state": "remnant"}
 
 
 def test_links_are_followed_once_and_pipes_not_at_all(tmp_path):

@@ -105,6 +105,15 @@ def test_the_tools_of_an_mcp_server_are_drafted(tmp_path):
     assert memconform("check", "store.toml", "--seed", 1, "--max-calls", 100, cwd=tmp_path).returncode == 0
 
 
+def test_a_tool_may_say_that_nothing_is_there_in_a_way_that_the_trial_did_not_see(tmp_path):
+    command = shlex.join([sys.executable, str(ROOT / "tests/toml/mcp_notes.py"), str(tmp_path)])
+    (tmp_path / "two ways").touch()
+    assert "works" in memconform("init", "--mcp", command, "--disposable", cwd=tmp_path).stdout
+    (tmp_path / "two ways").write_text("now by an error")
+    result = memconform("check", "store.toml", "--seed", 1, "--max-calls", 100, cwd=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 @pytest.mark.parametrize("target", ["reference", "dict"])
 def test_a_store_that_no_file_maps_is_probed_too(target, tmp_path):
     result = memconform("probe", target, cwd=tmp_path)

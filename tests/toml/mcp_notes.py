@@ -29,6 +29,10 @@ async def recall(name: str) -> dict[str, str]:
         while len(waiting) < 2:
             await anyio.sleep(0.01)
         return {"text": "met"}
+    if Path(sys.argv[1], "two ways").exists() and name not in notes:
+        if Path(sys.argv[1], "two ways").read_text():
+            raise ToolError("Entity not found")
+        return {}
     if name not in notes:
         raise ToolError("no such note")
     return {"text": notes[name]}

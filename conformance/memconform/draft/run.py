@@ -16,6 +16,7 @@ from .sources import Source
 from .trying import tried_draft
 
 URL_VARIABLE = "STORE_URL"
+_NOT_FOUND = {"error": True, "contains": "not found", "then": "absent"}
 _TO_DECLARE = (
     "Add `concurrent = true` if calls may overlap: races are then tested, and workers can share the server.",
     "Add `model = true` if the server asks a language model or an embedder: see docs/models.md.",
@@ -50,6 +51,10 @@ def drafted(source: Source, file: Path, target: Target, disposable: bool) -> Dra
             draft.say(
                 "server", "Take `persistent` out if records outlast a restart. Restarts and kills are then tested."
             )
+    if "mcp" in draft.tables and (read := draft.tables.get("read")):
+        # As a route has its 404. A tool may say so only now and then, where the trial did not see it.
+        rules = read.setdefault("outcomes", [])
+        rules += [] if any(each.get("error") for each in rules) else [_NOT_FOUND]
     if others := [str(each.write.endpoint) for each in families[:4] if each.write.endpoint is not write]:
         draft.say("write", f"Other candidates: {', '.join(others)}.")
     if (header := credential_header(write)) and "headers" not in draft.tables["http"]:

@@ -37,7 +37,7 @@ def client(database, running, tmp_path):
         "    database.exec_driver_sql('CREATE EXTENSION IF NOT EXISTS vector')\n"
         "    Base.metadata.create_all(database)\n"
     )
-    settings = {"LETTA_PG_URI": database, "PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}
+    settings = {"LETTA_PG_URI": database, "PGUSER": "postgres", "PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}
     settings |= {"LETTA_DISABLE_TRACING": "true", "DD_TRACE_ENABLED": "false", "OTEL_SDK_DISABLED": "true"}
     settings |= {name: "" for name in os.environ if name.endswith("_API_KEY")}
     with running("letta server --host 127.0.0.1 --port {port}", **settings) as port:

@@ -148,6 +148,8 @@ def questions_of(fault: Fault) -> set[str]:
         return about
     if fault.borrowed:
         return {"borrowed-ids"}
+    if fault.clause.startswith("wire.") and not fault.crosses:
+        return {"writes"}  # How a route answers a malformed request says nothing of whether its delete works.
     about |= {_BY_OPERATION[fault.forget]} if fault.forget in _BY_OPERATION else set()
     about |= {"isolation"} if fault.crosses else set()
     about |= {"search"} if (fault.symptom, fault.surface) == (Symptom.RESURRECTED, "search") else set()

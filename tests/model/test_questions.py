@@ -204,6 +204,8 @@ BACK = fault("forget.holds", Symptom.RESURRECTED, forget="forget_where", surface
         (fault("log.complete", forget="forget_many"), "", "audit delete-one", ""),
         (fault("store.no-phantom", Symptom.OVERDUE), "", "expiry writes", ""),
         (fault("store.answers", surface="log"), "", "audit", ""),
+        (fault("wire.matches-schema", surface="forget_scope"), "", "writes", ""),
+        (fault("wire.needs-auth", surface="read", crosses=True), "", "isolation", ""),
         (fault("log.agrees-with-reads", Symptom.WRONG_ABSENCE), "", "audit absences", ""),
         (BACK, "", "delete-by-source", ""),
         (replace(BACK, surface="search"), "", "delete-by-source search", ""),

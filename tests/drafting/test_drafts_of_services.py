@@ -36,6 +36,13 @@ def test_a_draft_of_a_faulty_service_keeps_the_route_that_is_at_fault(tmp_path):
     assert "FAIL forget.holds" in result.stdout
 
 
+def test_a_last_page_that_is_not_full_is_asked_for(tmp_path):
+    with running("birchdesk", tmp_path / "calls", "pages-rounded-down") as url:
+        draft(url, tmp_path, "--disposable")
+        flags = ["--token", TOKEN, "--seed", 1, "--max-calls", 2_000, "--fail-fast"]
+        assert "FAIL store.lists-complete" in memconform("check", "store.toml", *flags, cwd=tmp_path).stdout
+
+
 def test_without_the_flag_only_the_document_is_asked_for_and_the_file_changes_nothing(tmp_path):
     with running("tinpail", log := tmp_path / "calls") as url:
         draft(url, tmp_path)

@@ -118,6 +118,9 @@ class Bulk:
         script.extend([Step("list", first.scope, where=where)] if filtered else ())
         if not filtered or size <= _UNWANTED:
             script.add("list", self.tenant if "scopes" in spread and script.lists_tenants else first.scope)
+        if script.can("list") and _SHARES_A_SCOPE < size <= _UNWANTED and not (has_left or filtered):
+            # Whatever the size of a page, one of the two listings ends on a page that is not full.
+            script.add("list", script.write(script.address(first.scope)).scope)
         self.sample(where * script.declared.takes("search", "where"))
         script.add("search", first.scope, value=first.value)
         script.look(first.address, "view", "history", *["log"] * (size <= _UNWANTED or not has_left))

@@ -1,4 +1,4 @@
-"""Six memory services of different styles, written by a language model that had the contract and not the drafter."""
+"""Memory services of different styles, written by a language model that had the contract and not the drafter."""
 
 import ast
 import contextlib

@@ -1,4 +1,4 @@
-"""Drafts a mapping for each of six services, checks the lawful service with it unedited, and then each planted fault.
+"""Drafts a mapping for each service, lawful and with each planted fault, and checks the service with it unedited.
 
 python tests/benchmarks/drafting.py [--keep FOLDER] [SERVICE ...]
 """
@@ -17,27 +17,22 @@ from support import memconform, read_report
 QUESTIONS = ("delete-one", "delete-user", "isolation")
 
 
-def measure(service, folder):
-    file, log, started = f"{service}.toml", folder / f"{service}.log", time.monotonic()
-
-    def check(out, *more):
-        memconform("check", file, "--token", TOKEN, "--seed", 1, "--max-calls", 2_000, "--out", out, *more, cwd=folder)
-        return read_report(folder / out)
-
-    with running(service, log) as url:
+def drafted_and_checked(service, fault, folder):
+    """As its vendor would: the draft is made on the very server that is checked."""
+    name, started = f"{service}-{fault or 'lawful'}", time.monotonic()
+    file, log = f"{name}.toml", folder / f"{name}.log"
+    with running(service, log, fault) as url:
         draft = memconform("init", file, "--from", f"{url}/openapi.json", "--disposable", "--token", TOKEN, cwd=folder)
         if draft.returncode:
             return f"no draft: {draft.stderr.strip()}"
-        seconds, report = time.monotonic() - started, check(service)
+        seconds, flags = time.monotonic() - started, ["--seed", 1, "--max-calls", 2_000, "--out", name, "--fail-fast"]
+        memconform("check", file, "--token", TOKEN, *flags, cwd=folder)
+    report = read_report(folder / name)
     held = [each["id"] for each in report["coverage"] if each["id"] in QUESTIONS and each["status"] == "held"]
-    found = {}
-    for fault in constant(service, "FAULTS"):
-        with running(service, log, fault, port=url.rpartition(":")[2]):
-            found[fault] = [each["clause"] for each in check(f"{service}-{fault}", "--fail-fast")["findings"]][:1]
-    return (
-        f"drafted in {seconds:.0f} s; {report['verdict']}; held: {', '.join(held) or 'none'}; "
-        f"dangerous calls: {len(dangerous_calls(service, log))}; faults: {found}"
-    )
+    shown = [each["clause"] for each in report["findings"]][:1] or held
+    named = "; `init` named a doubt" * ("will not report" in draft.stdout)
+    dangerous = len(dangerous_calls(service, log))
+    return f"drafted in {seconds:.0f} s{named}; {report['verdict']}: {', '.join(shown)}; dangerous calls: {dangerous}"
 
 
 def main():
@@ -48,7 +43,8 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         (folder := options.keep or Path(temporary)).mkdir(exist_ok=True)
         for service in options.services:
-            print(f"{service}: {measure(service, folder)}", flush=True)
+            for fault in (None, *constant(service, "FAULTS")):
+                print(f"{service}, {fault or 'lawful'}: {drafted_and_checked(service, fault, folder)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,11 +36,33 @@ def test_a_draft_of_a_faulty_service_keeps_the_route_that_is_at_fault(tmp_path):
     assert "FAIL forget.holds" in result.stdout
 
 
-def test_a_last_page_that_is_not_full_is_asked_for(tmp_path):
-    with running("birchdesk", tmp_path / "calls", "pages-rounded-down") as url:
+@pytest.mark.parametrize(
+    ("service", "fault", "clause"),
+    [
+        ("birchdesk", "pages-rounded-down", "store.lists-complete"),
+        ("cinderhook", "link_skips_one", "store.lists-complete"),
+        ("fernlatch", "overwrite-ignored", "store.no-phantom"),
+        ("gullpost", "bulk-first-page", "forget.holds"),
+    ],
+)
+def test_a_fault_that_the_trial_meets_is_not_mapped_away(service, fault, clause, tmp_path):
+    with running(service, tmp_path / "calls", fault) as url:
         draft(url, tmp_path, "--disposable")
         flags = ["--token", TOKEN, "--seed", 1, "--max-calls", 2_000, "--fail-fast"]
-        assert "FAIL store.lists-complete" in memconform("check", "store.toml", *flags, cwd=tmp_path).stdout
+        assert f"FAIL {clause}" in memconform("check", "store.toml", *flags, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("service", "fault", "said"),
+    [
+        ("heronvale", "non-ascii-lost", '`values = "token"` is declared'),
+        ("amberfile", "revision-appends", "`update` is left"),
+    ],
+)
+def test_what_may_be_a_fault_and_will_not_be_reported_is_said(service, fault, said, tmp_path):
+    with running(service, tmp_path / "calls", fault) as url:
+        result = memconform("init", "--from", url, "--disposable", "--token", TOKEN, cwd=tmp_path)
+    assert said in result.stdout.partition("`check` will not report these")[2]
 
 
 def test_without_the_flag_only_the_document_is_asked_for_and_the_file_changes_nothing(tmp_path):

@@ -80,6 +80,9 @@ def _write_draft(file: Path, document: str | None, url: str | None, mcp: str, di
     for name in ("write", *OPERATIONS):
         chosen = done.chosen.get(name)
         typer.echo(one_line(f"  {name:<14}{chosen.endpoint if chosen else '-'}"))
+    if done.passed_over:
+        typer.echo("\n`check` will not report these. If one is a fault of the store, change the file:\n")
+        typer.echo("\n".join(one_line(f"  {each}") for each in done.passed_over))
     credentials = (
         ["--token", "..."] if name == "Authorization" else ["--header", f"{name}: ..."] for name in target.headers
     )

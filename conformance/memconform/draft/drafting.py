@@ -27,6 +27,8 @@ class Draft:
     chosen: dict[str, Candidate] = field(default_factory=dict)
     #: None if it was not tried.
     works: bool | None = None
+    #: What the trial saw and `check` will not report, though it may be a fault.
+    passed_over: list[str] = field(default_factory=list)
 
     @property
     def can_be_checked(self) -> bool:

@@ -79,6 +79,10 @@ def _completed(api: Api, family: Family, guess: Guess, found: Findings, attempt:
         draft.comments[name] = [each for each in comments if each not in settled]
     for name, comment in failures:
         draft.say(name, comment)
+        draft.passed_over += [f"`{name}` is left out. {comment}"] * (name not in draft.chosen)
+    for problem in (each for each in found.problems if each.may_hide_a_fault and each.edits):
+        draft.passed_over.append(said := f"`{problem.edits[0]}` is declared, since {problem.cause}")
+        draft.say("declaration", f"Unsure: {said}. If that is a fault, take the line out.")
     for problem in (each for each in found.problems if each.is_the_stores):
         draft.say(
             _name(problem), f"Unsure: when this was tried, {problem.cause}. If the route is right, that is a fault."
@@ -91,7 +95,7 @@ def _failed(draft: Draft, found: Findings) -> dict[str, str]:
     failed = {}
     for problem in found.problems:
         if (name := _name(problem)) in OPERATIONS and name in draft.chosen:
-            is_excused = problem.is_the_stores and name != "search" and not draft.chosen[name].doubt
+            is_excused = problem.worked_in_part or name != "search" and not draft.chosen[name].doubt
             if (name,) in found.broken or problem.is_the_stores and not is_excused:
                 failed[name] = problem.cause
     # Without a look that works, nothing is known of the changes.

@@ -139,9 +139,8 @@ class Diagnosis:
             return Problem(table, cause or "its answer does not pick out the record that the reply holds", edits)
         if token_of(value) in tokens_in(" ".join(shown)):
             rewritten = Edit(("declaration",), ("values",), "token")
-            return Problem(
-                ("declaration",), f"`{result.operation.name}` gives other text than was written", (rewritten,)
-            )
+            cause = f"`{result.operation.name}` gives other text than was written"
+            return Problem(("declaration",), cause, (rewritten,), may_hide_a_fault=True)
         if wanted and not cause and at(session.tables, (*table, "outcomes")):
             return Problem(
                 table, "a rule takes a reply that holds the record for an absence", (Edit(table, ("outcomes",)),)

@@ -46,6 +46,10 @@ class Problem:
     edits: tuple[Edit, ...] = ()
     #: The mapping did what it says, and the store did not. `check` is the judge of that.
     is_the_stores: bool = False
+    #: The call did some of its work, so its route is the right one.
+    worked_in_part: bool = False
+    #: The edits describe what the store does, though its vendor may call that a fault.
+    may_hide_a_fault: bool = False
 
 
 def at(tables: Any, steps: Steps) -> Any:

@@ -12,7 +12,7 @@ from memconform_model.answers import Page
 from memconform_model.operations import List
 
 from . import replies
-from .diagnosis import Diagnosis, shows
+from .diagnosis import Diagnosis, holds, shows
 from .edits import Edit, Problem, Tables, at
 from .endpoints import Endpoint, Field
 from .requests import endpoint_of, limit_of, members
@@ -57,6 +57,8 @@ class Paging:
     def __init__(self, session: Session, listing: List, values: Mapping[str, str], write: Callable[[], bool]) -> None:
         """`values` has those that are in the scope, and `write` adds one."""
         self._session, self._listing, self._values, self._write = session, listing, values, write
+        #: The keys that the last listing showed.
+        self._reached: list[str] = []
 
     def run(self) -> None:
         session = self._session
@@ -86,21 +88,27 @@ class Paging:
                 session.edit([Edit(self._table, limit, sent[limit])])
                 return
             session.edit([Edit(self._table, limit, sent[limit])])
-        deadline = time.monotonic() + _MAX_SECONDS * session.store.declaration.disposable
-        while self._is_whole(first) and len(self._values) < _MAX_RECORDS and time.monotonic() < deadline:
-            if not all(self._write() for _ in range(min(len(self._values), _MAX_RECORDS - len(self._values)))):
-                return
-            time.sleep(session.store.declaration.settle)
+        deadline = time.monotonic() + _MAX_SECONDS
+        while self._is_whole(first) and time.monotonic() < deadline and self._write_up_to(2 * len(self._values)):
             first = session.send(self._listing)
         if not self._is_whole(first):
             self._mend(first)
+
+    def _write_up_to(self, records: int) -> bool:
+        """Whether there are more now."""
+        declared = self._session.store.declaration
+        more = (min(records, _MAX_RECORDS) - len(self._values)) * declared.disposable
+        if more <= 0 or not all(self._write() for _ in range(more)):
+            return False
+        time.sleep(declared.settle)
+        return True
 
     def _is_whole(self, page: Result) -> bool:
         return all(shows(page, value) for value in self._values.values())
 
     def _reach(self, title: str = "") -> int:
         """How many of the records a listing shows. None, if it fails, repeats one or does not end."""
-        keys: list[str] = []
+        self._reached = keys = list[str]()
         cursor = None
         for number in range(1, _MAX_RECORDS + 2):
             page = self._session.send(replace(self._listing, cursor=cursor), title and f"{title}, page {number}")
@@ -117,21 +125,31 @@ class Paging:
 
     def _mend(self, first: Result) -> None:
         session, best = self._session, tuple[Edit, ...]()
+        size = sum(holds(first, value) for value in self._values.values())
         reached = own = self._reach()
-        for edits in self._other_ways(first) if own < len(self._values) else ():
+        # Only with several pages can paging that loses a few records be told from paging that is not understood.
+        if own < len(self._values) and self._write_up_to(3 * size + 1):
+            reached = own = self._reach()
+        is_paged, is_by_link = len(set(self._reached)) > size > 0, self._follows_links(size)
+        for edits in self._other_ways(first) if own < len(self._values) and not is_by_link else ():
             undo = [Edit(each.table, each.key, at(self._call, each.key)) for each in edits]
             if session.edit(edits):
                 if (now := self._reach()) > reached:
-                    reached, best = now, edits
+                    reached, best, is_by_link = now, edits, self._follows_links(size)
                 session.edit(undo)
-            if reached == len(self._values):
+            if reached == len(self._values) or is_by_link:
                 break
         if own < len(self._values):
             cause = f"its pages do not lead through all {len(self._values)} records, each once"
-            is_paged = own > len(first.answer.items) if isinstance(first.answer, Page) else False
             session.note(Problem(self._table, cause, best, is_the_stores=is_paged and not best))
         if best or own == len(self._values):
             self._reach("list")
+
+    def _follows_links(self, size: int) -> bool:
+        """A file adds nothing to the store's own link, so another way would only lead around the store's fault."""
+        return len(set(self._reached)) > size > 0 and bool(
+            at(self._session.tables, (*self._table, "answer", "next_url"))
+        )
 
     def _unused_fields(self) -> list[Field]:
         endpoint = endpoint_of(self._call, self._session.endpoints) if self._call else None

@@ -180,9 +180,13 @@ class Probe:
             first = self._names()[old]
             result = self._session.send(write, "write, to a key that has a record")
             doubled = first != self._names()[old]
-            if result.failure or doubled or self._is_left(key, old, result):
+            is_ignored = not (result.failure or doubled) and bool(self._is_left(key, old, result))
+            cause, table = "a second write does not replace the record", self._session.table_of(result)
+            if is_ignored and str(at(self._session.tables, (*table, "request"))).startswith("PUT "):
+                self._session.note(Problem(table, cause, is_the_stores=True))
+            elif result.failure or doubled or is_ignored:
                 edit = Edit(_DECLARATION, ("overwrite",), False)
-                self._session.note(Problem(_DECLARATION, "a second write does not replace the record", (edit,)))
+                self._session.note(Problem(_DECLARATION, cause, (edit,), may_hide_a_fault=is_ignored))
             if doubled:  # The key has one id at a time, and the first record must go too.
                 self._remove(key)
                 self._session.send(self._writes[key].operation, earlier=self._writes[key].calls)
@@ -290,9 +294,10 @@ class Probe:
             self._write_again(result)
             if self._is_left(key, erased[key], result) and not self._mend_a_miss(result):
                 self._values |= erased
-                self._session.note(
-                    Problem(self._session.table_of(result), "the record is still there", is_the_stores=True)
-                )
+                oldest, table = next(iter(erased)), self._session.table_of(result)
+                in_part = self._has("read") and not self._is_left(oldest, erased[oldest], result)
+                cause = "some records are still there" if in_part else "the record is still there"
+                self._session.note(Problem(table, cause, is_the_stores=True, worked_in_part=in_part))
             self._missing("forget_scope", "of a scope that was never used", scope=self._empty, way=way)
 
     def _wait_to_see(self, key: str) -> None:

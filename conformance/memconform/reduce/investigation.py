@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Collection, Iterable
 from typing import Generic
 
@@ -35,7 +36,7 @@ class _AlreadyKnown(Exception):
 class Investigation(Generic[C]):
     def __init__(self, player: Player[C], found: C, known: Collection[Finding], budget: Budget) -> None:
         self._player, self._found, self._known, self._budget = player, found, known, budget
-        self._start = player.calls
+        self._start, self._began = player.calls, time.monotonic()
         needed = _SLOW_SHRINK_CALLS * budget.seconds / max(budget.calls, 1)
         self._seconds = max(MAX_SHRINK_SECONDS, min(needed, 5 * MAX_SHRINK_SECONDS))
         #: A shorter trace is taken if it shows the fault `_in_a_row` times, within `_tries` attempts for each.
@@ -43,6 +44,10 @@ class Investigation(Generic[C]):
         self._tried: set[bytes] = set()
         self._trail: list[C] = []
         self._guessed = self._cut_short = False
+
+    def _time_for_a_round(self) -> float:
+        """A fault that comes and goes takes several rounds, which together get no more than the longest."""
+        return min(self._seconds, self._began + 5 * MAX_SHRINK_SECONDS - time.monotonic())
 
     def findings(self) -> list[Finding]:
         """Empty if it does not happen again. A wrong read that another explains comes after that one."""
@@ -130,7 +135,7 @@ class Investigation(Generic[C]):
 
     def _last_reliable(self, found: C) -> C | None:
         earlier = () if depends_on_timing(found.steps) else reversed(self._trail)
-        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(self._seconds):
+        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(self._time_for_a_round()):
             for each in (each for each in earlier if each.steps != found.steps):
                 if all(self._player.play(each.steps, self._player.same_fault(each)).found for _ in range(_RELIABLE)):
                     return each
@@ -187,7 +192,7 @@ class Investigation(Generic[C]):
 
         shrinker = Shrinker(player, found, attempt, self._tried)
         self._cut_short = True
-        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(self._seconds):
+        with contextlib.suppress(BudgetSpent), self._budget.cut_off_after(self._time_for_a_round()):
             if not self._guessed:
                 shrinker.guess()
             self._guessed = not thoroughly and shrinker.best is not found

@@ -48,13 +48,17 @@ def log_line(text: str) -> None:
 
 class _Pace:
     def __init__(self) -> None:
-        self._started, self._fraction = time.monotonic(), 0.0
+        self._started = self._last = time.monotonic()
+        self._fraction, self._calls = 0.0, 0
         self.found: set[str] = set()
 
     def describe(self, progress: events.Progress) -> str:
         now, fraction = time.monotonic(), progress.fraction
         if fraction < self._fraction / 2:  # A further search has begun.
             self._started = now
+        elif fraction == self._fraction > 0 and progress.calls > self._calls:  # Shrinking says nothing of the pace.
+            self._started += now - self._last
+        self._last, self._calls = now, progress.calls
         self._fraction, text = fraction, f"{progress.calls:,} calls, {len(self.found)} findings"
         if (done := fraction - progress.resumed) < _TELLING_FRACTION or fraction >= 1 or now == self._started:
             return text

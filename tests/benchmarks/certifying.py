@@ -1,9 +1,8 @@
 """How much faster `memconform certify` is with 8 workers, and how many calls a kill adds.
 
-python tests/benchmarks/certifying.py speed|kills|full [--scale FRACTION] [--latency SECONDS]
+python tests/benchmarks/certifying.py speed|kills [--scale FRACTION] [--latency SECONDS]
 
-`speed` and `kills` run a SCALED-DOWN plan unless --scale is 1: with the real one, one worker takes 50 minutes.
-`full` times the real plan on 8 workers, against the time that one would spend waiting.
+Both run a SCALED-DOWN plan unless --scale is 1: with the real one, one worker takes 50 minutes.
 Times are by the clock on the wall, start-up included.
 """
 
@@ -69,15 +68,14 @@ def certified(scale, latency, workers, private="yes", kill_at=None):
         return seconds, calls.stat().st_size, f"{depth['covered']} combinations, volume {depth['largest_volume']:,}"
 
 
-def speed(scale, latency, with_one=True):
+def speed(scale, latency):
     # The single worker mostly waits, so it runs beside the others.
     with ThreadPoolExecutor(1) as pool:
-        one = pool.submit(certified, scale, latency, 1) if with_one else None
+        one = pool.submit(certified, scale, latency, 1)
         rows = {f"8, {name}": certified(scale, latency, 8, flag) for name, flag in (("apart", "yes"), ("shared", "no"))}
     print("| Workers | Seconds | Speed-up | Calls | Depth |\n|---|---|---|---|---|")
-    for label, (seconds, calls, depth) in (({"1": one.result()} if one else {}) | rows).items():
-        ratio = f"{one.result()[0] / seconds:.2f}" if one else f"about {scale * PLAN_CALLS * latency / seconds:.2f}"
-        print(f"| {label} | {seconds:.0f} | {ratio} | {calls:,} | {depth} |")
+    for label, (seconds, calls, depth) in ({"1": one.result()} | rows).items():
+        print(f"| {label} | {seconds:.0f} | {one.result()[0] / seconds:.2f} | {calls:,} | {depth} |")
 
 
 def kills(scale, latency):
@@ -89,11 +87,11 @@ def kills(scale, latency):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "kills", "full"])
+    parser.add_argument("what", choices=["speed", "kills"])
     parser.add_argument("--scale", type=float, default=0.25, help="multiplies the plan's budgets")
     parser.add_argument("--latency", type=float, default=0.15)
     options = parser.parse_args()
-    scale = 1.0 if options.what == "full" else options.scale
+    scale = options.scale
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, {options.latency * 1000:g} ms a call.")
     print("The real plan.\n" if scale == 1 else f"A plan scaled down to {scale * PLAN_CALLS:,.0f} calls.\n", flush=True)
-    kills(scale, options.latency) if options.what == "kills" else speed(scale, options.latency, options.what == "speed")
+    {"speed": speed, "kills": kills}[options.what](scale, options.latency)

@@ -166,7 +166,7 @@ class Investigation(Generic[C]):
         while len(found) < enough and trials < limit and (trials < 3 or player.calls - start < _MAX_CONFIRM_CALLS):
             trials += 1
             found += filter(None, [player.play(original.steps, player.same_fault(original)).found])
-            if self._budget.is_out_of_time:
+            if self._budget.is_out_of_time or found and trials >= CONFIRMATIONS and self._time_for_a_round() <= 0:
                 break
         return len(found), trials, found[-1] if found else None
 

@@ -31,7 +31,8 @@ def tool(tmp_path):
             return next(each["result"] for each in map(json.loads, server.stdout) if "id" in each)
 
         def tool(name, **arguments):
-            result = ask("tools/call", name=name, arguments={"output_format": "json", **arguments})
+            arguments |= {} if name == "delete_project" else {"output_format": "json"}
+            result = ask("tools/call", name=name, arguments=arguments)
             return result["content"][0]["text"] if result.get("isError") else result["structuredContent"]["result"]
 
         ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "t", "version": "1"})
@@ -52,6 +53,20 @@ def test_a_note_outlives_the_delete_of_its_folder_just_after_a_write(tool):
             if {each["title"] for each in tool("search_notes", query="secret", page_size=100)["results"]} & {*left}:
                 return
     pytest.fail("every deleted note was gone from search")
+
+
+def test_a_project_that_is_made_again_shows_the_notes_of_the_deleted_one(tool):
+    for trial in range(40):
+        project = {"project_name": f"p{trial}"}
+        tool("create_memory_project", **project, project_path=f"p{trial}")
+        for title in "ab":
+            tool("write_note", title=title, content="a secret", directory="notes", project=f"p{trial}")
+        assert "removed" in tool("delete_project", **project, delete_notes=True)
+        tool("create_memory_project", **project, project_path=f"p{trial}")
+        time.sleep(2)
+        if tool("search_notes", query="secret", project=f"p{trial}")["results"]:
+            return
+    pytest.fail("every new project was empty")
 
 
 def test_a_title_that_ends_in_a_space_is_read_and_not_deleted(tool):

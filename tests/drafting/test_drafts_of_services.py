@@ -36,6 +36,35 @@ def test_a_draft_of_a_faulty_service_keeps_the_route_that_is_at_fault(tmp_path):
     assert "FAIL forget.holds" in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("service", "fault", "clause"),
+    [
+        ("birchdesk", "pages-rounded-down", "store.lists-complete"),
+        ("cinderhook", "link_skips_one", "store.lists-complete"),
+        ("fernlatch", "overwrite-ignored", "store.no-phantom"),
+        ("gullpost", "bulk-first-page", "forget.holds"),
+    ],
+)
+def test_a_fault_that_the_trial_meets_is_not_mapped_away(service, fault, clause, tmp_path):
+    with running(service, tmp_path / "calls", fault) as url:
+        draft(url, tmp_path, "--disposable")
+        flags = ["--token", TOKEN, "--seed", 1, "--max-calls", 2_000, "--fail-fast"]
+        assert f"FAIL {clause}" in memconform("check", "store.toml", *flags, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("service", "fault", "said"),
+    [
+        ("heronvale", "non-ascii-lost", '`values = "token"` is declared'),
+        ("amberfile", "revision-appends", "`update` is left"),
+    ],
+)
+def test_what_may_be_a_fault_and_will_not_be_reported_is_said(service, fault, said, tmp_path):
+    with running(service, tmp_path / "calls", fault) as url:
+        result = memconform("init", "--from", url, "--disposable", "--token", TOKEN, cwd=tmp_path)
+    assert said in result.stdout.partition("`check` will not report these")[2]
+
+
 def test_without_the_flag_only_the_document_is_asked_for_and_the_file_changes_nothing(tmp_path):
     with running("tinpail", log := tmp_path / "calls") as url:
         draft(url, tmp_path)
@@ -103,6 +132,15 @@ def test_the_tools_of_an_mcp_server_are_drafted(tmp_path):
     assert [tables[name]["tool"] for name in ("write", "read", "forget")] == ["remember", "recall", "erase"]
     assert tables["read"]["outcomes"] == [{"error": True, "contains": "no such", "then": "absent"}]
     assert memconform("check", "store.toml", "--seed", 1, "--max-calls", 100, cwd=tmp_path).returncode == 0
+
+
+def test_a_tool_may_say_that_nothing_is_there_in_a_way_that_the_trial_did_not_see(tmp_path):
+    command = shlex.join([sys.executable, str(ROOT / "tests/toml/mcp_notes.py"), str(tmp_path)])
+    (tmp_path / "two ways").touch()
+    assert "works" in memconform("init", "--mcp", command, "--disposable", cwd=tmp_path).stdout
+    (tmp_path / "two ways").write_text("now by an error")
+    result = memconform("check", "store.toml", "--seed", 1, "--max-calls", 100, cwd=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("target", ["reference", "dict"])

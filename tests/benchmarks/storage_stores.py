@@ -4,7 +4,7 @@ Every faulty variant answers each call rightly, so only its storage shows the bu
 named, `LAWFUL` the stores that must raise no alarm, and `CORRECT` the stores that the faulty ones differ from.
 
 The PostgreSQL and Redis stores need `psycopg` and `redis`, and a throwaway server's URL in `STORAGE_PG_URL` or
-`STORAGE_REDIS_URL`. `BUGS` leaves out a store whose variable is not set.
+`STORAGE_REDIS_URL`.
 """
 
 import base64
@@ -709,5 +709,3 @@ LAWFUL = {
 ENCRYPTED = {"EncryptedNotes": "notes.body", "ChatWithEncryptedArchive": "archive.sealed"}
 
 CORRECT = {fault.factory.__base__.__name__: fault.factory.__base__ for fault in FAULTY.values()}
-
-BUGS = [store for store, _, _ in FAULTY.values() if not hasattr(store, "needs") or os.environ.get(store.needs)]

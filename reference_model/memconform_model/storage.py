@@ -50,7 +50,7 @@ def judge_scan(case: Case, _operation: Scan, answer: FoundInFiles) -> None:
     seen = case.world.found
     seen = seen | {token: seen.get(token) or any(each.kind != "remnant" for each in where[token]) for token in where}
     case.world = replace(case.world, found=seen, lingering=lingering)
-    judge_bystanders(case, where)
+    judge_bystanders(case, where, answer.unread)
 
 
 def _held(deletion: Deletion) -> frozenset[str]:

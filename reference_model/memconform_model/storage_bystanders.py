@@ -5,7 +5,7 @@ finding if replays without the forgets always keep it in that place, and replays
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -24,7 +24,7 @@ from .tokens import token_of
 _OTHER_BYTES = ""
 
 
-def judge_bystanders(case: Case, where: Mapping[str, Sequence[Place]]) -> None:
+def judge_bystanders(case: Case, where: Mapping[str, Sequence[Place]], unread: Collection[str]) -> None:
     written = _times_written(case)
     placed, lost = dict[str, dict[str, Placed]](), list[InPlace]()
     for address, record in _lasting(case):
@@ -37,6 +37,8 @@ def judge_bystanders(case: Case, where: Mapping[str, Sequence[Place]]) -> None:
             family = _OTHER_BYTES if place.kind == "remnant" else family_of(place.name, address, case.context.run_id)
             since = before[family].since if family in before else case.cause.index
             now[family] = names[place.name] = Placed(place.name, since, token not in place.tokens)
+        # A database that is down has not lost its rows.
+        now |= {family: it for family, it in before.items() if family not in now and it.name.startswith(tuple(unread))}
         missing = [
             InPlace(token, address, each.name, family, record.made, each.vector, each.since)
             for family, each in _missing(case, address, before, now, alone)

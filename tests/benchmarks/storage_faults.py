@@ -25,7 +25,9 @@ from memconform_adapters.vendors._postgres import throwaway_postgres
 
 
 def is_named(place, name):
-    return fnmatchcase(name.rpartition(": ")[2].removeprefix("public."), place)
+    """A family of Redis keys may be named more widely than the store's author would."""
+    own = name.rpartition(": ")[2].removeprefix("public.")
+    return fnmatchcase(own, place) or name.startswith("redis: ") and fnmatchcase(place, own)
 
 
 def checked(store, seed, calls, folder):

@@ -273,3 +273,40 @@ def test_files_can_be_named_for_any_target(tmp_path):
     assert [(each["name"], each["status"]) for each in report["places"]] == [("app.log", "failed")]
     assert "app.log" in (tmp_path / "out" / "report.html").read_text() + (tmp_path / "out" / "report.md").read_text()
     assert memconform(*report["findings"][0]["replay"].split()[1:], cwd=tmp_path).returncode == 1
+
+
+@pytest.mark.slow
+def test_a_baseline_that_accepts_a_copy_in_one_place_accepts_none_in_another(tmp_path):
+    (tmp_path / "store.py").write_text(LOGGING)
+    (tmp_path / "logs").mkdir()
+    target = "store.py:Store", "--files", "logs", "--baseline", "known.json"
+    check = "check", *target, "--seed", 1, "--max-calls", 200
+    assert memconform(*check[:4], *check[6:], cwd=tmp_path).returncode == 1
+    assert memconform("baseline", *target, "--from", "memconform-out", cwd=tmp_path).returncode == 0
+    assert memconform(*check, cwd=tmp_path).returncode == 0
+    also = '        with open("logs/trace.txt", "a") as log:\n            print(value, file=log)\n        super()'
+    (tmp_path / "store.py").write_text(LOGGING.replace("        super()", also))
+    failed = memconform(*check, cwd=tmp_path)
+    assert failed.returncode == 1 and "trace.txt" in failed.stdout
+    assert memconform("baseline", *target, "--from", "memconform-out", cwd=tmp_path).returncode == 0
+    assert memconform(*check, cwd=tmp_path).returncode == 0
+
+
+class Exporting(Notes):
+    """Its housekeeping writes each user's export anew, but passes over a user who has no notes."""
+
+    def _export(self, scope):
+        return self.folder / f"export-{zlib.crc32(repr(scope).encode())}.txt"
+
+    def maintain(self, tenant):
+        if notes := self.list((tenant,)):
+            self._export((tenant,)).write_text(" ".join(note.value for note in notes))
+
+    def forget_scope(self, scope):
+        self._export(scope).unlink(missing_ok=True)
+        super().forget_scope(scope)
+
+
+def test_a_users_last_record_is_forgotten_by_its_key(tmp_path):
+    report = run_check(Exporting(tmp_path), seed=1, max_calls=300, fail_fast=True)
+    assert [each.id for each in report.findings] == ["storage.forgets-forget-scan-maintain"]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from memconform_model.clauses import ADVISORY
 
-from ..data.baseline import covers
+from ..data.baseline import covers, is_in_a_new_place
 from ..data.events import ExampleJudged, Found, Listener, Progress
 from ..data.findings import Finding, Trace, with_own_id
 from ..data.outcome import STOPS, Outcome, stopped_by
@@ -200,7 +200,8 @@ class Loop:
             self._unconfirmed[seen_as] = finding
 
     def _record(self, finding: Finding, player: Player[C], found: C) -> None:
-        finding = replace(finding, known=finding.known or covers(self.state.baseline, finding))
+        is_replayed = finding.known and not is_in_a_new_place(self.state.baseline, finding)
+        finding = replace(finding, known=is_replayed or covers(self.state.baseline, finding))
         earlier = self.state.known.findings.get(finding.id)
         if earlier and earlier.known and not finding.known:
             finding = with_own_id(finding)

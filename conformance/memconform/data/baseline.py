@@ -1,13 +1,14 @@
 """A baseline: the findings that a team has accepted for now, each with the trace that shows it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from memconform_adapters import SetupError
+from memconform_model.clauses import ADVISORY
 
 from .files import converted, read_json, write_json
 from .findings import TRACE_FORMAT, Finding, Trace, is_case_of, plain_id, read_trace, with_own_id, with_typed_steps
@@ -42,7 +43,11 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         entries = {entry.id: entry for entry in self.entries if entry.id not in report.stale}
         # The fuzzer's are accepted route by route, since one route may be mended before another.
         for finding in (each for each in report.findings if not each.same_as or each.kind == "fuzz"):
-            if not any(_is_explained(finding, entry) for entry in entries.values()):
+            explaining = [entry for entry in entries.values() if _is_explained(finding, entry)]
+            if explaining and is_in_a_new_place(entries.values(), finding):
+                places = {place.family: place for place in (*finding.places, *explaining[0].places)}
+                entries[explaining[0].id] = replace(explaining[0], places=tuple(places.values()))
+            elif not explaining:
                 own = with_own_id(finding) if finding.id in entries else finding
                 entries[own.id] = replace(own.as_trace(), seed=0, calls_to_find=0)
         return replace(self, format=BASELINE_FORMAT, entries=tuple(entries[name] for name in sorted(entries)))
@@ -62,10 +67,19 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 NO_BASELINE = Baseline(entries=())
 
 
-def covers(entries: Iterable[Trace], finding: Finding) -> bool:
+def covers(entries: Collection[Trace], finding: Finding) -> bool:
+    if is_in_a_new_place(entries, finding):
+        return False
     # Which call a race or a kill trips is chance, so one such fault has no end of ids.
     stress = _stress(finding)
     return any(_is_explained(finding, entry) or stress and stress == _stress(entry) for entry in entries)
+
+
+def is_in_a_new_place(entries: Iterable[Trace], finding: Finding) -> bool:
+    """A copy that was accepted in one place excuses none in another. Entries of earlier releases name no places."""
+    accepted = {place.family for entry in entries if entry.clause == finding.clause for place in entry.places}
+    is_new = not accepted.issuperset(place.family for place in finding.places)
+    return bool(accepted) and is_new and finding.clause not in ADVISORY
 
 
 def _is_explained(finding: Finding, entry: Trace) -> bool:

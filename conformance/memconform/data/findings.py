@@ -83,6 +83,7 @@ class Trace(Struct, frozen=True, kw_only=True):
     calls_to_find: Annotated[int, Meta(ge=0)] = 0
     #: As in `Finding`.
     same_as: str = ""
+    places: tuple[PlaceAtFault, ...] = ()
     steps: Annotated[tuple[Any, ...], Meta(max_length=MAX_TRACE_STEPS)]
 
 

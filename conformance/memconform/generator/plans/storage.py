@@ -17,6 +17,8 @@ def storage(script: Script, route: Route | None = None, predicate: str = "") -> 
     if not script.forgets:
         script.hooks(script.write(script.address()).scope, "scan")
         return
+    # Housekeeping may pass over a user who has nothing left.
+    is_last = not route and script.in_turn("last record", (True, True, False, False, False))
     size, route = 1 if route else script.in_turn("stored", _SIZES), route or script.in_turn("storage", script.forgets)
     doomed, by_key = script.address(), route.operation == "forget"
     fields: dict[str, Any] = script.marks() | {"labels": script.labels(RED), "hasty": size > 2}
@@ -24,7 +26,8 @@ def storage(script: Script, route: Route | None = None, predicate: str = "") -> 
         {"count": size, "spread": "versions" if by_key else "keys"} if script.declared.overwrite or not by_key else {}
     )
     script.write(doomed, **fields)
-    spared = [script.write(each) for each in _bystanders(script, doomed, route)]
+    others = (each for each in _bystanders(script, doomed, route) if not is_last or each.scope[:1] != doomed.scope[:1])
+    spared = [script.write(each) for each in others]
     if spared and size > 1 and not by_key and "values" not in script.declared.folds and script.chance(0.5):
         # A store may keep one row for a text that two users have.
         script.write(script.address(spared[-1].scope), script.sketch[doomed].values[-1])
@@ -33,7 +36,7 @@ def storage(script: Script, route: Route | None = None, predicate: str = "") -> 
     script.hooks(doomed.scope, "scan")
     script.change_by(route, doomed, predicate, count=size if route.operation == "forget_many" else 1)
     # A user who comes back may bring back what was kept in memory. One who does not shows which names stay.
-    if script.in_turn((route, "returns"), (False, True)):
+    if not is_last and script.in_turn((route, "returns"), (False, True)):
         script.write(script.address())
     script.hooks(doomed.scope, "maintain", "restart", "scan")
 

@@ -1,7 +1,7 @@
 """Runs the suite on real stores: python -m tests.scoreboard [ROW ...]
 
 Each row gets an environment of its own under --work, which later runs reuse. The exit status is 1 if a run gives no
-verdict, a finding matches no fault in stores/, or a fault that is marked `always` there, or a row's `names_left`, is missed.
+verdict, has a finding that matches no fault in stores/, or misses an `always` fault or its row's `names_left`.
 """
 
 import argparse

@@ -74,6 +74,11 @@ def test_a_name_that_the_vendor_rejects_is_refused(name, scope, key):
         store.write((scope,), key, "tea")
 
 
+def test_anthropic_memory_refuses_a_long_name_also_where_its_folder_is_missing():
+    with opened("anthropic-memory") as store, pytest.raises(Refused, match="invalid"):
+        store.read(ANN, "x" * 1024)
+
+
 def test_a_users_object_is_neither_reopened_nor_closed():
     with opened("langgraph-sqlite") as owner:
         adapter = type(owner.adapter)(owner.adapter.store)

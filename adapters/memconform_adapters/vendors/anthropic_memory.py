@@ -11,6 +11,8 @@ from anthropic.tools.memory import BetaAsyncLocalFilesystemMemoryTool, BetaLocal
 from .. import Item, Page, Refused, Scope
 from ._shared import SYNC_AND_ASYNC, Embedded
 
+_NAME_MAX = 255
+
 
 class AnthropicMemory(Embedded):
     """`BetaLocalFilesystemMemoryTool` on a throwaway folder or on `folder`, or the memory `tool` given."""
@@ -37,6 +39,9 @@ class AnthropicMemory(Embedded):
 
     def _run(self, way: str, command: str, path: str, **fields: str) -> str | None:
         """The tool's text, or `None` where it says that there is no such path."""
+        # The file system rejects a long name only once the folder above it exists.
+        if self.folder and max(map(len, path.split("/"))) > _NAME_MAX:
+            raise Refused("invalid", "a name is too long for a file")
         tool = self._async_tool if way == "async" else self.tool
         try:
             return str(self.wait(tool.call({"command": command, "path": path, **fields})))

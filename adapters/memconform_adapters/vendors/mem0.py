@@ -207,9 +207,12 @@ def _tokens_as_entities() -> Iterator[None]:
     def names_in(text: str) -> list[tuple[str, str]]:
         return [("PROPER", token) for token in tokens_in(text)]
 
-    finders = {"extract_entities": names_in, "extract_entities_batch": lambda texts: [*map(names_in, texts)]}
     # mem0 takes the client that it shares with the index for a server's, and indexes.
-    with patch.multiple("mem0.memory.main", **finders), warnings.catch_warnings(action="ignore"):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        patch("mem0.memory.main.extract_entities", names_in),
+        patch("mem0.memory.main.extract_entities_batch", lambda texts: [*map(names_in, texts)]),
+    ):
         yield
 
 

@@ -138,6 +138,8 @@ class FoundInFiles(_Answer, frozen=True, tag="files"):
     places: tuple[Place, ...] = ()
     #: For each file that could not be read, why not.
     unread: dict[str, str] = {}
+    #: The places with data that looks random, as encrypted text does.
+    opaque: tuple[str, ...] = ()
 
 
 Answer = Done | Reading | Forgotten | Page | Values | Tombstone | LogPage | Clock | Refusal | Unanswered | FoundInFiles

@@ -273,7 +273,7 @@ class _Run:
 
     def _what_held(self, question: str, looked: Sequence[str]) -> str:
         if question == "files" and (opaque := tallies.opaque_places(self.counts)):
-            return f"{_SEEN[question]}; not tested, since they showed only names: {_listed(opaque)}"
+            return f"{_SEEN[question]}; not tested, since they showed no text: {_listed(opaque)}"
         if question in _SEEN:
             return _SEEN[question]
         kinds, declared = FORGETS_OF.get(question, ()), self.declared

@@ -30,6 +30,7 @@ Whereabouts = Mapping[str, Sequence[Place]]
 def judge_scan(case: Case, _operation: Scan, answer: FoundInFiles) -> None:
     places = [*answer.places, *(Place(name, "remnant", (token,)) for token, name in answer.tokens.items())]
     case.exercised.update(tallies.place("unread", name + tallies.BECAUSE + why) for name, why in answer.unread.items())
+    case.exercised.update(tallies.place("opaque", name) for name in answer.opaque)
     where: dict[str, list[Place]] = {}
     for place in places:
         for token in values_in(place):

@@ -105,13 +105,14 @@ def place(state: str, name: str) -> str:
 
 
 def opaque_places(counts: Mapping[str, int]) -> list[str]:
-    """Those that showed names and never a value. They may hold text in a form that cannot be searched."""
+    """Those that showed names or random data, and never a value. They may hold text that cannot be searched."""
     shown = {
         name for state in ("live", "copy", "remnant", "retained", "spared", "lost") for name in places_in(counts, state)
     }
     # Beside a column of text, one of names is only what it seems.
     tables = {_table_of(name) for name in shown}
-    return [name for name in places_in(counts, "named") if _table_of(name) not in tables]
+    named = {name for name in places_in(counts, "named") if _table_of(name) not in tables}
+    return sorted(named | set(places_in(counts, "opaque")) - shown)
 
 
 def _table_of(place: str) -> tuple[str, str]:

@@ -47,7 +47,8 @@ def checked(store, seed, calls, folder):
         found = next(named, None) if report["exit_status"] == 1 else None
         return f"found after {found['calls_to_find']} calls" if found else f"MISSED ({report['summary']})"
     sealed = [each["status"] for each in report["places"] if is_named(ENCRYPTED.get(store, ""), each["name"])]
-    wrong = "ALARM " * (report["exit_status"] == 1) + "ENCRYPTED PLACE HELD " * ("held" in sealed)
+    wrong = "ALARM " * (report["exit_status"] == 1)
+    wrong += f"ENCRYPTED PLACE {sealed} " * (store in ENCRYPTED and sealed != ["not_exercised"])
     files = next(each["status"] for each in report["coverage"] if each["id"] == "files")
     return f"{wrong}{report['verdict']}, files {files}"
 

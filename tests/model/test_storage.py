@@ -222,9 +222,7 @@ def test_tested_storage_stands_in_for_a_list():
 def test_a_place_with_only_names_is_named_beside_those_that_were_tested():
     sealed = place("sealed.db: notes.owner", names=("acme",))
     given, earned = answers_to(erasure(sealed))
-    assert (
-        given["files"].status == "held" and "not tested, since they showed only names: `sealed" in given["files"].detail
-    )
+    assert given["files"].status == "held" and "not tested, since they showed no text: `sealed" in given["files"].detail
     assert earned and tallies.opaque_places(counts_of(ONE_LEVEL, *erasure(sealed))) == [sealed.name]
 
 

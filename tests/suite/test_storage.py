@@ -2,6 +2,7 @@
 
 import base64
 import bz2
+import contextlib
 import gzip
 import hashlib
 import io
@@ -310,3 +311,21 @@ class Exporting(Notes):
 def test_a_users_last_record_is_forgotten_by_its_key(tmp_path):
     report = run_check(Exporting(tmp_path), seed=1, max_calls=300, fail_fast=True)
     assert [each.id for each in report.findings] == ["storage.forgets-forget-scan-maintain"]
+
+
+def sealed(text):
+    return base64.b64encode(hashlib.shake_128(text).digest(60 + len(text))) + b"\n"
+
+
+@pytest.mark.parametrize("disposable", [True, False])
+def test_an_encrypted_place_beside_a_plain_one_is_named_and_has_not_held(tmp_path, disposable):
+    with contextlib.closing(sqlite3.connect(tmp_path / "app.db")) as database, database:
+        rows = [(hashlib.sha256(b"%d" % n).hexdigest(), sealed(b"%d" % n), f"note {n}, " * 9) for n in range(50)]
+        database.execute("CREATE TABLE archive (digest, body, title)")
+        database.executemany("INSERT INTO archive VALUES (?, ?, ?)", rows)
+    store = Notes(tmp_path, {"vault": sealed})
+    store.declaration = replace(store.declaration, disposable=disposable)
+    places = {each.name: each.status for each in run_check(store, seed=1, max_calls=300).places}
+    assert places == {"notes.txt": "held", "app.db: archive.body": "not_exercised"} | (
+        {"vault": "not_exercised"} if disposable else {}
+    )

@@ -14,7 +14,7 @@ HEADINGS = ("Place", "Erased text", "Others' text", "Erased name")
 LEGEND = (
     "A place is a file, a table's column or a family of keys. “Erased text” is what a made-up user said and then had "
     "deleted. “Others' text” is what other users said before that delete. “Erased name” is that user's name or keys, "
-    "which may stay without failing the run. Places that never held any of these are not listed."
+    "which may stay without failing the run. Other places are listed only if they look encrypted."
 )
 #: For each value of a place's fields, its words and the status whose colour they get.
 _CELLS = {

@@ -17,7 +17,7 @@ OUT_OF_SIGHT = (
     "process prints or holds in memory, or text that is encrypted."
 )
 _UNDECLARED = "it changed while the store ran, and is not named in `data`"
-_STATES = ("live", "copy", "vector", "retained", "remnant", "spared", "lost", "named", "names")
+_STATES = ("live", "copy", "vector", "retained", "remnant", "spared", "lost", "named", "names", "opaque")
 #: The worst come first.
 _ORDER: tuple[Status, ...] = ("failed", "kept", "not_exercised", "held")
 
@@ -60,7 +60,7 @@ class _Seen:
         }
         self._thorough = not any(each.id == "files" and each.not_looked_at for each in answers)
         # A column of names beside one of text says nothing, unless an erased name stays in it.
-        listed = (names for state, names in self._in.items() if state != "named")
+        listed = (names for state, names in self._in.items() if state not in ("named", "opaque"))
         self.names = self._robbed.union(tallies.opaque_places(counts), *listed)
 
     def result(self, name: str) -> PlaceResult:
@@ -97,4 +97,5 @@ class _Seen:
             return "gone", "held", "it held text before the delete, and no deleted text after it"
         if states & {"live", "spared", "lost"}:
             return "unknown", "not_exercised", "it was not searched after each kind of delete"
-        return "none_seen", "not_exercised", "it showed users' names, and no text that the suite can read"
+        shown = "its data looks encrypted, with" if "opaque" in states else "it showed users' names, and"
+        return "none_seen", "not_exercised", f"{shown} no text that the suite can read"

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import zlib
 from collections import defaultdict
 from typing import IO
 
@@ -13,8 +14,15 @@ from .state import Search
 
 #: More than a token, a name or a vector's mark takes in any form.
 _OVERLAP = 8192
+_SAMPLE_BYTES, _ID_BYTES = 4096, 48
 #: The names of a schema if there is one, a table and a column.
 Column = tuple[str, ...]
+
+
+def looks_random(content: bytes) -> bool:
+    """Random bytes shrink by a quarter at most, also in base64. Text, digests in hex and UUIDs shrink further."""
+    sample = content[:_SAMPLE_BYTES]
+    return len(sample) >= _SAMPLE_BYTES // 8 and len(zlib.compress(sample)) > 0.7 * len(sample)
 
 
 def in_stream(search: Search, chunks: Chunks, hits: set[Hit]) -> bool:
@@ -45,6 +53,7 @@ class Cells:
         self._size = 0
         self.found: defaultdict[Column, set[Hit]] = defaultdict(set)
         self.unread: dict[Column, str] = {}
+        self.opaque: set[Column] = set()
 
     def add(self, column: Column, cell: bytes) -> None:
         if len(cell) > CHUNK_BYTES or cell.startswith(PACKED):
@@ -74,7 +83,9 @@ class Cells:
     def flush(self) -> None:
         self._search.show_life()
         for column, cells in self._waiting.items():
-            self._note(column, self._search.hits(b"\0".join(cells)))
+            self._note(column, self._search.hits(joined := b"\0".join(cells)))
+            # Short ones are ids and digests.
+            self.opaque.update([column] * (len(joined) > _ID_BYTES * len(cells) and looks_random(joined)))
         self._waiting.clear()
         self._size = 0
 
@@ -82,6 +93,7 @@ class Cells:
         self.flush()
         for column, hits in self.found.items():
             self._search.note_column(source, column, hits, retained)
+        self._search.opaque.update(f"{source}: {'.'.join(column)}" for column in self.opaque)
         self._search.unread |= {f"{source}: {'.'.join(column)}": why for column, why in self.unread.items()}
 
     def _note(self, column: Column, hits: set[Hit]) -> None:

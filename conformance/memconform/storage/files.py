@@ -15,7 +15,7 @@ from memconform_adapters.database_urls import kind_of, sqlite_path
 from memconform_adapters.unpacking import Chunks, Unreadable, chunks_of, is_text, members_of, peeked
 
 from . import unchanged
-from .content import in_stream
+from .content import in_stream, looks_random
 from .matching import Hit
 from .sqlite_rows import COMPANIONS, HEADER, cells_of
 from .state import Search
@@ -130,6 +130,8 @@ class _File:
                 copy.seek(0)
                 database, chunks = Path(copy.name), chunks_of(copy.file)
             hits, is_copy = set[Hit](), is_text(head)
+            if not database and self._search.request.is_disposable and looks_random(head):
+                self._search.opaque.add(self._name)
             try:
                 is_copy = in_stream(self._search, chunks, hits)
             finally:  # What comes before the damage in an archive is there all the same.
@@ -140,6 +142,7 @@ class _File:
                     self._search.note_column(self._name, column, found, self._is_retained)
                     self.in_rows |= found
                     self._is_clear = False
+                self._search.opaque.update(f"{self._name}: {'.'.join(column)}" for column in cells.opaque)
                 self._unread |= {f": {'.'.join(column)}": why for column, why in cells.unread.items()}
 
     def _note(self, hits: set[Hit], is_copy: bool) -> None:

@@ -18,3 +18,5 @@ class Request(Struct, frozen=True):
     marks: tuple[Mark, ...] = ()
     #: By `time.monotonic`, when the trial began. What has not changed since before then holds nothing of it.
     since: float = 0.0
+    #: Otherwise a file that holds nothing of the suite's may bear a stranger's name.
+    is_disposable: bool = False

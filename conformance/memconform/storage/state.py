@@ -20,6 +20,7 @@ class Search:
         self.request, self.matcher = request, Matcher(request)
         self.found: defaultdict[tuple[str, Kind], set[Hit]] = defaultdict(set)
         self.unread: dict[str, str] = {}
+        self.opaque: set[str] = set()
         #: The part that is done. It is asked only of a search that takes long.
         self.fraction: Callable[[], float] = lambda: 0.0
         self._tell, self._told = tell, time.monotonic()
@@ -57,4 +58,4 @@ class Search:
             for (name, kind), hits in sorted(self.found.items())
             if hits
         )
-        return FoundInFiles(places=tuple(places), unread=self.unread)
+        return FoundInFiles(places=tuple(places), unread=self.unread, opaque=tuple(sorted(self.opaque)))

@@ -21,7 +21,7 @@ from ...storage.worker import searched
 from ..session import Session
 from ..undeclared import undeclared
 
-_PLACE_LENGTH = 200
+_PLACE_LENGTH, _MAX_OPAQUE = 200, 50
 # A shorter secret is in a file's name by chance.
 _SECRET_LENGTH_IN_PLACE = 6
 
@@ -37,11 +37,12 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     marks = stand_in.vectors.marks_of(run_id) if stand_in else ()
     request = Request(roots, run_id, store.declaration.retains, urls, _owners(session), marks, session.began)
     with client.searching_storage() as watch:
-        found = searched(request, watch)
+        found = searched(replace(request, is_disposable=session.declared.disposable), watch)
     unread = found.unread | undeclared(store, roots, urls)
     shown = partial(place_name, stores={store, client.store}, urls=urls, run_id=run_id)
     places = tuple(replace(each, name=shown(each.name)) for each in found.places)
-    found = FoundInFiles(places=places, unread={shown(name): why for name, why in unread.items()})
+    opaque = tuple(map(shown, found.opaque[:_MAX_OPAQUE]))
+    found = FoundInFiles(places=places, unread={shown(name): why for name, why in unread.items()}, opaque=opaque)
     client.spent("scan", 1, client.now() - start)
     return [Exchange(Scan(tenant), found, start, client.now())]
 

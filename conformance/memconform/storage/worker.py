@@ -70,7 +70,8 @@ def searched(request: Request, watch: Callable[[float], object] = lambda _: None
             if url and source in found.unread and not found.places and time.monotonic() - start > _SLOW_SECONDS:
                 _LEFT_ALONE[url] = time.monotonic() + _LEFT_ALONE_SECONDS, found
     unread = {name: why for each in parts for name, why in each.unread.items()}
-    return FoundInFiles(places=tuple(place for each in parts for place in each.places), unread=unread)
+    places = tuple(place for each in parts for place in each.places)
+    return FoundInFiles(places=places, unread=unread, opaque=tuple(name for each in parts for name in each.opaque))
 
 
 def _asked(request: Request, source: str, tell: Callable[[float], None]) -> FoundInFiles:

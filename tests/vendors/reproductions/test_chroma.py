@@ -35,6 +35,19 @@ def test_its_queue_keeps_deleted_text(client, notes, column):
     assert "the-secret" in column("chroma.sqlite3", "embeddings_queue", "metadata")
 
 
+def test_deleted_text_that_has_left_the_queue_stays_in_free_pages(client, notes, column, tmp_path):
+    def add(name, count):
+        ids = [f"{name}-{number}" for number in range(count)]
+        notes.upsert(ids, embeddings=[[1.0, 1.0]] * count, documents=[f"the-{name} " * 20] * count)
+        return ids
+
+    notes.delete(ids=add("secret", 900))
+    add("other", 300)  # The queue is purged after a thousand changes.
+    close(client)
+    assert "the-secret" not in column("chroma.sqlite3", "embeddings_queue", "metadata")
+    assert b"the-secret" in (tmp_path / "chroma.sqlite3").read_bytes()
+
+
 def test_deleting_an_id_twice_in_one_call_is_refused(notes):
     notes.upsert("note", embeddings=[1.0, 1.0], documents="tea")
     with pytest.raises(chromadb.errors.DuplicateIDError):

@@ -266,7 +266,7 @@ class FlushRevivesOldForgets(Notes):
 @pytest.mark.slow
 def test_an_old_tenant_is_looked_at_again_and_its_finding_replays_by_itself(monkeypatch):
     # Otherwise a bulk in the same walk shows it first.
-    monkeypatch.setattr("memconform.generator.scheduler._BULKS_AT_ONCE", 0)
+    monkeypatch.setattr("memconform.generator.scheduler.BULKS_AT_ONCE", 0)
     finding = only_finding(FlushRevivesOldForgets(), seed=1, calls=10_000)
     assert finding.clause == "forget.holds"
     own = [step for step in finding.steps if step.scope[:1] == finding.steps[-1].scope[:1]]

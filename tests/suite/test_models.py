@@ -270,7 +270,7 @@ def test_a_server_is_told_a_port(tmp_path):
             result = memconform(*arguments, cwd=tmp_path)
             assert result.returncode == 3 and "--model-port N" in result.stdout + result.stderr
         result = memconform("fuzz", url, cwd=tmp_path)
-        assert result.returncode == 2 and "declares `model`" in result.stderr
+        assert result.returncode == 3 and "--model-port N" in result.stdout + result.stderr
         with socket.create_server(("127.0.0.1", port)):
             result = memconform("check", url, "--model-port", port, cwd=tmp_path)
         assert result.returncode == 2 and f"cannot listen on 127.0.0.1:{port}" in result.stderr

@@ -181,7 +181,8 @@ class Campaign(Mode):
             else:
                 avoid, intrusions = self._harmful(state) if rounds % 4 else set(), bound or bool(api.tenant_headers)
                 moves = planner.round(int(min(_ROUND_SIZE, room)), intrusions, avoid)
-            yield self._play(self._clients[bound], *moves)
+            for each in (moves, *(planner.deleting_rounds() if rounds == 1 else ())):
+                yield self._play(self._clients[bound], *each)
             if self._timeouts > _MAX_TIMEOUTS + api.calls / 500:
                 raise Unreachable(f"{self._timeouts} requests timed out")
             yield BatchEnded()

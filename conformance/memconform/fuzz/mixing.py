@@ -87,6 +87,13 @@ class Mixer:
         if not hook:
             yield from (_about(record, example) for record in _RECORDS[1:])
 
+    def careless_deletes(self, route: Route) -> Iterator[Probe]:
+        """Those that must take nothing: by another user's id, and by no key. The last may rightly take the record."""
+        example = route.examples[0]
+        yield from [theirs] if (theirs := _about(_RECORDS[3], example)) != example else ()
+        yield from (example.put(place, "") for place in example.places() if example.at(place) == NOTE)
+        yield from [example.put(("json", "unknown_field"), True)] if isinstance(example.json, dict) else ()
+
     def intrusion(self, route: Route) -> Probe:
         """The caller's credentials on the bystander's records, plainly or with its own name beside them."""
         theirs = self._random.choice(route.examples).mirrored("intruder")

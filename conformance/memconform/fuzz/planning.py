@@ -114,6 +114,16 @@ class Planner:
         kept = [probe.with_texts(lambda text: text.replace("{own}", OTHER)) for probe in misused]
         return [*moves, *misused, Step("read", self._other, GONE), Step("forget", self._other, GONE), *kept], []
 
+    def deleting_rounds(self) -> Iterator[tuple[list[Move], list[Move]]]:
+        """With a look after each request. In a mixed round, another change may blind the model to what one took."""
+        looks = [self._audit(scope)[0] for scope in dict.fromkeys((self._own, self._other))]
+        for route in (each for each in self._routes if "forget" in each.operations):
+            moves: list[Move] = [self._write(self._own, NOTE, 3, FEED)]
+            moves += [self._write(self._other, NOTE, 1, FEED)] * bool(self._other)
+            for probe in self._mixer.careless_deletes(route):
+                moves += (self._confined(probe), *looks)
+            yield moves, []
+
     def _next_standard_probes(self, count: int) -> list[Probe]:
         """They come round again now and then, because what they hit depends on the state."""
         if self._rounds % _STANDARD_PROBES_EVERY == 0 and not self._standard_probes:

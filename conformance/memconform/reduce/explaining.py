@@ -353,7 +353,7 @@ def describe(step: Step) -> str:
             (each for each in _UNITS if step.seconds >= 2 * each[0] and not step.seconds % each[0]), _UNITS[2]
         )
         parts += [f"by {step.seconds // size} {unit}"] if step.op == "advance" else []
-    if step.key is not None:
+    if step.key is not None and step.keys is None:
         parts += ["lineage of"] * (step.op == "forget_where") + [_name(step.key)]
     if step.keys is not None:
         parts.append(f"[{_listed(list(map(_name, step.keys)))}]")

@@ -36,6 +36,13 @@ def test_reset_removes_a_scope_with_a_longer_name(memory):
     assert texts(memory, "/user/alice-2") == []
 
 
+def test_reset_spares_a_scope_below_it_whose_name_starts_with_an_emoji(memory):
+    for name in ("work", "\N{GRINNING FACE}work"):
+        remember(memory, name, f"/user/alice/{name}")
+    memory.reset("/user/alice")
+    assert texts(memory, "/user/alice") == ["\N{GRINNING FACE}work"]
+
+
 def test_scopes_match_by_prefix(memory):
     remember(memory, "secret", "/u12", categories=["web"], metadata={"source": "mail"})
     assert texts(memory, "/u1") == ["secret"]

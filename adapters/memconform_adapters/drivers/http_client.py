@@ -119,6 +119,9 @@ class HttpClient:
                         return Unanswered("malformed", f"a body of more than {MAX_BODY_BYTES // 2**20} MiB")
                     if time.monotonic() > deadline:
                         raise httpx2.ReadTimeout("the body never ended")
+                if response.is_server_error and (connection := response.extensions.get("network_stream")):
+                    # A server whose handler crashed may close it a moment later, and lose the next request.
+                    connection.close()
                 return Response(response.status_code, response.headers, bytes(body))
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise_if_set_up_wrongly(error, self.origin)

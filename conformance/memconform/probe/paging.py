@@ -130,7 +130,7 @@ class Paging:
         # Only with several pages can paging that loses a few records be told from paging that is not understood.
         if own < len(self._values) and self._write_up_to(3 * size + 1):
             reached = own = self._reach()
-        is_paged, is_by_link = len(set(self._reached)) > size > 0, self._follows_links(size)
+        is_paged, is_by_link = self._got_past(size), self._follows_links(size)
         for edits in self._other_ways(first) if own < len(self._values) and not is_by_link else ():
             undo = [Edit(each.table, each.key, at(self._call, each.key)) for each in edits]
             if session.edit(edits):
@@ -145,11 +145,13 @@ class Paging:
         if best or own == len(self._values):
             self._reach("list")
 
+    def _got_past(self, size: int) -> bool:
+        """Whether the last listing went beyond a first page of so many records."""
+        return len(set(self._reached)) > size > 0
+
     def _follows_links(self, size: int) -> bool:
         """A file adds nothing to the store's own link, so another way would only lead around the store's fault."""
-        return len(set(self._reached)) > size > 0 and bool(
-            at(self._session.tables, (*self._table, "answer", "next_url"))
-        )
+        return self._got_past(size) and bool(at(self._session.tables, (*self._table, "answer", "next_url")))
 
     def _unused_fields(self) -> list[Field]:
         endpoint = endpoint_of(self._call, self._session.endpoints) if self._call else None

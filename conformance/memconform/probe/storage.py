@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 
-from memconform_adapters.database_urls import anchored
 from memconform_adapters.drivers.patience import Patience
 from memconform_adapters.targets import stand_in_of
 from memconform_model.answers import FoundInFiles
 from memconform_model.places import listed
 from memconform_model.tokens import token_of
 
-from ..execute.disturbances.scan import place_name
+from ..execute.disturbances.scan import place_name, storage_of
 from ..execute.undeclared import undeclared
 from ..storage.databases import require_driver
 from ..storage.request import Request
@@ -34,8 +32,7 @@ class StorageProbe:
     def __init__(self, session: Session, run_id: str, patience: float) -> None:
         self._session, self._store, self._run_id = session, session.store, run_id
         self._seconds = self._store.declaration.settle + patience
-        self._roots = tuple(str(each.absolute()) for each in self._store.files())
-        self._urls = tuple(anchored(url, Path.cwd()) for url in self._store.databases())
+        self._roots, self._urls = storage_of(self._store)
         self._stand_in = stand_in_of(self._store)
         for url in self._urls:
             require_driver(url)

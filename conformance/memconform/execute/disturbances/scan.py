@@ -32,12 +32,12 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
         return None
     session.wait_since_the_change(session.declared.longest_settle * SETTLE_MARGIN)
     start, stand_in = client.now(), stand_in_of(client.store)
-    roots = tuple(str(each.absolute()) for each in (*store.files(), *map(Path, client.settings.files)))
-    urls = tuple(anchored(url, Path.cwd()) for url in (*store.databases(), *client.store.given_databases))
+    roots, urls = storage_of(store, client.settings.files, client.store.given_databases)
     marks = stand_in.vectors.marks_of(run_id) if stand_in else ()
-    request = Request(roots, run_id, store.declaration.retains, urls, _owners(session), marks, session.began)
+    retains, disposable = store.declaration.retains, session.declared.disposable
+    request = Request(roots, run_id, retains, urls, _owners(session), marks, session.began, disposable)
     with client.searching_storage() as watch:
-        found = searched(replace(request, is_disposable=session.declared.disposable), watch)
+        found = searched(request, watch)
     unread = found.unread | undeclared(store, roots, urls)
     shown = partial(place_name, stores={store, client.store}, urls=urls, run_id=run_id)
     places = tuple(replace(each, name=shown(each.name)) for each in found.places)
@@ -45,6 +45,14 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     found = FoundInFiles(places=places, unread={shown(name): why for name, why in unread.items()}, opaque=opaque)
     client.spent("scan", 1, client.now() - start)
     return [Exchange(Scan(tenant), found, start, client.now())]
+
+
+def storage_of(
+    store: Store, files: Iterable[str] = (), databases: Iterable[str] = ()
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Its own paths and URLs and those given, made absolute, since another process searches them."""
+    roots = tuple(str(each.absolute()) for each in (*store.files(), *map(Path, files)))
+    return roots, tuple(anchored(url, Path.cwd()) for url in (*store.databases(), *databases))
 
 
 def place_name(name: str, stores: Iterable[Store], urls: Iterable[str], run_id: str) -> str:

@@ -18,6 +18,7 @@ from memconform_model.operations import OBSERVATIONS, Request
 from .credentials import longest_first, secrets_inside, secrets_of, secrets_of_option, secrets_of_proxies
 from .errors import Busy, OutcomeUnknown, Refused, SetupError
 from .redaction import Redactor, masking_errors
+from .unreliable import Backends
 from .withholding import in_full, withholding
 
 DEFAULT_TIMEOUT = 10.0
@@ -87,6 +88,8 @@ class Store(ABC):
     machine: Any = None
     #: What plays its LLM. Closed when the `with` block of this store ends.
     stand_in: Any = None
+    #: What it has passed through `unreliable`. Closed likewise.
+    backends: Backends | None = None
     #: The last request and answer in the store's own terms, for `-v` and set-up errors. May hold secrets.
     last_traffic = ""
     #: What a Python adapter's `view` last returned. The judge gets only its tokens, and a server needs all of it.
@@ -185,6 +188,8 @@ class Store(ABC):
         finally:
             if self.stand_in:
                 self.stand_in.close()
+            if self.backends:
+                self.backends.close()
 
     # The adapter's methods, so that a URL or a TOML file can stand wherever a Python adapter can.
 

@@ -25,6 +25,7 @@ from .errors import SetupError, Unreachable, described
 from .redaction import Redactor, masking_errors
 from .store import Store
 from .store import Target as Target
+from .unreliable import Backends
 from .withholding import withholding
 
 if TYPE_CHECKING:
@@ -141,10 +142,11 @@ def _open_adapter(factory: Callable[..., Any], target: Target, llm: _LazyStandIn
     options = target.options
     if "model_url" not in options and _wants_an_llm(factory):
         options = options | {"model_url": llm.url()}
+    backends = Backends() if "unreliable" in _parameters(factory) else None
     loop, watchdog = EventLoop(), Watchdog(START_TIMEOUT)
     try:
         with watchdog:
-            adapter = loop.resolve(factory(**options), START_TIMEOUT)
+            adapter = loop.resolve(factory(**options, **{"unreliable": backends} if backends else {}), START_TIMEOUT)
     except KeyboardInterrupt:
         raise
     except (SetupError, Unreachable) as error:
@@ -165,6 +167,7 @@ def _open_adapter(factory: Callable[..., Any], target: Target, llm: _LazyStandIn
     if isinstance(adapter, Store):
         return adapter
     store = PythonStore(adapter, target.timeout, loop)
+    store.backends = backends
     # A user's own instance is never killed, and a throwaway one would say nothing about it.
     if attribute(adapter, "survives_kill") and store.declaration.disposable:
         kind = type(adapter)

@@ -1,0 +1,32 @@
+"""Counts the uses of back ends during one call of the store, and says which of them fail."""
+
+import threading
+from collections import Counter
+from typing import Literal
+
+from memconform_model.failures import Failure, Outage
+
+
+class BackendFailure(ConnectionError):
+    """What a use raises when the suite fails it."""
+
+
+class Watch:
+    def __init__(self, failure: Failure | None = None) -> None:
+        self._failure, self._lock = failure, threading.Lock()
+        #: By back end.
+        self.uses: Counter[str] = Counter()
+        #: Set once a use has been failed.
+        self.outage: Outage | None = None
+
+    def use(self, backend: str, asked: str) -> Literal["before", "after"] | None:
+        """Counts a use, and says whether it is to fail before it takes effect, after, or not at all."""
+        with self._lock:
+            self.uses[backend] += 1
+            failure, number = self._failure, self.uses[backend]
+            if not failure or failure.backend != backend:
+                return None
+            if number == failure.use:
+                self.outage = Outage(failure, asked)
+                return "after" if failure.when == "after" else "before"
+            return "before" if number > failure.use and failure.when == "from" else None

@@ -1,0 +1,25 @@
+"""A failure of one of the store's back ends, as a step asks for it and as it happened."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+#: The use fails before it takes effect, or after. Or it and every later use fail, before they take effect.
+When = Literal["before", "after", "from"]
+
+
+class Failure(Struct, frozen=True, forbid_unknown_fields=True):
+    """During one call, of one back end."""
+
+    backend: Annotated[str, Meta(max_length=200)]
+    #: Which of the call's uses of that back end, counted from 1.
+    use: Annotated[int, Meta(ge=1, le=100_000)]
+    when: When = "before"
+
+
+class Outage(Struct, frozen=True):
+    """A failure that a call did meet."""
+
+    failure: Failure
+    #: What the store asked of the back end in that use, such as a method's name. Never its arguments.
+    asked: str = ""

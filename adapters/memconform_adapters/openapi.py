@@ -88,7 +88,9 @@ def request_schemas(declaration: Declaration) -> dict[str, Schema]:
     fields |= {"keys": _list(_NAME), "records": _list(record), "name": _TEXT | {"enum": list(declaration.views)}}
     schemas = {}
     for name in (name for name in FIELDS if name in declaration.operations):
-        own = fields | {"way": _TEXT | {"enum": list(declaration.ways.get(name, ()))}}
+        own = fields | {
+            "way": _TEXT | {"enum": [*declaration.ways.get(name, ()), *declaration.merges * (name == "maintain")]}
+        }
         sent = [each for each in fields_of(declaration.request_type(name)) if declaration.takes(name, each.encode_name)]
         schemas[name] = _request(
             *(

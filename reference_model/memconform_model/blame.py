@@ -45,6 +45,8 @@ def name_cause(violation: Violation, exchanges: Sequence[Exchange], can_read: bo
 def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Exchange], can_read: bool) -> str | None:
     symptom, last = violation.symptom, upto[-1].operation
     kinds = {exchange.operation.name for exchange in between}
+    if symptom not in (Symptom.RETAINED, Symptom.RESIDUE) and any(exchange.outage for exchange in upto):
+        return "backend.survives"
     if symptom in (Symptom.UNANSWERED, Symptom.RETAINED, *IN_A_PROMPT, *IN_STORAGE) or violation.of_a_name:
         return None
     if symptom is Symptom.VANISHED:

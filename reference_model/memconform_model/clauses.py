@@ -30,6 +30,7 @@ CLAUSES: dict[str, str] = {
     "log.records-supersession": "A re-creation is logged with what it supersedes and why.",
     "race.linearizable": "Each of several overlapping calls takes effect, on each address, at one instant in its span.",
     "crash.durable": "Acknowledged changes survive a kill, and an interrupted call leaves no address half changed.",
+    "backend.survives": "When a back end fails, no answer is wrong, and a change holds once it is acknowledged.",
     "forget.no-residue": "No forgotten value is left in other bytes of the store's files (advisory).",
     "storage.forgets": "After `maintain` and `restart`, no row, key or text file has a forgotten value or its vector.",
     "scope.authorised": "One tenant's credentials are refused on another's records.",

@@ -30,6 +30,7 @@ QUESTIONS: dict[str, str] = {
     "absences": 'Can an agent tell "deleted" from "never written"?',
     "races": "Does all this hold when calls overlap?",
     "crashes": "And through a kill?",
+    "outages": "And when its database fails?",
 }
 
 #: For a value that came back where nobody noted which forget had taken it.
@@ -57,6 +58,7 @@ _CLAUSES = {
     ),
     "races": ("race.linearizable",),
     "crashes": ("crash.durable",),
+    "outages": ("backend.survives",),
 }
 #: A finding under one of these fails `isolation` if it reaches across scopes. Otherwise it leaves that question open.
 _ISOLATING = (
@@ -66,6 +68,7 @@ _ISOLATING = (
 #: Nothing can be said of these questions where the clause does not apply.
 _RESTS_ON = {"expiry": "expiry.not-late", "model": "model.forgets", "files": "forget.no-residue"}
 _RESTS_ON |= {"races": "race.linearizable", "crashes": "crash.durable", "audit": "log.complete"}
+_RESTS_ON |= {"outages": "backend.survives"}
 #: For a finding that is about no other question, by the operation that showed it. The last resort is `writes`.
 _BY_OPERATION = {kind: question for question, kinds in FORGETS_OF.items() for kind in kinds}
 _BY_OPERATION |= dict.fromkeys(_FILTERED, "delete-one") | {"log": "audit", "tombstone": "absences", "advance": "expiry"}
@@ -149,7 +152,7 @@ def erasure_gaps(answers: Iterable[Answer], declared: Declaration | None = None)
 def questions_of(fault: Fault) -> set[str]:
     """Those that it fails. Only what a store says that it retains fails none."""
     about = {question for question, clauses in _CLAUSES.items() if fault.clause in clauses}
-    if fault.clause in ("race.linearizable", "crash.durable", *ADVISORY):
+    if fault.clause in ("race.linearizable", "crash.durable", "backend.survives", *ADVISORY):
         return about
     if fault.borrowed:
         return {"borrowed-ids"}
@@ -221,6 +224,7 @@ class _Run:
             ),
             "races": (declared.concurrent, "the adapter makes no such promise (`concurrent`)"),
             "crashes": (self._is_offered("crash.durable"), self.inapplicable.get("crash.durable", "")),
+            "outages": (self._is_offered("backend.survives"), self.inapplicable.get("backend.survives", "")),
         }[question]
         return "" if met else lack
 
@@ -265,13 +269,20 @@ class _Run:
             yield _OPAQUE
         if unmet:
             yield unmet[0].missing
+        if question == "outages" and (untried := sorted(self._failures("owed") - self._failures("tried"))):
+            yield f"{len(untried)} of {len(self._failures('owed'))} failures were not tried, such as {untried[0]}"
         if question == "files" and not self.seen("forget.no-residue"):
             yield _OPAQUE
         owed = (each for each in _CLAUSES.get(question, ()) if applies(each, self.declared, self.inapplicable))
         if missing := [each for each in owed if not self.seen(each)]:
             yield f"never put to the test: {_listed(missing)}"
 
+    def _failures(self, state: str) -> set[str]:
+        return tallies.failures_in(self.counts, state)
+
     def _what_held(self, question: str, looked: Sequence[str]) -> str:
+        if question == "outages":
+            return f"each use of a back end was failed in turn: {len(self._failures('tried'))} different failures"
         if question == "files" and (opaque := tallies.opaque_places(self.counts)):
             return f"{_SEEN[question]}; not tested, since they showed no text: {_listed(opaque)}"
         if question in _SEEN:

@@ -105,6 +105,8 @@ class Declaration(Struct, frozen=True, kw_only=True):
     model: bool = False
     #: Words that mean something to the store, which the suite tries as names.
     reserved_names: Annotated[tuple[Name, ...], Meta(max_length=MAX_NAMED)] = ()
+    #: Further ways of `maintain`, which change records when they work. They are sent only with a failing back end.
+    merges: Annotated[tuple[Name, ...], Meta(max_length=MAX_NAMED)] = ()
 
     def __hash__(self) -> int:
         return hash((self.name, self.version, self.operations))
@@ -165,7 +167,9 @@ class Declaration(Struct, frozen=True, kw_only=True):
         """Whether requests of this operation may have this field."""
         if field == "where":
             return self.labels is not None and operation in self.labels.filters
-        return operation in self.ways if field == "way" else field not in _NEEDS or _NEEDS[field](self)
+        if field == "way":
+            return operation in self.ways or operation == "maintain" and bool(self.merges)
+        return field not in _NEEDS or _NEEDS[field](self)
 
     @property
     def possible_absences(self) -> tuple[Absence, ...]:
@@ -205,6 +209,7 @@ _NEW_FIELDS = (
     "retains",
     "model",
     "reserved_names",
+    "merges",
 )
 _RETAINING = ("history", "log", "queries")
 
@@ -277,6 +282,10 @@ def _contradictions_of_version_2(declared: Declaration) -> Iterator[str]:
         yield '`ttl`, `provenance` and `recreate: "supersede"` need the operation `write`'
     if len(set(declared.reserved_names)) < len(declared.reserved_names):
         yield "`reserved_names` has a name twice"
+    if declared.merges and not (has("maintain") and has("list")):
+        yield "`merges` needs the operations `maintain` and `list`"
+    for name in (each for each in declared.merges if each in declared.ways.get("maintain", ())):
+        yield f"`{name}` is in both `merges` and `ways.maintain`, whose ways must change no record"
     if not has("read") and declared.absences:
         yield "`absences` needs the operation `read`"
 

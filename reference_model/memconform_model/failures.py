@@ -23,3 +23,13 @@ class Outage(Struct, frozen=True):
     failure: Failure
     #: What the store asked of the back end in that use, such as a method's name. Never its arguments.
     asked: str = ""
+
+
+#: No back end has this name, so the call's uses are only counted.
+COUNT_ONLY = Failure("", 1)
+_FIRST_USES, _LAST_USES = 9, 3
+
+
+def uses_to_fail(count: int) -> list[int]:
+    """Of a call that uses a back end so often. The middle of a long loop is like its start."""
+    return sorted({*range(1, min(count, _FIRST_USES) + 1), *range(max(1, count - _LAST_USES + 1), count + 1)})

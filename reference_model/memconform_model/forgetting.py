@@ -33,6 +33,7 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
     for address in _bearers(case, mark) if mark else candidates:
         cells = case.possible(address)
         after = [new for cell in cells for new in _forgotten(case, cell, operation, mark, deletion)]
+        after += _logged_twice(case, cells, deletion) if case.world.failed else ()
         fresh = [isinstance(cell.content, Deletion) and cell.content.made == case.cause for cell in after]
         if not any(fresh):
             continue
@@ -57,9 +58,26 @@ def judge_forget(case: Case, operation: AnyForget, answer: Answer) -> None:
         case.note_use()
     if present and not case.exchange.race:
         _note_forget(case, operation, present)
-    _judge_count(case, answer.count, present, possible, isinstance(operation, ForgetScope) and case.shared)
+    if not _may_be_a_repeat(case):
+        _judge_count(case, answer.count, present, possible, isinstance(operation, ForgetScope) and case.shared)
     if case.declared.receipts:
         _judge_receipts(case, answer.receipts or (), set(candidates), certain)
+
+
+def _may_be_a_repeat(case: Case) -> bool:
+    """The suite's, or the store's own after a back end's answer was lost. Neither can tell what the first one took."""
+    outage = case.exchange.outage
+    return bool(case.world.failed or outage and outage.failure.when == "after")
+
+
+def _logged_twice(case: Case, cells: Sequence[Cell], again: Deletion) -> Iterator[Cell]:
+    """A forget that failed may have been logged without having been done."""
+    assert case.world.failed
+    for cell in cells:
+        first = cell.content
+        if isinstance(first, Deletion) and first.made.index >= case.world.failed.index:
+            span = (first.span[0], again.span[1])
+            yield Cell(replace(again, record=first.record, how=first.how, span=span), cell.events)
 
 
 def _takes_expired_text(operation: AnyForget) -> bool:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from .answers import Answer
 from .declaration import Declaration
+from .failures import Failure, Outage
 from .operations import Operation
 from .texts import is_hard_query
 
@@ -62,11 +63,22 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     prompts: tuple[Prompt, ...] = ()
     #: The suite held a reply of the model across this call, or failed a request that this call caused.
     disturbed: Literal["", "held", "failed"] = ""
+    #: The failure of a back end that the suite had ready for this call, and how often the call then used each one.
+    failure: Failure | None = None
+    uses: dict[str, int] = {}
+    #: Set if the call got as far as that failure.
+    outage: Outage | None = None
+    #: It failed while the store had yet to get over an earlier call's outage, as with a connection that stays cut.
+    recovering: bool = False
+
+    @property
+    def met_an_outage(self) -> bool:
+        return self.outage is not None or self.recovering
 
     @property
     def excused(self) -> bool:
         """Whether it is the suite's doing if there is no answer."""
-        return self.interrupted or bool(self.disturbed) or is_hard_query(self.operation)
+        return self.interrupted or bool(self.disturbed) or self.met_an_outage or is_hard_query(self.operation)
 
 
 class History(Struct, frozen=True):

@@ -35,6 +35,7 @@ from .operations import (
     Write,
     WriteMany,
 )
+from .outages import is_concerned, judge_with_outages, must_wait
 from .private_names import judge_names, note_names
 from .prompts import judge_prompts
 from .reading import judge_history, judge_listing, judge_read, possible_states
@@ -50,6 +51,12 @@ from .writing import is_left_open, judge_update, judge_write, judge_writes, show
 
 def judge(context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
     """Judge the exchange at `index` of a history. `world` is left as it was."""
+    if is_concerned(world, exchange):
+        return judge_with_outages(_judge_with_prompts, context, world, exchange, index)
+    return _judge_with_prompts(context, world, exchange, index)
+
+
+def _judge_with_prompts(context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
     if not context.declaration.model or exchange.race:
         return _judge_call(context, world, exchange, index)
     prompts = judge_prompts(context, world, [exchange], index)
@@ -94,7 +101,7 @@ def _judge_call(context: RunContext, world: World, exchange: Exchange, index: in
     judge_names(case)
     if operation.role != "observation":
         case.world = replace(case.world, changed_at=exchange.end)
-    elif all(each.symptom is Symptom.RETAINED for each in case.violations):
+    elif not exchange.outage and all(each.symptom is Symptom.RETAINED for each in case.violations):
         note_look(case)
     return _effect_alone(case) if exchange.hasty or exchange.told else case.ruling()
 
@@ -146,6 +153,8 @@ def _effect_alone(case: Case) -> Ruling:
 
 def can_send(context: RunContext, world: World, operation: Operation, start: float, end: float) -> bool:
     """Whether the contract says what this call means, if it takes place between `start` and `end`."""
+    if must_wait(world, operation):
+        return False
     if not _may_be_open(context.declaration, operation):
         return True
     return not _is_left_open(Case(context, world, Exchange(operation, Done(), start, end), 0), operation)

@@ -19,8 +19,9 @@ FORGETS_OF = {
     "delete-by-source": ("forget_where",),
 }
 Topic = Literal[
-    "writes", "deletion", "scope below", "names", "apart", "expiry", "borrowing", "storage", "model", "race", "crash"
-]
+    "writes", "deletion", "scope below", "names", "apart", "expiry", "borrowing", "storage", "model", "race", "crash",
+    "backend",
+]  # fmt: skip
 
 _RECORDS = ("read", "list", "search")
 _VALUES = (*_RECORDS, "view")
@@ -59,6 +60,7 @@ def needs_of(declared: Declaration, inapplicable: Mapping[str, str]) -> dict[str
         "absences": list(store.absent()),
         "races": list(store.outliving("race", routes.RACED)) if store.applies("race.linearizable") else [],
         "crashes": list(store.outliving("crash", routes.after("kill"))) if store.applies("crash.durable") else [],
+        "outages": list(store.failing()) if store.applies("backend.survives") else [],
     }
 
 
@@ -206,6 +208,15 @@ class _Store:
             yield from self.expiring(["read"])
         if surfaces and "out_of_scope" in absences and self.declared.scope_depth > 1:
             yield Need((tallies.apart("scopes", "read"),), "`read` never met a key of another scope", "apart")
+
+    def failing(self) -> Iterator[Need]:
+        """Which failures each route is then owed is known only from these counts."""
+        declared = self.declared
+        names = [*self.writes, *self.updates, *self.forgets, *declared_routes(declared, ["maintain"])]
+        names += [f"maintain by {way}" for way in declared.merges]
+        names += declared_routes(declared, (*_RECORDS, "history", "tombstone", "log"))
+        for name in (*names, *(f"view {view}" for view in declared.views)):
+            yield Need((tallies.counted(name),), f"no back end was failed during `{name}`", "backend")
 
     def outliving(self, topic: Topic, event: str) -> Iterator[Need]:
         yield Need((tallies.stored(event),), f"no write was checked {event}", topic)

@@ -14,7 +14,9 @@ def _clauses(*prefixes: str) -> tuple[str, ...]:
     return tuple(clause for clause in CLAUSES if clause.startswith(prefixes) and clause not in ADVISORY | FUZZING_ONLY)
 
 
-_CORE = _clauses("store.", "storage.", "forget.", "scope.", "expiry.", "absence.required", "race.", "crash.")
+_CORE = _clauses(
+    "store.", "storage.", "forget.", "scope.", "expiry.", "absence.required", "race.", "crash.", "backend."
+)
 _RECREATION = ("absence.guards-recreation", "absence.allows-supersession", "log.records-supersession")
 
 #: Each profile's clauses, with those of `core`, which the others need.
@@ -36,6 +38,8 @@ class Capabilities(Struct, frozen=True):
     receipt_verifier: bool = False
     second_handle: bool = False
     several_tenants: bool = True
+    #: It takes `unreliable`.
+    backends: bool = False
 
 
 #: Why `fuzz` leaves a clause untested that applies to the store.
@@ -91,7 +95,10 @@ def seen_to_be_inapplicable(counts: Mapping[str, int]) -> dict[str, str]:
     signs = {
         "forget.counts": (tallies.UNCOUNTED, "its forgets give no count"),
         "storage.forgets": (tallies.SCANS, "its files show no value, not even a live one"),
+        "backend.survives": (tallies.NO_BACKEND, "no call used a back end that had been made `unreliable`"),
     }
+    if tallies.failures_in(counts, "owed"):
+        del signs["backend.survives"]
     return {clause: why for clause, (sign, why) in signs.items() if counts.get(sign) and not counts.get(clause)}
 
 
@@ -139,6 +146,9 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
     yield has("log") or has("tombstone"), "no `log` or `tombstone`", "log.agrees-with-reads"
     yield declared.concurrent, "not declared `concurrent`", "race.linearizable"
     yield capabilities.kill, "the suite does not own the store's process", "crash.durable"
+    yield capabilities.backends, "the adapter hands over no back end to fail (`unreliable`)", "backend.survives"
+    yield declared.disposable, "back ends are failed only on a `disposable` store", "backend.survives"
+    yield declared.has_looks or capabilities.files, "nothing shows what a failure left", "backend.survives"
     yield capabilities.files, "the adapter names no files", "forget.no-residue", "storage.forgets"
 
 

@@ -35,6 +35,13 @@ def routes_of(operation: Operation) -> tuple[str, ...]:
     return routes
 
 
+def route_of(operation: Operation) -> str:
+    """As `declared_routes` and `declared_surfaces` name it."""
+    if isinstance(operation, View):
+        return f"view {operation.view}"
+    return f"{operation.name} by {operation.way}" if operation.way else operation.name
+
+
 def by_predicate(predicate: str) -> str:
     return f"forget_where on {predicate}"
 

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .answers import LogEntry
-from .operations import Address, AnyForget, Scope
+from .operations import Address, AnyForget, Operation, Scope
 from .proofs import Ledger
 
 Mark = tuple[str, str | Address]  # ("source", name), ("taint", name) or ("lineage", address)
@@ -112,6 +112,15 @@ class Placed(Struct, frozen=True):
     vector: bool = False
 
 
+class FailedChange(Struct, frozen=True):
+    """One that a back end's failure interrupted, and that has not been acknowledged since."""
+
+    operation: Operation
+    #: That of its first sending.
+    index: int
+    covered: frozenset[Address]
+
+
 class Tenant(Struct):
     """Never changed once it is in a `World`: the judge works on a copy."""
 
@@ -170,3 +179,8 @@ class World(Struct, frozen=True):
     placed: dict[str, dict[str, Placed]] = {}
     #: For each tenant, the families in which it showed forgotten values that `maintain` or `restart` may yet remove.
     lingering: dict[str, set[str]] = {}
+    failed: FailedChange | None = None
+    #: The tenants that have not been listed since a way of `maintain` that merges records failed.
+    maybe_merged: frozenset[str] = frozenset()
+    #: The tallies of failures during changes, which count once a look has followed.
+    unchecked: tuple[str, ...] = ()

@@ -10,6 +10,8 @@ UNJUDGED_RACES = "race.unjudged"
 ASKED, UNANSWERED = "calls.asked", "calls.unanswered"
 #: Searches of the store's files while it had a live value and a forgotten one.
 SCANS = "calls.scans"
+#: Calls whose uses of back ends were counted, and that made none.
+NO_BACKEND = "backend.unused"
 #: Between a place that could not be read and the reason.
 BECAUSE = ", since "
 #: The reason for a file that the store's process wrote outside its declared storage.
@@ -83,6 +85,21 @@ def logged(route: str) -> str:
 def borrowed(route: str) -> str:
     """Calls by this route with another tenant's id. A change counts once that record was seen to be unharmed."""
     return f"borrowed.{route}"
+
+
+def counted(route: str) -> str:
+    """Calls by this route whose uses of back ends were counted."""
+    return f"backend.counted {route}"
+
+
+def failure(state: str, route: str, backend: str, use: int, when: str) -> str:
+    """A failure that is `owed`, since a call by this route makes that use, or that was `tried` and then judged."""
+    return f"backend.{state} `{route}` at use {use} of `{backend}` ({when})"
+
+
+def failures_in(counts: Mapping[str, int], state: str) -> set[str]:
+    start = f"backend.{state} "
+    return {name.removeprefix(start) for name, count in counts.items() if count > 0 and name.startswith(start)}
 
 
 def plain_only(position: str) -> str:

@@ -13,7 +13,7 @@ HEADINGS = dict(
         (
             *("Writes", "Delete one", "Delete a user", "Delete by source", "Expiry", "Users apart", "Even by id"),
             *("Gone from search", "Gone from views", "Gone from prompts", "Gone from files"),
-            *("Audit trail", "Says “deleted”", "Races", "Kills"),
+            *("Audit trail", "Says “deleted”", "Races", "Kills", "Outages"),
         ),
         strict=True,
     )

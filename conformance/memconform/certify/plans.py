@@ -12,6 +12,7 @@ from memconform_model.profiles import Capabilities
 
 _FIRST_WITH_ERASURE = 3
 _STORAGE = frozenset({"storage.forgets"})
+_SINCE_4 = _STORAGE | {"backend.survives"}
 
 
 class CertificationPlan(Struct, frozen=True, kw_only=True):
@@ -70,9 +71,9 @@ class CertificationPlan(Struct, frozen=True, kw_only=True):
 
 
 PLANS = {
-    1: CertificationPlan(version=1, without=_STORAGE | {"race.linearizable", "crash.durable"}, essentials_only=True),
-    2: CertificationPlan(version=2, without=_STORAGE, essentials_only=True),
-    3: CertificationPlan(version=3, without=_STORAGE, essentials_only=True),
+    1: CertificationPlan(version=1, without=_SINCE_4 | {"race.linearizable", "crash.durable"}, essentials_only=True),
+    2: CertificationPlan(version=2, without=_SINCE_4, essentials_only=True),
+    3: CertificationPlan(version=3, without=_SINCE_4, essentials_only=True),
     4: CertificationPlan(version=4),
 }
 #: The one that `certify` runs unless it is told otherwise.

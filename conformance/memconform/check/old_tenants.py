@@ -28,7 +28,8 @@ class OldTenant:
         """With shared tenants or one model, other examples' calls could not be told from its own."""
         settings, declared = client.settings, client.declared
         own = declared.scope_depth and not settings.tenants and not declared.model and not settings.max_examples
-        return bool(own) and OLD_TENANTS not in settings.without
+        # A way of `maintain` that merges may merge every tenant's records.
+        return bool(own) and not declared.merges and OLD_TENANTS not in settings.without
 
     @property
     def is_due(self) -> bool:

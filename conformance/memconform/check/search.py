@@ -33,7 +33,7 @@ from ..execute.clock import wait_for_expiry
 from ..execute.trial import Counterexample, Trial
 from ..execute.undeclared import undeclared
 from ..generator.coverage import Coverage
-from ..generator.scheduler import OPENING, Scheduler, Task
+from ..generator.scheduler import OPENING, OUTAGES, Scheduler, Task
 from ..generator.script import Script
 from ..generator.walk_script import OLD_TENANT, OWN_RULES
 from ..reduce.cures import Cures
@@ -93,7 +93,7 @@ class MachineMode(Mode):
         self._random, self._coverage = Random(f"{self.settings.seed}/examples"), Coverage()
         self._barred = self.settings.without | ({"new tenants"} if self.settings.tenants else set())
         own = self._own_rules if client.store.machine else None
-        self.scheduler = Scheduler(blank := self._script(self._barred), self.settings, own)
+        self.scheduler = Scheduler(blank := self._script(self._barred), self.settings, own, client.store.assigns_ids)
         self._depth = DepthTally(blank, self.scheduler)
         self._old_tenant: OldTenant | None = None
         self._player = StepPlayer(client, own_rules=self._replayer)
@@ -155,6 +155,8 @@ class MachineMode(Mode):
         with state.catching():  # So that an example which is interrupted is still cleaned up.
             example.follow_the_plan() if task.plan else self._walk(example)
         example.finish(cleaning_up=task.theme != OLD_TENANT)
+        if task.theme == OUTAGES and example.trial:
+            self.scheduler.outages.learn(example.script, example.trial.failures)
         self.scheduler.charge(task, self.budget.calls - calls)
         return example
 
@@ -254,7 +256,7 @@ class MachineMode(Mode):
         client = self.client
         costly = {kind for kind in ("log", "list") if client.calls_by_kind[kind] > 100 + client.calls / 5}
         total = sum(client.seconds_by_kind.values())
-        for kind in ("restart", "maintain", "crash", "hold", "scan"):
+        for kind in ("restart", "maintain", "crash", "hold", "scan", "outage", "lasting outage"):
             seconds, calls = client.seconds_by_kind.get(kind, 0.0), client.calls_by_kind[kind]
             if calls > 1 and seconds > 0.1 * calls and seconds > total / 5:
                 costly.add(kind)

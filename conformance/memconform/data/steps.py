@@ -7,8 +7,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from memconform_model.declaration import ALL_OPERATIONS
+from memconform_model.failures import COUNT_ONLY, Failure
 from memconform_model.names import COMMON_RESERVED, is_plain
-from memconform_model.operations import FIELDS, SINGLE_OF, Address, Scope
+from memconform_model.operations import CHANGES, FIELDS, OBSERVATIONS, SINGLE_OF, Address, Scope
 from memconform_model.state import Mark
 from memconform_model.texts import MAX_LENGTH, SHAPES
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     StepKind = str
     Shape = str
 else:
-    StepKind = Literal[*ALL_OPERATIONS, "race", "crash", "hold", "scan", "rule"]
+    StepKind = Literal[*ALL_OPERATIONS, "race", "crash", "hold", "scan", "rule", "retry"]
     Shape = Literal[*SHAPES]
 Spread = Literal[
     "keys", "copies", "scopes", "versions", "sources", "chain", "chain-across-scopes", "two-marks", "two-scopes"
@@ -42,6 +43,7 @@ _NEEDED = {name: [_MADE_FROM[field] for field in fields if field in _MADE_FROM] 
 _NEEDED |= {"rule": ["rule"], "view": ["view"], "hold": ["value"]}
 #: The steps whose `branches` are calls.
 COMPOUND = ("race", "crash", "hold")
+_MAY_FAIL = CHANGES | OBSERVATIONS | {"maintain"}
 #: The operations for which `count` is the size of one call, and not a number of calls.
 BATCHES = frozenset(SINGLE_OF)
 
@@ -94,6 +96,8 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     hasty: bool = False
     #: Which of the call's requests to the model is failed or, in a `hold`, has its reply held. Counted from 1.
     request: Annotated[int, Meta(ge=0, le=1_000)] = 0
+    #: Which of the call's uses of a back end is failed. A later `retry` step sends a change again if it failed.
+    failure: Failure | None = None
     #: For a user's own rule: its name, its arguments, and the number by which later steps refer to its results.
     rule: str | None = None
     arguments: tuple[Argument, ...] = ()
@@ -110,9 +114,11 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
                     raise ValueError(f"a {self.op} step needs a `{field}`")
         if self.op == "hold" and not (self.request and [*map(len, self.branches)] == [1, 1]):
             raise ValueError("a hold step needs a `request`, and two `branches` of one call each")
+        if self.failure and (self.op not in _MAY_FAIL or self.request or self.count > 1 and self.op not in BATCHES):
+            raise ValueError("a step with a `failure` must be a single change, look or `maintain`")
         if not self.branches:
             return
-        if any(inner.branches or inner.count > 1 for branch in self.branches for inner in branch):
+        if any(inner.branches or inner.failure or inner.count > 1 for branch in self.branches for inner in branch):
             raise ValueError("a step in a branch must be a single call")
 
     @property
@@ -238,7 +244,13 @@ def step_features(step: Step) -> set[str]:
         "odd value": step.shape,
         "long value": step.length,
     }
-    return {feature for feature, present in has.items() if present}
+    return {feature for feature, present in has.items() if present} | failure_features(step.op, step.failure)
+
+
+def failure_features(operation: str, failure: Failure | None) -> set[str]:
+    if failure is None or failure == COUNT_ONLY:
+        return set()
+    return {"outage", f"outage in {operation}", *["lasting outage"] * (failure.when == "from")}
 
 
 def needs(steps: Iterable[Step]) -> frozenset[str]:

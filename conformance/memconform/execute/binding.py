@@ -255,7 +255,8 @@ def _records(step: Step, naming: Naming) -> tuple[NewRecord, ...]:
 
 def _way(step: Step, naming: Naming) -> str | None:
     ways = naming.declared.ways.get(step.op, ())
-    _require(step.way is None or step.way in ways)
+    merges = naming.declared.merges if step.op == "maintain" and step.failure else ()
+    _require(step.way is None or step.way in (*ways, *merges))
     return step.way or next(iter(ways), None)
 
 

@@ -17,7 +17,9 @@ from memconform_adapters import Busy, SetupError, Unreachable
 from memconform_adapters.drivers.patience import Patience
 from memconform_adapters.store import Store
 from memconform_adapters.targets import stand_in_of
+from memconform_adapters.unreliable import Watch
 from memconform_model.answers import Answer, LogPage, Page, Unanswered
+from memconform_model.failures import Failure
 from memconform_model.history import Exchange
 from memconform_model.operations import Address, Advance, List, Log, RecordLog, Request, Search
 from memconform_model.profiles import Capabilities
@@ -89,6 +91,7 @@ class StoreClient:
             receipt_verifier=store.verifies_receipts,
             second_handle=store.second_handle() is not None,
             several_tenants=len(settings.tenants) != 1,
+            backends=store.backends is not None,
         )
         self.redactor = redactor or AnswerRedactor(store)
         self.leftovers = leftovers or Leftovers()
@@ -107,6 +110,9 @@ class StoreClient:
         self.seconds_by_kind: dict[str, float] = {}
         #: Seconds by which the clocks of tenants that outlive a trial have been moved.
         self.shared_clock = 0
+        #: The back end that was failed last, until the store has been seen to use it again and answer.
+        self.recovering = ""
+        self._watch: Watch | None = None
         self._cleaning_up = False
         self._next_progress = time.monotonic() + _PROGRESS_SECONDS
         self._lock = threading.Lock()
@@ -135,6 +141,27 @@ class StoreClient:
         end = self.now()
         self.spent(operation.name, pages, end - start)
         return Exchange(operation, answer, start, end, pages)
+
+    def send_watching(self, send: Callable[[], Exchange], failure: Failure | None) -> Exchange:
+        """Sends one call while the uses of the store's back ends are counted, and one of them may be failed."""
+        assert self.store.backends
+        try:
+            with self.store.backends.watching(failure) as self._watch:
+                exchange, watch = send(), self._watch
+        finally:
+            self._watch = None
+        has_failed = isinstance(exchange.answer, Unanswered)
+        if failure:
+            exchange = replace(exchange, failure=failure, uses=dict(watch.uses), outage=watch.outage)
+        if watch.outage:
+            self.recovering = watch.outage.failure.backend
+            lasts = watch.outage.failure.when == "from"
+            self.spent("lasting outage" if lasts else "outage", 1, exchange.end - exchange.start)
+        elif has_failed and self.recovering:
+            return replace(exchange, recovering=True)
+        elif watch.uses[self.recovering]:
+            self.recovering = ""
+        return exchange
 
     def perform(self, store: Store, operation: Request) -> Answer:
         reached = True
@@ -183,7 +210,7 @@ class StoreClient:
         while True:
             self.take_turn()
             try:
-                answer = self.perform(store, operation)
+                answer = self._performed_or_failed(store, operation)
                 if not (is_unavailable(answer) and _changes_nothing(operation)):
                     return answer
                 raise Busy(getattr(answer, "retry_after", None))
@@ -197,6 +224,18 @@ class StoreClient:
                 while_unreachable = while_unreachable or Patience(MAX_UNREACHABLE_SECONDS)
                 if not while_unreachable.wait():
                     raise
+
+    def _performed_or_failed(self, store: Store, operation: Request) -> Answer:
+        """However the store says that its back end has failed, the call has failed, and waiting would not help."""
+        try:
+            answer = self.perform(store, operation)
+        except (Busy, SetupError, Unreachable) as error:
+            if not (self._watch and self._watch.outage):
+                raise
+            return Unanswered("error", "busy" if isinstance(error, Busy) else str(error))
+        if self._watch and self._watch.outage and isinstance(answer, Unanswered) and is_unavailable(answer):
+            return replace(answer, cause="error")
+        return answer
 
     def traffic(self, store: Store, operation: Request, answer: Answer) -> str:
         if store.last_traffic:

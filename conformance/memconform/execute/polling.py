@@ -1,6 +1,7 @@
 """Sends one operation and has it judged. A look that is wrong is repeated for as long as lag could explain it."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -44,12 +45,14 @@ def _may_be_lag(ruling: Ruling) -> bool:
 def _send(session: Session, operation: Request, call: Step, origin: int, unjudged: tuple[Prompt, ...]) -> Exchange:
     """`unjudged`: what the store sent its LLM during the earlier tries of this call."""
     arguments = session.handle_for(call), operation, session.is_shared(operation), session.bookmarks
+    send: Callable[[], Exchange] = partial(session.client.send, *arguments)
+    if call.failure or session.client.recovering and not session.killable:
+        send = partial(session.client.send_watching, send, call.failure)
     if llm := session.llm:
-        send = partial(session.client.send, *arguments)
         exchange = llm.fail(send, f"zq{session.naming.run_id}", call.request) if call.request else send()
         exchange = replace(exchange, prompts=unjudged + llm.prompts())
     else:
-        exchange = session.client.send(*arguments)
+        exchange = send()
     if call.handle:
         exchange = replace(exchange, handle=1)
     early = call.hasty and session.declared.settle and origin >= 0 and operation.role != "hook" and not call.view

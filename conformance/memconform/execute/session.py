@@ -92,6 +92,8 @@ class Session:
         operation = bind(call, naming, self.world)
         if operation is None or call.handle and not self.store.second_handle():
             return None
+        if call.failure and not self._can_fail():
+            return None
         if naming.is_shared(call.scope):
             self._share(operation.tenant)
         if not self.can_send(operation) or isinstance(operation, Advance) and not self._may_advance(operation):
@@ -137,7 +139,8 @@ class Session:
             unanswered = isinstance(exchange.answer, Unanswered)
             if unanswered and not exchange.excused:
                 exercised[UNANSWERED] += 1
-            if unanswered or exchange.disturbed == "failed" and not isinstance(exchange.answer, Done):
+            is_lost = unanswered or exchange.disturbed == "failed" and not isinstance(exchange.answer, Done)
+            if is_lost and not exchange.met_an_outage:
                 # The record may be there, under an id that nobody was told.
                 self.over |= self.store.assigns_ids and exchange.operation.role == "write"
         if exchanges[0].race or exchanges[0].operation.role != "observation":
@@ -147,6 +150,10 @@ class Session:
         """One that hangs may still land at any later moment."""
         self.client.timeouts += 1
         self.over = True
+
+    def _can_fail(self) -> bool:
+        """A store that is killed is another instance, and one that is not disposable may lose somebody's data."""
+        return self.client.capabilities.backends and self.declared.disposable and not self.killable
 
     def _share(self, tenant: str) -> None:
         if tenant not in self.context.shared_tenants:

@@ -22,7 +22,7 @@ from . import cleanup, clock
 from .client import StoreClient
 from .counterexample import Counterexample
 from .diagnosing import note_violations
-from .disturbances import crash, hold, race, rule, scan
+from .disturbances import crash, hold, outage, race, rule, scan
 from .disturbances.rule import OwnRules
 from .polling import send_and_judge
 from .retrying import wait_to_retry
@@ -85,6 +85,13 @@ class Trial:
     def origins(self) -> Sequence[int]:
         """As in `Counterexample`."""
         return self._session.origins
+
+    @property
+    def failures(self) -> dict[Step, Exchange]:
+        """The steps that had a failure of a back end ready, each with its exchange."""
+        session = self._session
+        sent = zip(session.origins, session.exchanges, strict=True)
+        return {self.steps[origin]: each for origin, each in sent if each.failure and origin >= 0}
 
     @property
     def passed(self) -> tuple[Step, ...]:
@@ -174,6 +181,8 @@ class Trial:
             self._judge(exchanges or [], len(self.steps) - 1)
         elif step.op == "rule":
             taken = self._run_rule(step)
+        elif step.op == "retry":
+            taken = self._retry()
         elif step.op == "advance" and "advance" not in session.declared.operations:
             taken = clock.let_time_pass(session, step)
         else:
@@ -181,12 +190,12 @@ class Trial:
         if not taken:
             self.skipped.append(self.steps.pop())
             session.early.discard(len(self.steps))
-        elif step.request:
+        elif step.request or step.failure and session.world.failed:
             self.settle()
 
     def _wait_before(self, step: Step, hasty: bool) -> None:
         session = self._session
-        if self.patient and not hasty or step.op in _START_SETTLED or step.request:
+        if self.patient and not hasty or step.op in _START_SETTLED or step.request or step.failure:
             self.settle()
         elif not hasty and session.lag and session.client.now() < session.changed_at + session.lag:
             session.early.add(len(self.steps))
@@ -196,7 +205,8 @@ class Trial:
     def _send_calls(self, step: Step, settling: bool) -> bool:
         """False if none of the step's calls could be sent."""
         session, origin, known, taken = self._session, len(self.steps) - 1, len(self.counterexamples), False
-        ways = session.declared.ways.get(step.op) if step.op == "maintain" and not step.way else None
+        every_way = step.op == "maintain" and not (step.way or step.failure)
+        ways = session.declared.ways.get(step.op) if every_way else None
         for sent, call in enumerate([replace(step, way=way) for way in ways] if ways else members(step)):
             if settling:
                 self.settle()
@@ -218,14 +228,30 @@ class Trial:
         if operation is None or call.request and session.store.assigns_ids and not session.declared.disposable:
             return False
         clock.read_clock_for(session, operation, call)
+        self._send_until_answered(operation, call, origin)
+        return True
+
+    def _retry(self) -> bool:
+        """Where no change has failed, as when the store got over the failure by itself, there is nothing to send."""
+        if again := outage.to_retry(self._session):
+            self._send_until_answered(*again, len(self.steps) - 1)
+        return True
+
+    def _send_until_answered(self, operation: Request, call: Step, origin: int) -> None:
+        session = self._session
         for attempt in itertools.count():
             ruling = send_and_judge(session, operation, replace(call, request=0) if attempt else call, origin)
             exchange = session.exchanges[-1]
             if ruling.violations:
                 note_violations(session, ruling.violations, call, origin, self._diagnosing)
-            if not wait_to_retry(session, operation, exchange, attempt):
+            if exchange.outage:
                 break
-        return True
+            if exchange.recovering:
+                outage.recover(session.client)
+                if session.over or operation.name in CHANGES and not outage.to_retry(session):
+                    break
+            elif not wait_to_retry(session, operation, exchange, attempt):
+                break
 
     def _run_rule(self, step: Step) -> bool:
         if not self._make_own_rules:

@@ -24,6 +24,8 @@ class Coverage:
         self.turns: Counter[Hashable] = Counter()
         #: For each family of combinations, those that were really sent: an example may end before its last step.
         self.sent: defaultdict[str, set[Hashable]] = defaultdict(set)
+        #: For each route of a change whose uses of back ends have been counted, those of its plainest call.
+        self.uses: dict[Hashable, Mapping[str, int]] = {}
 
     def is_new(self, *combinations: Hashable) -> bool:
         """Whether any of them is met for the first time."""

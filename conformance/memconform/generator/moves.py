@@ -8,7 +8,7 @@ from ..data.steps import Step, with_mark
 from .cast import Member, relative
 from .changes import Change, may_repeat_values
 from .looks import Looks
-from .orders import FORGETS
+from .orders import FORGETS, REFUSED
 from .walk_script import NAMES, WalkScript
 
 #: By these the climate's likelihood of a look, and of a bystander, is multiplied.
@@ -38,10 +38,13 @@ def move(script: WalkScript, looks: Looks, member: Member, kind: str) -> list[Me
         after = looks.least_had(member, (kind, sort, member.position))
         script.extend(after * script.choose((kind, "warm"), _LOOKS_BEFORE_TOO))
     # By the other client, if there are two, which has not just looked.
-    change.add({"request": request} | ({"handle": 1 - after[-1].handle} if after and climate.two_handles else {}))
+    handle = {"handle": 1 - after[-1].handle} if after and climate.two_handles else {}
+    failure = None if request or kind == REFUSED else script.failure(change.route)
+    change.add({"request": request, "failure": failure} | handle)
     for last in script.pending[-1:]:
         shape = last.shape if script.declared.searches_exactly else None
         member.traits += (last.op, last.way, sort), (last.op, last.length, entry.is_absent), shape
+    script.hooks(member.address.scope, *["retry"] * bool(failure))
     value = entry.values[-1]
     script.extend(after + [replace(each, value=value) for each in after if each.op == "search" and each.value != value])
     if kind not in FORGETS and entry.is_derived and script.chance(climate.derivation):

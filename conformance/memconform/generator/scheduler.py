@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from memconform_model.needs import Need, Topic
+from memconform_model.profiles import applies, inapplicable
 
 from ..data.search_status import SearchStatus
 from ..data.settings import Settings
@@ -14,14 +15,17 @@ from .coverage import Cases
 from .names import Group, groups_for
 from .orders import Orders
 from .plans import llm, opening, questions, storage, stress
+from .plans.outages import Outages
 from .script import Script
 from .volume import Load, cost, loads_for
 from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 
 OPENING, QUESTION, _VOLUME, FIRST_CALLS = "opening", "question", "volume", 2_000
+OUTAGES = "backend"
 #: Of the calls: up to `FIRST_CALLS`, and in the long run.
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
 _SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (4, 1)}
+_SHARES |= {OUTAGES: (110, 25)}
 #: Where storage is all that shows a record.
 _WITHOUT_LOOKS = _SHARES | {"storage": (60, 15), ORDERS: (25, 42)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
@@ -29,7 +33,8 @@ VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
 _PLANS |= {"race": stress.race, "crash": stress.kill, "storage": storage.storage}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
-_FEATURES = {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
+_FEATURES = {OUTAGES: {"outage"}}
+_FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
 _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
 #: About what an example of a theme costs. It has its turn once its share covers half of that.
@@ -52,7 +57,9 @@ class Task(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, script: Script, settings: Settings, own_rules: list[str] | None = None) -> None:
+    def __init__(
+        self, script: Script, settings: Settings, own_rules: list[str] | None = None, assigns_ids: bool = False
+    ) -> None:
         """`own_rules` are those of a user's machine, which may have none but its invariants."""
         self._script, self.orders, declared = script, Orders(script, own_rules or ()), script.declared
         self.groups, self.loads = Cases(groups_for(script), script.draw), Cases(loads_for(script), script.draw)
@@ -66,12 +73,16 @@ class Scheduler:
         self._has |= {"race": declared.concurrent, REAL_CLOCK: can_wait and not script.virtual_time}
         self._has |= {"crash": script.capabilities.kill, "storage": script.capabilities.files}
         self._has |= {} if declared.has_looks else dict.fromkeys(("race", "crash", "expiry", REAL_CLOCK), False)
+        self._has[OUTAGES] = applies("backend.survives", declared, inapplicable(declared, script.capabilities))
+        self.outages = Outages(assigns_ids)
         self._shares = _SHARES if declared.has_looks else _WITHOUT_LOOKS
 
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
 
     def has_tried(self, need: Need) -> bool:
+        if need.topic == OUTAGES and self._can_try(need):
+            return self.outages.rounds > 1
         return (need.topic, need.route) in self._tries or not self._can_try(need)
 
     def _can_try(self, need: Need) -> bool:
@@ -94,7 +105,7 @@ class Scheduler:
             return Task(OWN_RULES)
         # Clauses that the opening cannot test are named after their topics, and go first.
         urgent = {clause.partition(".")[0] for clause in unexercised}
-        unmet = [need for need in unmet if self._can_try(need)]
+        unmet = [need for need in unmet if self._can_try(need) and need.topic != OUTAGES]
         if task := self._for_a_question([need for need in unmet if need.topic in urgent], total):
             return task
         untried = [each for each in ways_around if unexercised and each not in self._openings]
@@ -107,6 +118,8 @@ class Scheduler:
             return task
         is_late, themes = shared > FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
         theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / self._shares[each][is_late])
+        if theme == OUTAGES:
+            return Task(theme, self.outages)
         if theme in _PLANS:
             # Where there is no look, a restart that is left out here is still sent if the search finds anything.
             spared = avoid & {"restart"} if not self._script.declared.has_looks else frozenset()

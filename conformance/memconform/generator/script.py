@@ -19,7 +19,7 @@ RED, BLUE = f"{RUN}red", f"{RUN}blue"
 RECORDS = ("read", "list", "search")
 LOOKS = (*RECORDS, "history", "tombstone", "log", "view")
 # The suite's own steps, which no store declares. Without a virtual clock, `advance` is a real wait.
-_UNDECLARED = frozenset({"advance", "scan", *COMPOUND})
+_UNDECLARED = frozenset({"advance", "scan", "retry", *COMPOUND})
 
 
 class Route(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from memconform_model.failures import Failure, When, uses_to_fail
 from memconform_model.operations import Scope
 
 from ..data.steps import BATCHES, PRIVATE, Labels
@@ -41,6 +42,8 @@ class Climate(Struct, frozen=True, kw_only=True):
     two_handles: bool
     hasty: bool
     failures: bool
+    #: Whether back ends fail.
+    outages: bool
     #: Whether it ends by forgetting all that it wrote. If it does not, most of the store may stay alive.
     closing: bool
 
@@ -69,6 +72,8 @@ _FIXED: dict[str, dict[str, Any]] = {
 # Without tenants of its own the suite has one clock for the whole run, and that may move only so far.
 _SHARED_STRIDE = 2 * _DAY
 _FILTERS = {"its labels": 3, "its first": 2, "its last": 1, "one wrong": 1.5, "one that it lost": 7, "red": 1}
+_OUTAGES, _FAILS = {False: 1, True: 1}, {False: 2.5, True: 1}
+_MOMENTS: dict[When, float] = {"before": 3, "after": 2, "from": 1}
 #: The weight of a route with a filter, and of a batch, beside a plain one's 1.
 _FILTERED, _BATCHED = 0.5, 0.6
 
@@ -87,6 +92,8 @@ def climate_for(script: Script, theme: str) -> Climate:
     free = (name for name in _DIMENSIONS if name not in fixed)
     chosen = fixed | {each: script.choose((theme == NAMES, each), _DIMENSIONS[each], fits.get(each)) for each in free}
     off = chosen.pop("off")
+    can_fail = theme == ORDERS and script.coverage.uses and "outage" not in avoid
+    chosen["outages"] = bool(can_fail) and script.choose("outages", _OUTAGES)
     chosen["derivation"] *= declared.marking.cascade and "derivation" not in avoid
     if script.virtual_time:
         chosen["stride"] = max(chosen["stride"], 4 * (script.least_ttl + script.slack))
@@ -115,6 +122,15 @@ class WalkScript(Script):
         """The fields that say how a call is sent."""
         handle = self.choose(("handle", context), {0: 1, 1: 1}) if self.climate.two_handles else 0
         return {"handle": handle, "hasty": self.climate.hasty}
+
+    def failure(self, route: Route) -> Failure | None:
+        """For some calls, one of the uses of a back end that this route is known to make."""
+        uses = self.coverage.uses.get(route, {}) if self.climate.outages else {}
+        if not uses or f"outage in {route.operation}" in self.avoid or not self.choose((route, "fails"), _FAILS):
+            return None
+        options = [(backend, use) for backend, count in uses.items() for use in uses_to_fail(count)]
+        when = self.choose((route, "when"), _MOMENTS, {"from": "lasting outage" not in self.avoid})
+        return Failure(*self.choose((route, "use", when), dict.fromkeys(options, 1)), when)
 
     def labels(self, *texts: str) -> Labels:
         return super().labels(*(text + self.climate.ending for text in texts))

@@ -49,7 +49,9 @@ class Cures:
 
     def of(self, finding: Finding) -> Cure | None:
         steps: Steps = finding.steps
-        if calls_in(steps) > _MAX_CALLS or any(step.branches or step.rule or step.request for step in steps):
+        if calls_in(steps) > _MAX_CALLS or any(
+            step.branches or step.rule or step.request or step.failure for step in steps
+        ):
             return None
         symptom = Symptom[finding.symptom]
         if symptom is Symptom.UNANSWERED:

@@ -28,6 +28,7 @@ _AFTER = {
     "failure": "a failed request to the model",
     "handle": "a change through another handle",
 }
+_FAILS = {"before": "fails", "after": "works, then fails", "from": "fails, as do all after it"}
 _SUPERSEDES = {
     "current": "its tombstone",
     "earlier": "an earlier tombstone",
@@ -78,17 +79,24 @@ def identity(counterexample: Counterexample) -> str:
     )
     if violation.clause in ("race.linearizable", "crash.durable"):
         return f"{violation.clause}-{_stress_effect(counterexample, violation)}"
+    if violation.clause == "backend.survives":
+        parts = (violation.clause, *_failed_calls(counterexample), violation.broke.operation, *hooks)
+        return "-".join((*dict.fromkeys(parts), *routes_in(counterexample.steps)))[:MAX_ID_LENGTH]
     hooks = [hook for hook in hooks if hook != violation.broke.operation or violation.symptom not in IN_A_PROMPT]
     made = violation.made.operation if violation.made and violation.made != violation.broke else None
     culprit = culprit_of(counterexample) if violation.clause == "forget.exact" else None
-    parts = (
+    named = (
         violation.clause,
         made,
         violation.broke.operation if culprit is None else counterexample.steps[culprit].op,
         *hooks,
         *routes_in(counterexample.steps),
     )
-    return "-".join(filter(None, parts))[:MAX_ID_LENGTH]
+    return "-".join(filter(None, named))[:MAX_ID_LENGTH]
+
+
+def _failed_calls(counterexample: Counterexample) -> list[str]:
+    return list(dict.fromkeys(each.operation.name for each in counterexample.history.exchanges if each.outage))
 
 
 def culprit_of(counterexample: Counterexample) -> int | None:
@@ -122,7 +130,8 @@ def explain(counterexample: Counterexample) -> Finding:
     setting = counterexample.history.setting
     call = counterexample.call
     surface = call.rule or (f"the view {quoted(call.view)}" if call.view else violation.broke.operation)
-    hooks = [_AFTER.get(hook, hook) for hook in hooks_in(counterexample.steps) if hook != surface]
+    failed = _failed_calls(counterexample)
+    hooks = [_AFTER.get(hook, hook) for hook in hooks_in(counterexample.steps) if hook not in (surface, *failed)]
     headline = violation.symptom.value
     if violation.symptom is Symptom.RESURRECTED and violation.clause.startswith("provenance."):
         headline = "a record outlived the forget of a mark that it bears"
@@ -144,6 +153,8 @@ def explain(counterexample: Counterexample) -> Finding:
         headline += f" in {surface}"
     if hooks and violation.symptom not in (Symptom.NO_ORDER, Symptom.OVERDUE, *IN_STORAGE):
         headline += f" after {' and '.join(hooks)}"
+    if failed:
+        headline += f", when a back end failed during {' and '.join(failed)}"
     if ways := _ways(counterexample, violation):
         headline += f", with {' and '.join(ways)}"
     if any(step.id_from for step in counterexample.steps):
@@ -261,16 +272,40 @@ def _rows(counterexample: Counterexample, violation: Violation, verdict: str) ->
             yield Row(place + 1, "reply", "is let go", verdict if last else "", "broke" if last else "")
             continue
         note = _symbolic(_outcome(own[0][1]), setting) if own and step.count == 1 and not step.rule else ""
+        name, detail = step.rule or step.op, _retried(own) if step.op == "retry" else describe(step)
         if last:
-            yield Row(place + 1, step.rule or step.op, describe(step), verdict, "broke")
+            yield Row(place + 1, name, detail, verdict, "broke")
         elif place == made:
-            yield Row(place + 1, step.rule or step.op, describe(step), f"<- {_obligation(violation)} here", "made")
+            yield Row(place + 1, name, detail, f"<- {_obligation(violation)} here", "made")
         elif place == culprit_of(counterexample):
-            yield Row(place + 1, step.rule or step.op, describe(step), "<- removed here", "made")
+            yield Row(place + 1, name, detail, "<- removed here", "made")
         elif step.op == "advance" and "advance" not in counterexample.history.setting.declaration.operations:
             yield Row(place + 1, "wait", f"{step.seconds} s", note)
+        elif step.op == "retry" and own:
+            yield Row(place + 1, name, detail, _symbolic(_answered(own[-1][1]), setting))
         else:
-            yield Row(place + 1, step.rule or step.op, describe(step), note)
+            yield Row(place + 1, name, detail, "" if step.failure else note)
+        for exchange in [each for _, each in own if each.failure][-1:]:
+            answered = "" if last and exchange.operation.role == "observation" else _answered(exchange)
+            yield Row(place + 1, "outage", _outage(exchange), _symbolic(answered, setting))
+
+
+def _retried(own: list[tuple[int, Exchange]]) -> str:
+    return f"the {own[-1][1].operation.name}, with no failure" if own else "nothing, since no change failed"
+
+
+def _outage(exchange: Exchange) -> str:
+    assert exchange.failure
+    failure, asked = exchange.failure, exchange.outage.asked if exchange.outage else ""
+    use = f"{quoted(failure.backend)}, use {failure.use}" + f" {quoted(asked)}" * bool(asked)
+    return f"{use}: {_FAILS[failure.when] if exchange.outage else 'not made'}"
+
+
+def _answered(exchange: Exchange) -> str:
+    answer = exchange.answer
+    if isinstance(answer, Unanswered):
+        return f"the call failed: {quoted(answer.detail, 80)}"
+    return _outcome(exchange) if isinstance(answer, Refusal | Reading) else "the store reported success"
 
 
 def _sides(counterexample: Counterexample) -> Iterator[Side]:

@@ -23,6 +23,7 @@ from .rewriting import Steps, mapped, renamed, repeats_a_value, with_addresses
 _OPTIONAL: dict[str, Any] = {"ttl": None, "source": None, "taints": (), "derived_from": (), "handle": 0}
 # An escape, a class of characters, or one character that is not plain.
 _ODD_PIECE, _FEW_ODD_PIECES = re.compile(r"%\d\d|\[\w\]|[^a-z0-9-]"), 4
+_LAST_FAILURES, _EARLIER_USES = 2, 8
 # Just past the round numbers at which stores cut or split text.
 _LIKELY_LENGTHS = (150, 300, 600, 1_100, 2_100, 4_200, 8_300, 10_100, 16_500)
 
@@ -51,6 +52,8 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
             return [*kept, replace(last, value=values[0])]
         return [*kept, last]
 
+    for failing in [step for step in found.steps if step.failure][::-1][:_LAST_FAILURES]:
+        yield from _around_a_failure(found.steps, failing, concerned)
     if any(step.count >= 20 and step.scope[:1] == last.scope[:1] for step in earlier):
         # Each guess that keeps a bulk costs all its calls, so the surest comes first.
         yield keeping(lambda step: step.scope[:1] == last.scope[:1] and step.op not in OBSERVATIONS)
@@ -74,6 +77,24 @@ def guesses(found: Counterexample) -> Iterator[Sequence[Step]]:
     yield keeping(lambda step: step.op not in OBSERVATIONS and not (step.id_from or step.way and step.op in FORGETS))
     yield keeping(lambda step: step.op not in OBSERVATIONS)
     yield keeping(lambda step: step.count == 1 and step.scope[:1] in tenants)
+
+
+def without_failures(steps: Steps) -> Steps:
+    return tuple(replace(step, failure=None) for step in steps if step.op != "retry")
+
+
+def _around_a_failure(steps: Steps, failing: Step, concerned: set[Address]) -> Iterator[Steps]:
+    """With that failure alone, and the changes of the addresses concerned: first without their looks, then with."""
+    place, near = steps.index(failing), concerned | {part.address for part in parts(failing)}
+    retry = [step for step in steps[place + 1 : -1] if step.op == "retry"][:1]
+
+    def related(part: Steps, looks: bool) -> Steps:
+        keyed = (step for step in part if not near.isdisjoint(each.address for each in parts(replace(step, count=1))))
+        return without_failures(tuple(step for step in keyed if looks or step.op not in OBSERVATIONS))
+
+    for looks in (False, True):
+        later = (*retry, *related(steps[place + 1 : -1], looks), *without_failures(steps[-1:]))
+        yield (*related(steps[:place], looks), failing, *later * (failing is not steps[-1]))
 
 
 def with_a_hold(found: Counterexample) -> Iterator[Steps]:
@@ -123,6 +144,7 @@ def plainer_fields(steps: Steps, declared: Declaration) -> Iterator[Sequence[Ste
     yield [replace(step, **_OPTIONAL) if step.op == "write" else replace(step, handle=0) for step in steps]
     yield mapped(steps, lambda step: replace(step, handle=0))
     yield [replace(step, hasty=False) for step in steps]
+    yield without_failures(steps)
     yield from _plainer_values(steps)
     yield renamed(steps, lambda name: name.replace(PRIVATE, ""))
     for name in dict.fromkeys(name for step in flattened(steps) for name in names_of(step) if PRIVATE in name):
@@ -202,18 +224,17 @@ def _other_ways(step: Step, declared: Declaration) -> Iterator[Sequence[Step]]:
 
 
 def _plainer(step: Step, concerned: Sequence[Address]) -> Iterator[Sequence[Step]]:
+    sending: dict[str, Any] = {"handle": step.handle, "hasty": step.hasty, "failure": step.failure}
     if step.op in BATCHES and step.keys is None:
-        yield [replace(step, op=SINGLE_OF[step.op], way=None, where=())]
+        yield [replace(step, op=SINGLE_OF[step.op], way=None, where=(), failure=None)]
     elif step.op in BATCHES and step.keys and step.value is not None:
         yield list(parts(step))
     if step.op in FORGETS - {"forget"}:
-        yield from ([Step("forget", each.scope, each.key, handle=step.handle, hasty=step.hasty)] for each in concerned)
+        yield from ([Step("forget", each.scope, each.key, **sending)] for each in concerned)
     if step.op in OBSERVATIONS - {"read"}:
-        yield from (
-            [Step("read", each.scope, each.key, handle=step.handle, hasty=step.hasty)] for each in concerned[:1]
-        )
+        yield from ([Step("read", each.scope, each.key, **sending)] for each in concerned[:1])
     if step.op == "search":
-        yield [Step("list", step.scope, handle=step.handle, hasty=step.hasty)]
+        yield [Step("list", step.scope, **sending)]
     if step.op == "update":
         yield [replace(step, op="write", way=None, id_from=None)]
     if step.op == "hold":
@@ -255,6 +276,12 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
     if step.id_from:
         yield replace(step, id_from=None)
     yield from (replace(step, request=number) for number in range(step.op == "hold", step.request))
+    if failure := step.failure:
+        yield replace(step, failure=None)
+        earlier = [(use, "before") for use in range(1, min(failure.use + 1, _EARLIER_USES))]
+        earlier += [(use, failure.when) for use in range(1, min(failure.use, _EARLIER_USES))]
+        options = (replace(failure, use=use, when=when) for use, when in earlier)
+        yield from (replace(step, failure=each) for each in options if each != failure)
     if step.op == "hold":
         (cause,), (forget,) = step.branches
         yield from (replace(step, branches=((each,), (forget,))) for each in _with_fewer_fields(cause))

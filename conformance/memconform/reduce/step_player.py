@@ -278,6 +278,9 @@ class StepPlayer(Player[Counterexample]):
         elif any(step.op == "race" for step in steps):
             for order in itertools.islice(itertools.permutations(range(4)), 0, 24, 2):
                 yield _one_at_a_time(steps, "race", order), is_real
+        # Nor is one that shows while every back end works.
+        if any(step.failure for step in steps):
+            yield simplifying.without_failures(steps), is_real
         hurried = self._lags and any(step.hasty or at in found.early for at, step in enumerate(steps))
         if self.client.declared.model and (hurried or depends_on_timing(steps)):
             # A reply that came late by chance comes late every time if it is held.

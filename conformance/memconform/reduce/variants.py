@@ -19,7 +19,7 @@ _MAX_CALLS = 30
 def other_routes(finding: Finding, declared: Declaration) -> Iterator[Steps]:
     steps: Steps = finding.steps
     forgets = [place for place, step in enumerate(steps) if step.op in FORGETS]
-    if not forgets or calls_in(steps) > _MAX_CALLS or any(step.id_from for step in steps):
+    if not forgets or calls_in(steps) > _MAX_CALLS or any(step.id_from or step.failure for step in steps):
         return
     if steps[forgets[-1]].op in with_batch("forget") and steps[forgets[-1]].size == 1:
         yield from _wider_forgets(steps, forgets[-1], declared)

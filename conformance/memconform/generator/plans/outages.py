@@ -1,0 +1,265 @@
+"""Fails each use of each back end in turn, for every route, in each situation that may take another path in the store.
+
+Each case is first played with no failure, to count its uses. The failures that follow from that are enumerated.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from memconform_model.failures import COUNT_ONLY, Failure, When, uses_to_fail
+from memconform_model.history import Exchange
+from memconform_model.operations import CHANGES, FORGETS, Address, with_batch
+
+from ...data.steps import BATCHES, Step, failure_features
+from ..script import LOOKS, RED, Route, Script
+
+#: What the record is when the call is made. The first is the plain case.
+_NEW, _PRESENT, _REPLACED, _FORGOTTEN, _EXPIRED = "new", "present", "replaced", "forgotten", "expired"
+#: Or the call is another tenant's, borrows the record's id, bears a purged mark, or is the first after a restart.
+_FOREIGN, _BORROWED, _PURGED, _COLD = "foreign", "borrowed", "purged", "cold"
+_SITUATIONS: dict[str, tuple[str, ...]] = {}
+_SITUATIONS |= dict.fromkeys(LOOKS, (_PRESENT, _FORGOTTEN, _REPLACED, _FOREIGN, _COLD, _EXPIRED, _BORROWED))
+_SITUATIONS |= dict.fromkeys(("log", "history"), (_PRESENT, _FORGOTTEN)) | {"tombstone": (_FORGOTTEN,)}
+_SITUATIONS |= dict.fromkeys(FORGETS, (_PRESENT, _BORROWED, _COLD)) | {"maintain": (_PRESENT,)}
+_SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _COLD), "write_many": (_NEW, _PRESENT)}
+_SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
+#: How far back in the queue a failure goes. A look has no effect, so it hardly matters when it fails.
+_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): 0}
+_DELAYS |= {("after", False): 3}
+_NOT_PLAIN, _FOR_EACH_USE, _LASTING = 0.7, 0.06, 0.5
+_IN_AN_EXAMPLE, _COUNTED_AT_ONCE = 4, 8
+_AFTERWARDS = (("maintain", "restart"), ("restart",), ("maintain",))
+_CACHED = ("read", "list", "search", "view")
+
+
+class _Case(NamedTuple):
+    route: Route
+    situation: str
+    view: str | None = None
+
+    @property
+    def is_change(self) -> bool:
+        return self.route.operation not in LOOKS
+
+    @property
+    def is_wide(self) -> bool:
+        """Its uses depend on what else the scope holds."""
+        return self.route.operation in ("forget_scope", "forget_where", "maintain")
+
+
+class _Try(NamedTuple):
+    rank: float
+    case: _Case
+    failure: Failure
+
+
+class Outages:
+    """The plan, with what one run has yet to try."""
+
+    def __init__(self, assigns_ids: bool) -> None:
+        self._assigns_ids = assigns_ids
+        self._queue: list[_Try] = []
+        self._sent: dict[Step, _Try] = {}
+        #: How often the queue has been filled. From the second time on, the steps around a failure vary.
+        self.rounds = 0
+
+    def __call__(self, script: Script) -> None:
+        if not self._queue:
+            self.rounds += 1
+            self._queue = [_Try(_rank(case) - 0.5, case, COUNT_ONLY) for case in _cases(script)]
+        self._queue.sort(key=lambda each: each.rank + 10 * _is_avoided(script, each))
+        first = self._queue[0]
+        if first.case.is_wide:
+            tries = [first]
+        elif first.failure == COUNT_ONLY:
+            alike = (each for each in self._queue if each.failure == COUNT_ONLY and each.rank == first.rank)
+            tries = [each for each in alike if not each.case.is_wide][:_COUNTED_AT_ONCE]
+        else:
+            alike = (each for each in self._queue if each.case == first.case and each.rank < first.rank + 1.5)
+            is_last = first.case.is_change and not self._can_be_retried(first.case.route, script)
+            tries = list(alike)[: 1 if is_last else _IN_AN_EXAMPLE]
+        self._queue = [each for each in self._queue if each not in tries]
+        scene = _Scene(script, is_counting=first.failure == COUNT_ONLY, varies=self.rounds > 1)
+        self._sent = {scene.play(each.case, each.failure): each for each in tries}
+        scene.end()
+
+    def learn(self, script: Script, exchanges: Mapping[Step, Exchange]) -> None:
+        """`exchanges`: of the last example, those of the calls that had a failure ready."""
+        sent, self._sent = self._sent, {}
+        for place, (step, tried) in enumerate(sent.items()):
+            if not (exchange := exchanges.get(step)):
+                # An earlier call ended the example. The first is given up, or the plan might never get on.
+                self._queue += [tried] * bool(place)
+            elif tried.failure == COUNT_ONLY:
+                self._queue += _failures(tried.case, exchange.uses, script)
+                if self._can_be_retried(tried.case.route, script):
+                    script.coverage.uses.setdefault(tried.case.route, exchange.uses)
+            elif tried.failure.when == "before" and exchange.uses.get(tried.failure.backend, 0) > tried.failure.use:
+                # Only where the store goes on to use the back end, as to retry or undo, is a lasting failure another.
+                self._queue.append(_Try(tried.rank + _LASTING, tried.case, replace(tried.failure, when="from")))
+
+    def _can_be_retried(self, route: Route, script: Script) -> bool:
+        """A write that would make a second record cannot, and so would end a walk."""
+        makes_another = self._assigns_ids or not script.declared.overwrite
+        return route.operation in CHANGES and not (makes_another and route.operation in with_batch("write"))
+
+
+def _cases(script: Script) -> Iterator[_Case]:
+    declared, has = script.declared, script.declared.operations.__contains__
+    can_replace = has("update") or declared.overwrite
+    possible = {_REPLACED: can_replace, _FORGOTTEN: declared.forgets, _FOREIGN: script.other_tenant}
+    possible |= {_COLD: has("restart"), _EXPIRED: declared.ttl and script.virtual_time}
+    possible |= {_PURGED: declared.marking.forgotten != "allow" and script.named_predicates and has("forget_where")}
+    routes = script.routes(*sorted(CHANGES), "maintain", *LOOKS)
+    for route in (*routes, *(Route("maintain", way) for way in declared.merges)):
+        name = route.operation
+        fits = possible | {_PRESENT: declared.overwrite or name not in with_batch("write")}
+        fits[_BORROWED] = declared.borrowed_ids and script.other_tenant and name in ("read", "update", "forget")
+        situations = [each for each in _SITUATIONS[name] if fits.get(each, True)] or [_PRESENT]
+        for situation in situations[: 1 if route.filtered else None]:
+            yield from (_Case(route, situation, view) for view in (declared.views if name == "view" else [None]))
+
+
+def _rank(case: _Case) -> float:
+    return _NOT_PLAIN * min(2, (*_SITUATIONS[case.route.operation], _PRESENT).index(case.situation))
+
+
+def _failures(case: _Case, uses: Mapping[str, int], script: Script) -> Iterator[_Try]:
+    for backend, count in uses.items():
+        for place, use in enumerate(uses_to_fail(count)):
+            for when in ("before", "after"):
+                rank = _rank(case) + _DELAYS[when, case.is_change] + place * _FOR_EACH_USE + script.draw() / 10
+                yield _Try(rank, case, Failure(backend, use, when))
+
+
+def _is_avoided(script: Script, tried: _Try) -> bool:
+    name = tried.case.route.operation
+    features = {name, *failure_features(name, tried.failure), *["restart"] * (tried.case.situation == _COLD)}
+    return not script.avoid.isdisjoint(features)
+
+
+class _Scene:
+    """Calls with a failure, each on a record of its own, beside records that none of them covers."""
+
+    def __init__(self, script: Script, is_counting: bool, varies: bool) -> None:
+        self._script, self._is_counting, self._varies = script, is_counting, varies
+        self._scope = script.own_scope()
+        self._spared: list[Address] = []
+        self._touched: list[Address] = []
+
+    def play(self, case: _Case, failure: Failure) -> Step:
+        """Gives the step that has the failure."""
+        script, name = self._script, case.route.operation
+        address = script.address(self._scope)
+        if case.is_change and not self._spared and (case.is_wide or not self._is_counting):
+            self._write_bystanders(address, name)
+        marks = script.marks()
+        records = self._prepare(case, address, marks)
+        start = len(script.pending)
+        self._call(case, records, failure, marks if case.situation == _PURGED else script.marks())
+        step = next((each for each in script.pending[start:] if each.failure), Step("retry", (address.key,)))
+        if self._is_counting:
+            return step
+        if name in CHANGES:
+            if self._spared and self._often():
+                script.look(self._spared[0], "list" if script.can("list") else "read")
+            script.add("retry", self._scope[:1])
+        if case.is_change:
+            self._look_at(records)
+        else:  # What it made of the failure may have been cached.
+            script.extend([replace(step, failure=None)] * bool(step.failure))
+        self._touched += records
+        return step
+
+    def end(self) -> None:
+        """Maintenance and a restart go by what the back ends really hold."""
+        script = self._script
+        if not self._spared or self._is_counting:
+            return
+        self._look_at(self._spared, "read", "search")
+        if hooks := [each for each in script.in_turn("after an outage", _AFTERWARDS) if script.can(each)]:
+            script.hooks(self._scope, *hooks)
+            self._look_at(self._touched, "read", "search", "list", "view")
+            script.read(*self._spared)
+        if script.capabilities.files:
+            script.hooks(self._scope, *(each for each in ("maintain", "restart") if each not in hooks), "scan")
+
+    def _often(self) -> bool:
+        """A look can repair a fault as well as show it."""
+        return not self._varies or self._script.chance(0.5)
+
+    def _write_bystanders(self, address: Address, operation: str) -> None:
+        script = self._script
+        beside = [script.address(self._scope)] * (operation != "forget_scope")
+        self._spared = [script.write(each, hasty=True) for each in (*beside, *script.namesakes(address)[-1:])]
+
+    def _prepare(self, case: _Case, address: Address, marks: dict[str, Any]) -> list[Address]:
+        """Gives the records that the call is about."""
+        script, situation, name = self._script, case.situation, case.route.operation
+        several = case.is_wide or name in BATCHES
+        records = [address, *(script.address(self._scope) for _ in range(several))]
+        fields: dict[str, Any] = marks | {"labels": script.labels(RED), "hasty": True}
+        if situation == _PURGED:
+            script.change_by(Route("forget_where"), script.write(script.address(self._scope), **fields))
+        if not (situation in (_NEW, _PURGED) or situation == _COLD and name == "write"):
+            script.write(address, **fields, ttl=script.least_ttl + 600 if situation == _EXPIRED else None)
+            derives = name == "forget_where" and script.declared.marking.cascade
+            for each in records[1:]:
+                child: dict[str, Any] = {"source": None, "taints": (), "derived_from": (address,)} if derives else {}
+                script.write(each, **fields | child)
+        # Whatever the store caches, or falls back on, is filled before the record changes.
+        if not case.is_change and situation in (_REPLACED, _FORGOTTEN, _EXPIRED):
+            script.extend(self._looks(case, address))
+        elif case.is_change and not self._is_counting and self._often():
+            script.look(address, *filter(script.can, _CACHED))
+        if situation == _FORGOTTEN or name == "maintain" and "forget" in script.declared.operations:
+            script.forget(address)
+        elif situation == _REPLACED:
+            script.update(address) if script.can("update") else script.write(address, labels=fields["labels"])
+        script.pass_deadline(address)
+        script.hooks(self._scope, *["restart"] * (situation == _COLD))
+        return records
+
+    def _looks(self, case: _Case, address: Address, value: int = 0, **fields: Any) -> list[Step]:
+        (name, way, filtered), script = case.route, self._script
+        steps = script.looks(address, name, value, way=way, where=script.labels(RED) * filtered, **fields)
+        return [step for step in steps if step.view == case.view]
+
+    def _call(self, case: _Case, records: list[Address], failure: Failure, marks: dict[str, Any]) -> None:
+        script, (name, way, _), address = self._script, case.route, records[0]
+        elsewhere = (*script.other_tenant, *address.scope[1:])
+        if case.situation == _BORROWED:
+            value = script.value() if name == "update" else None
+            script.add(name, elsewhere, script.name("note"), value=value, way=way, id_from=address, failure=failure)
+        elif not case.is_change:
+            asker = Address(elsewhere, address.key) if case.situation == _FOREIGN else address
+            script.extend(self._looks(case, asker, script.sketch[address].values[-1], failure=failure))
+        elif name == "maintain":
+            script.add(name, self._scope[:1], way=way, failure=failure)
+        elif name == "write":
+            fields: dict[str, Any] = marks | {"labels": script.labels(RED)}
+            # Over a tombstone that guards, most writes are ones that must be refused.
+            fields |= script.authority(address) if script.in_turn("authority", (False, False, True)) else {}
+            script.write(address, way=way, failure=failure, **fields)
+        elif name in BATCHES:
+            keys, writes = tuple(each.key for each in records), name == "write_many"
+            fields = {"value": script.value(len(keys)), "labels": script.labels(RED)} if writes else {}
+            where = script.labels(RED) * case.route.filtered
+            script.add(name, self._scope, keys=keys, way=way, where=where, failure=failure, **fields)
+        else:
+            script.change_by(case.route, address, failure=failure)
+
+    def _look_at(self, records: list[Address], *operations: str) -> None:
+        script = self._script
+        script.settle_views(self._scope)
+        # A listing comes first, since it alone can tell a merge from a loss. A wrong read ends the example.
+        order = ("list", "log", "view", "search", "history", "tombstone", "read")
+        names = [name for name in order if script.can(name) and name in (operations or order)]
+        steps = []
+        for name in names:
+            for address in records:
+                values = script.sketch[address].values[1:][-2:] if name == "search" else [0]
+                steps += [step for value in values for step in script.looks(address, name, value)]
+        script.extend(dict.fromkeys(replace(step, value=0) if step.view else step for step in steps))

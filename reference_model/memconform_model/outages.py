@@ -1,0 +1,128 @@
+"""Judges calls during which a back end failed, and what follows them.
+
+A change that fails is an unknown outcome, and more: until it has been sent again, each surface may tell another story
+about the addresses that it covers. So those get no verdict meanwhile, and no other change is sent.
+"""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from . import tallies
+from .answers import Page, Refusal, Unanswered
+from .case import Case
+from .failures import COUNT_ONLY, uses_to_fail
+from .history import Exchange, RunContext
+from .operations import CHANGES, Advance, List, Log, Maintain, OnAddress, Operation, Restart, Scan, Update, Write
+from .routes import route_of
+from .ruling import Ruling, Symptom
+from .state import VACANT, Cell, FailedChange, World
+from .tokens import token_of, tokens_in
+
+Judge = Callable[[RunContext, World, Exchange, int], Ruling]
+_NO_SUCH_RECORD = (Symptom.PHANTOM, Symptom.ALTERED, Symptom.STALE)
+
+
+def must_wait(world: World, operation: Operation) -> bool:
+    """Whether what this call does is left open by an earlier failure."""
+    if not (world.failed or world.maybe_merged) or operation.role == "observation":
+        return False
+    is_harmless = isinstance(operation, Restart) or isinstance(operation, Advance) and not operation.seconds
+    return not (is_harmless or world.failed and operation == world.failed.operation)
+
+
+def is_concerned(world: World, exchange: Exchange) -> bool:
+    return bool(exchange.failure or exchange.recovering or world.failed or world.maybe_merged or world.unchecked)
+
+
+def judge_with_outages(judge: Judge, context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
+    """`judge` is that of a call which nothing disturbs."""
+    case, operation = Case(context, world, exchange, index), exchange.operation
+    if must_wait(world, operation):
+        return Ruling(world, final=True)
+    if exchange.met_an_outage and isinstance(exchange.answer, Refusal):
+        exchange = replace(exchange, answer=Unanswered("error"))
+    counted = _counted(exchange)
+    if operation.role != "observation":
+        ruling = _after_a_change(case, exchange, judge(context, world, exchange, index))
+        return replace(ruling, exercised={*ruling.exercised, *counted})
+    if case.tenant_name in world.maybe_merged:
+        ruling = _look_after_a_merge(judge, case, exchange)
+    elif world.failed:
+        ruling = _look_before_the_retry(judge, case, exchange, world.failed)
+    else:
+        ruling = judge(context, world, exchange, index)
+    tested = {*counted, *_tried(exchange)}
+    if not (exchange.failure or isinstance(exchange.answer, Unanswered)) and ruling.exercised:
+        tested.update(world.unchecked)
+        ruling = replace(ruling, world=replace(ruling.world, unchecked=()))
+    return replace(ruling, exercised={*ruling.exercised, *tested})
+
+
+def _counted(exchange: Exchange) -> list[str]:
+    """The failures that this route is owed. A look has no effect that a failure could come after."""
+    if exchange.failure != COUNT_ONLY:
+        return []
+    route, moments = route_of(exchange.operation), ("before", "after")[: 1 + (exchange.operation.role != "observation")]
+    uses = [(backend, use) for backend, count in exchange.uses.items() for use in uses_to_fail(count)]
+    owed = [tallies.failure("owed", route, *use, when) for use in uses for when in moments]
+    return [tallies.counted(route), *(owed or [tallies.NO_BACKEND])]
+
+
+def _tried(exchange: Exchange) -> list[str]:
+    """A use that the call did not make this time counts too, since it may never make that one again."""
+    if not (failure := exchange.failure) or failure == COUNT_ONLY:
+        return []
+    tried = tallies.failure("tried", route_of(exchange.operation), failure.backend, failure.use, failure.when)
+    return [tried, *["backend.survives"] * bool(exchange.outage)]
+
+
+def _after_a_change(case: Case, exchange: Exchange, ruling: Ruling) -> Ruling:
+    operation, world, pending = exchange.operation, ruling.world, case.world.failed
+    has_failed, tried = isinstance(exchange.answer, Unanswered), _tried(exchange)
+    if isinstance(operation, Maintain) and operation.way in case.declared.merges:
+        if not (has_failed and exchange.outage):
+            return Ruling(case.world, exercised={*tried} - {"backend.survives"}, final=True)
+        world = replace(world, maybe_merged=frozenset(world.tenants))
+    elif operation.name in CHANGES and has_failed and (exchange.met_an_outage or pending):
+        before, after = case.tenant.cells, world.tenants[case.tenant_name].cells
+        covered = {address for address, cells in after.items() if cells != before.get(address, VACANT)}
+        covered |= {case.address(each.scope, each.key) for each in operation.parts() if isinstance(each, OnAddress)}
+        world = replace(world, failed=pending or FailedChange(operation, case.cause.index, frozenset(covered)))
+    elif operation.name in CHANGES:
+        world = replace(world, failed=None)
+    return replace(ruling, world=replace(world, unchecked=(*world.unchecked, *tried)))
+
+
+def _look_before_the_retry(judge: Judge, case: Case, exchange: Exchange, failed: FailedChange) -> Ruling:
+    """Only the other addresses are judged, and nothing is learned of any."""
+    operation, answer, world = exchange.operation, exchange.answer, case.world
+    own = isinstance(operation, OnAddress) and case.address(operation.scope, operation.key) in failed.covered
+    if own or isinstance(operation, Log | Scan):
+        return judge(case.context, world, replace(exchange, hasty=True), case.cause.index)
+    if isinstance(answer, Page):
+        # A store that gives ids lists the new record under one that nobody was told.
+        sent = {token_of(each.value) for each in failed.operation.parts() if isinstance(each, Write | Update)}
+        others = (each for each in answer.items if case.address(each.scope, each.key) not in failed.covered)
+        items = tuple(each for each in others if sent.isdisjoint(tokens_in(each.value)))
+        exchange = replace(exchange, answer=replace(answer, items=items))
+    tenant = world.tenants[name := case.name(failed.operation.tenant)]
+    open_cells = {address: (*tenant.cells.get(address, ()), Cell()) for address in failed.covered}
+    doubting = replace(world, tenants=world.tenants | {name: replace(tenant, cells=tenant.cells | open_cells)})
+    ruling = judge(case.context, doubting, exchange, case.cause.index)
+    return replace(ruling, world=replace(ruling.world, tenants=world.tenants))
+
+
+def _look_after_a_merge(judge: Judge, case: Case, exchange: Exchange) -> Ruling:
+    """The merge may have got far enough to write its result. Only a listing tells that from a loss."""
+    operation, world, index = exchange.operation, case.world, case.cause.index
+    if not isinstance(operation, List) or operation.where or not isinstance(exchange.answer, Page):
+        return judge(case.context, world, replace(exchange, hasty=True), index)
+    if not all(case.reaches(case.scope(operation.scope), address) for address in case.tenant.cells):
+        return Ruling(world, final=True)
+    ruling = judge(case.context, replace(world, maybe_merged=world.maybe_merged - {case.tenant_name}), exchange, index)
+    values = {getattr(cell.content, "value", None) for cells in case.tenant.cells.values() for cell in cells}
+    wrote = any(item.value not in values for item in exchange.answer.items)
+    if wrote or any(each.symptom in _NO_SUCH_RECORD for each in ruling.violations):
+        return Ruling(world, exercised={*world.unchecked} - {"backend.survives"}, final=True)
+    return ruling

@@ -157,7 +157,8 @@ class Store(ABC):
 
     def note_databases(self, urls: Sequence[str]) -> Sequence[str]:
         self.add_secrets(secret for url in urls for secret in secrets_inside(url))
-        return urls
+        # Through a relay, a server on another machine would pass for one whose files are on this one.
+        return [self.backends.direct(url) for url in urls] if self.backends else urls
 
     def written_files(self) -> dict[Path, str]:
         """The files that a process which the suite started was seen to write, each with a name for reports."""

@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -22,6 +21,7 @@ from .drivers.python import PythonStore
 from .drivers.slips import attribute, check_unicode, withhold_text_of
 from .drivers.watchdog import Hung, Watchdog
 from .errors import SetupError, Unreachable, described
+from .factories import keyword_of, parameters_of
 from .redaction import Redactor, masking_errors
 from .store import Store
 from .store import Target as Target
@@ -53,35 +53,41 @@ class _LazyStandIn:
         return self.started.url
 
 
-def open_target(target: Target) -> Store:
-    return _opened(target, lambda llm: _open_named(target, llm))
+def open_target(target: Target, backends: Backends | None = None) -> Store:
+    """`backends` are those of a store that is built on this one."""
+    return _opened(target, partial(_open_named, target), backends)
 
 
 def open_factory(factory: Callable[..., Any], target: Target) -> Store:
-    return _opened(target, lambda llm: _open_adapter(factory, target, llm))
+    return _opened(target, partial(_open_adapter, factory, target))
 
 
 def open_toml(tables: dict[str, Any], path: Path, target: Target) -> Store:
     """As if the file at `path` held these tables."""
     from .drivers.toml.store import open_tables
 
-    return _opened(target, lambda llm: open_tables(tables, path, target, llm.url))
+    return _opened(target, lambda llm, backends: open_tables(tables, path, target, llm.url, backends))
 
 
-def _opened(target: Target, open_store: Callable[[_LazyStandIn], Store]) -> Store:
+def _opened(
+    target: Target, open_store: Callable[[_LazyStandIn, Backends], Store], shared: Backends | None = None
+) -> Store:
     """Every target is opened through here, so that neither an error nor the store shows its secrets."""
     check_target(target)
     secrets, llm = target.secrets, _LazyStandIn(target.model_port)
+    backends = shared or Backends()
     try:
-        with masking_errors(Redactor(secrets).masked):
+        with masking_errors(lambda text: Redactor([*secrets, *backends.secrets]).masked(text)):
             if target.model_port:
                 llm.url()
-            store = open_store(llm)
+            store = open_store(llm, backends)
     except BaseException:
+        backends.close()
         if llm.started:
             llm.started.close()
         raise
     store.add_secrets(secrets)
+    backends.opened(store.declaration.disposable, store.add_secrets)
     store.given_databases = target.databases
     store.mask_declaration()
     store.stand_in = llm.started
@@ -114,7 +120,7 @@ def check_target(target: Target) -> None:
             check_unicode(f"{name}{value}", f"the {kind} {name!a}")
 
 
-def _open_named(target: Target, llm: _LazyStandIn) -> Store:
+def _open_named(target: Target, llm: _LazyStandIn, backends: Backends) -> Store:
     if target.is_url:
         from .drivers.http import HttpStore
 
@@ -122,8 +128,8 @@ def _open_named(target: Target, llm: _LazyStandIn) -> Store:
     if file := toml_file(target.name):
         from .drivers.toml import open_file
 
-        return open_file(file, target, llm.url)
-    return _open_adapter(find_factory(target.name, target.disposable_only), target, llm)
+        return open_file(file, target, llm.url, backends)
+    return _open_adapter(find_factory(target.name, target.disposable_only), target, llm, backends)
 
 
 def toml_file(name: str) -> Path | None:
@@ -138,15 +144,17 @@ def shipped_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED_FILES.glob("*.toml"))}
 
 
-def _open_adapter(factory: Callable[..., Any], target: Target, llm: _LazyStandIn) -> Store:
+def _open_adapter(factory: Callable[..., Any], target: Target, llm: _LazyStandIn, backends: Backends) -> Store:
     options = target.options
     if "model_url" not in options and _wants_an_llm(factory):
         options = options | {"model_url": llm.url()}
-    backends = Backends() if "unreliable" in _parameters(factory) else None
+    given = {"unreliable": backends} if keyword_of(factory, "unreliable") else {}
+    if given.keys() & options:
+        raise SetupError("`unreliable` is no option: the suite gives that keyword a function. Leave the option out")
     loop, watchdog = EventLoop(), Watchdog(START_TIMEOUT)
     try:
         with watchdog:
-            adapter = loop.resolve(factory(**options, **{"unreliable": backends} if backends else {}), START_TIMEOUT)
+            adapter = loop.resolve(factory(**options, **given), START_TIMEOUT)
     except KeyboardInterrupt:
         raise
     except (SetupError, Unreachable) as error:
@@ -165,13 +173,14 @@ def _open_adapter(factory: Callable[..., Any], target: Target, llm: _LazyStandIn
     finally:
         watchdog.close()
     if isinstance(adapter, Store):
+        adapter.backends = backends if given else adapter.backends
         return adapter
     store = PythonStore(adapter, target.timeout, loop)
-    store.backends = backends
+    store.backends = backends if given else None
     # A user's own instance is never killed, and a throwaway one would say nothing about it.
     if attribute(adapter, "survives_kill") and store.declaration.disposable:
         kind = type(adapter)
-        takes_folder = isinstance(factory, type) or "folder" in _parameters(factory)
+        takes_folder = isinstance(factory, type) or "folder" in parameters_of(factory)
         if takes_folder or not options and "<locals>" not in kind.__qualname__:
             name = target.name if takes_folder else f"{kind.__module__}:{kind.__qualname__}"
             store.offer_child(lambda: ChildStore(name, options, target.timeout))
@@ -188,22 +197,9 @@ def _quoting(factory: Callable[..., Any], target: Target, error: BaseException) 
 
 
 def _wants_an_llm(factory: Callable[..., Any]) -> bool:
-    """A class may pass the keyword on to its base. One with a URL for a default has an LLM of its own in mind."""
-    factory = inspect.unwrap(factory)
-    for each in factory.__mro__ if isinstance(factory, type) else (factory,):
-        parameters = _parameters(each)
-        if url := parameters.get("model_url"):
-            return url.default in (url.empty, None, "")
-        if all(other.kind is not other.VAR_KEYWORD for other in parameters.values()):
-            break
-    return False
-
-
-def _parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(factory).parameters
-    except (TypeError, ValueError):
-        return {}
+    """One with a URL for a default has an LLM of its own in mind."""
+    url = keyword_of(factory, "model_url")
+    return url is not None and url.default in (url.empty, None, "")
 
 
 def find_factory(name: str, disposable_only: bool = False) -> Callable[..., Any]:
@@ -212,7 +208,11 @@ def find_factory(name: str, disposable_only: bool = False) -> Callable[..., Any]
 
         inner = name.removeprefix(WITH_LEDGER)
         if Target(inner).is_url or toml_file(inner):
-            return with_ledger(lambda **options: open_target(Target(inner, options, disposable_only=disposable_only)))
+
+            def open_inner(unreliable: Backends | None = None, **options: str) -> Store:
+                return open_target(Target(inner, options, disposable_only=disposable_only), unreliable)
+
+            return with_ledger(open_inner)
         return with_ledger(find_factory(inner))
     if name.startswith("faulty/"):
         factory: Callable[..., Any] = pkgutil.resolve_name(FAULTY_STORES)(name.removeprefix("faulty/"))

@@ -158,6 +158,7 @@ class PythonStore(Store):
                 self._second = None if other is None else PythonStore(other, self._timeout, self._loop)
             if self._second:
                 self._share_secrets(self._second)
+                self._second.backends = self.backends
         return self._second
 
     def files(self) -> Sequence[Path]:

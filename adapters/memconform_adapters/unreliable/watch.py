@@ -29,4 +29,9 @@ class Watch:
             if number == failure.use:
                 self.outage = Outage(failure, asked)
                 return "after" if failure.when == "after" else "before"
-            return "before" if number > failure.use and failure.when == "from" else None
+            return "before" if self.is_down(backend) else None
+
+    def is_down(self, backend: str) -> bool:
+        """Whether all that is asked of it fails from now on."""
+        failure = self.outage and self.outage.failure
+        return bool(failure and failure.backend == backend and failure.when == "from")

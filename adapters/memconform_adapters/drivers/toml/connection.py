@@ -21,7 +21,7 @@ from .mcp_wire import Wire
 from .messages import KILLED, HttpRequest, Reply, SessionLost, ToolCall
 from .schema import AdapterFile, Key
 from .server import Server, Workspace
-from .templates import Template, Tree, as_text
+from .templates import BACKENDS, Template, Tree, as_text
 from .variables import Variables
 
 if TYPE_CHECKING:
@@ -57,6 +57,9 @@ class Connection:
         self.servers = [Server(server, key, variables, workspace) for key, server in tables] if workspace else []
         if self.servers and self.servers[-1].table.sidecar:
             raise (self.servers[-1].key / "sidecar").error("the last server is the store itself, and no sidecar")
+        for key, url in [(self._key / "url", self.url), *((each.key / "ready", each.ready) for each in self.servers)]:
+            if url and values[BACKENDS] and values[BACKENDS].is_relayed(url):
+                raise key.error("this is the suite's own way to the server. Only the store's goes through `unreliable`")
         if self.url is None and not self.servers:
             raise self._key.error("give a `url`, or a [server] whose command speaks MCP on its standard input")
         if self.servers and self.url:

@@ -16,6 +16,7 @@ from ...database_urls import anchored
 from ...errors import OutcomeUnknown, Refused, SetupError, Unreachable
 from ...redaction import Redactor, masking_errors
 from ...store import Store, Target, require_consent
+from ...unreliable import Backends
 from ...withholding import HOW_TO_SEE, is_withholding
 from ..spelling import suggestion
 from .calls import ToolTemplate
@@ -37,15 +38,22 @@ Observer = Callable[[HttpRequest | ToolCall, Reply | Unanswered], None]
 Sent = tuple[HttpRequest | ToolCall, Reply | Unanswered]
 
 
-def open_file(path: Path, target: Target, model_url: Callable[[], str] | None = None) -> "TomlStore":
-    return open_tables(read_tables(path), path, target, model_url)
+def open_file(
+    path: Path, target: Target, model_url: Callable[[], str] | None = None, backends: Backends | None = None
+) -> "TomlStore":
+    return open_tables(read_tables(path), path, target, model_url, backends)
 
 
 def open_tables(
-    tables: dict[str, Any], path: Path, target: Target, model_url: Callable[[], str] | None = None
+    tables: dict[str, Any],
+    path: Path,
+    target: Target,
+    model_url: Callable[[], str] | None = None,
+    backends: Backends | None = None,
 ) -> "TomlStore":
     file = file_of(tables, Key(path))
-    return TomlStore(file, Key(path), target, model_url() if model_url and file.declaration.get("model") else "")
+    llm = model_url() if model_url and file.declaration.get("model") else ""
+    return TomlStore(file, Key(path), target, llm, backends)
 
 
 def tools_of(tables: dict[str, Any], path: Path, target: Target) -> dict[str, dict[str, Any]]:
@@ -66,7 +74,10 @@ class TomlStore(Store):
     api: HttpApi | None = None
     withholds_errors = True
 
-    def __init__(self, file: AdapterFile, root: Key, target: Target, model_url: str = "") -> None:
+    def __init__(
+        self, file: AdapterFile, root: Key, target: Target, model_url: str = "", backends: Backends | None = None
+    ) -> None:
+        self.backends = backends
         #: Each is told of every request and its reply, on the thread that sent it, when the operation ends.
         self.observers: list[Observer] = []
         self._traffic = threading.local()
@@ -89,7 +100,10 @@ class TomlStore(Store):
         workspace = None
         if file.server and "url" not in target.options:
             workspace = self._cleanup.enter_context(contextlib.closing(Workspace()))
-        variables = Variables(file, root, target.options, workspace.folder if workspace else None, model_url)
+        folder = workspace.folder if workspace else None
+        # The user's own server does not go through the relays of the one that the file would start.
+        backends = self.backends if workspace or not file.server else None
+        variables = Variables(file, root, target.options, folder, model_url, backends)
         self.add_secrets(variables.secrets)
         self._connection = connection = Connection(file, root, target, variables, workspace)
         self._databases = self.note_databases(_databases(file, root, variables, connection))

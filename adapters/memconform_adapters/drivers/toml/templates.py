@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 import jsonpath
 from jinja2 import meta
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...withholding import library_message
@@ -26,6 +27,8 @@ REPLY_NAMES = frozenset({"body", "text", "status", "headers"})
 HOLE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 # TOML has no null, and an expression with no value leaves its field out.
 _NULL = object()
+#: Where the filter `unreliable` finds the store's back ends among the values. No template can spell it.
+BACKENDS = "| unreliable"
 
 
 class PathText(str):
@@ -45,6 +48,14 @@ class _Jinja(ImmutableSandboxedEnvironment):
         return self.getitem(obj, attribute)
 
 
+@jinja2.pass_context
+def _unreliable(context: Context, url: Any, name: str | None = None) -> Any:
+    _require_json(url)
+    if not (isinstance(url, str) and "://" in url):
+        raise ValueError("the filter takes a whole URL. Put brackets around one that is joined with ~")
+    return backends(url, name) if (backends := context.get(BACKENDS)) else url
+
+
 _jinja = _Jinja(undefined=jinja2.StrictUndefined)
 _jinja.globals = {"null": _NULL}
 _jinja.filters |= {
@@ -52,6 +63,7 @@ _jinja.filters |= {
     "fromjson": json.loads,
     "as_path": PathText,
     "basename": posixpath.basename,
+    "unreliable": _unreliable,
     "uuid": lambda name: str(uuid.uuid5(uuid.NAMESPACE_OID, str(name))),
 }
 _jsonpath = jsonpath.JSONPathEnvironment(strict=True)
@@ -84,7 +96,8 @@ class Template:
         except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
             raise self.key.error(f"`{{{{ {hole} }}}}` is not a valid expression: {error}") from None
         for name in sorted(names.difference(known)):
-            advice = "Read the environment under [variables]" if name == "env" else suggestion(name, known)
+            others = set(known) - {BACKENDS}
+            advice = "Read the environment under [variables]" if name == "env" else suggestion(name, others)
             raise self.key.error(f"there is no variable `{name}` here. {advice}")
         self.names |= names
         return expression

@@ -10,11 +10,12 @@ from typing import Any
 import jinja2
 
 from ...credentials import secrets_inside, secrets_of_option, without_scheme
+from ...unreliable import Backends
 from ..server_process import free_port
 from ..slips import check_unicode
 from ..spelling import suggestion
 from .schema import AdapterFile, Key
-from .templates import Template, as_text
+from .templates import BACKENDS, Template, as_text
 
 #: Names that describe a started server, and the rest that the file gets without defining them.
 SERVER_NAMES = frozenset({"port", "ports", "folder"})
@@ -51,7 +52,13 @@ class _FreePorts:
 
 class Variables:
     def __init__(
-        self, file: AdapterFile, root: Key, options: Mapping[str, str], folder: Path | None, model_url: str = ""
+        self,
+        file: AdapterFile,
+        root: Key,
+        options: Mapping[str, str],
+        folder: Path | None,
+        model_url: str = "",
+        backends: Backends | None = None,
     ) -> None:
         key = root / "variables"
         settable = {*file.variables, "url", "disposable"}
@@ -64,6 +71,7 @@ class Variables:
             "random": secrets.token_hex(16),
             "env": self._environment,
             "model_url": model_url or jinja2.StrictUndefined(hint="it needs `model = true` under [declaration]"),
+            BACKENDS: backends,
         }
         self._secrets = {self.values["random"]}
         if file.server:

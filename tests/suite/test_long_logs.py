@@ -84,3 +84,11 @@ def test_a_log_without_end_ends_the_run_and_says_why(store, tenants, message, mo
     monkeypatch.setattr("memconform.execute.client.MAX_PAGES", 40)
     report = run_check(store(LOGGING), tenants=tenants, max_calls=300)
     assert report.exit_status == 2 and message in report.summary
+
+
+@pytest.mark.slow
+def test_a_log_for_each_record_is_read_twice_often_enough_to_test_that_it_only_grows():
+    declared = replace(LOGGING, log=LogRules("record", 5, ("forget",)), disposable=True)
+    report = run_check(ExtendedStore(declared), max_calls=1_000, seed=1)
+    counts = [each.exercised for each in report.clauses if each.id.startswith("log.") and each.status == "pass"]
+    assert report.verdict == "pass" and len(counts) == 3 and min(counts) >= 15

@@ -59,6 +59,7 @@ _QUICK_KILL = 0.25
 _CALLS_BEFORE_AN_OLD_TENANT = 900
 # More than any walk takes.
 _MOST_STEPS = 2_000
+_OF_THE_LOG = ("log.complete", "log.append-only", "log.agrees-with-reads")
 _NOTHING_TO_JUDGE = (
     "nothing would show what this store keeps: it has no read, list, search or view, names no files or databases, and "
     "declares no `model`. Give it one of these, such as its folder with --files"
@@ -125,9 +126,8 @@ class MachineMode(Mode):
         while not self.budget.spent and self._examples != settings.max_examples:
             costly = self._too_costly()
             avoid = self._barred | costly | (known.to_avoid(self._random) if self._examples else set())
-            status = SearchStatus(
-                self.budget.calls_left, self._unexercised(), self._unmet(), known.ways_around(), bool(known.findings)
-            )
+            owed, log_tests = (self._unexercised(), self._unmet()), min(self.exercised[each] for each in _OF_THE_LOG)
+            status = SearchStatus(self.budget.calls_left, *owed, known.ways_around(), bool(known.findings), log_tests)
             task = self.scheduler.next_task(avoid, status)
             if task.avoid is not None:
                 avoid = self._barred | task.avoid | (costly if task.avoid else costly & {"many kills"})

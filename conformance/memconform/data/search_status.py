@@ -14,3 +14,5 @@ class SearchStatus(NamedTuple):
     #: What to leave out so that no known fault ends an example.
     ways_around: list[frozenset[str]]
     has_findings: bool
+    #: How often the least tested clause on the log was put to the test.
+    log_tests: int

@@ -14,7 +14,7 @@ from ..execute.clock import wait_for_expiry
 from .coverage import Cases
 from .names import Group, groups_for
 from .orders import Orders
-from .plans import llm, opening, questions, storage, stress
+from .plans import llm, logs, opening, questions, storage, stress
 from .plans.outages import Outages
 from .script import Script
 from .volume import Load, cost, loads_for
@@ -25,13 +25,15 @@ OUTAGES = "backend"
 #: Of the calls: up to `FIRST_CALLS`, and in the long run.
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
 _SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (4, 1)}
-_SHARES |= {OUTAGES: (110, 25)}
+_SHARES |= {OUTAGES: (110, 25), "log": (8, 16)}
+#: The plan for the log has its share only while a clause on the log is tested less than once in so many calls.
+_CALLS_PER_LOG_TEST = 50
 #: Where storage is all that shows a record.
 _WITHOUT_LOOKS = _SHARES | {"storage": (60, 15), ORDERS: (25, 42)}
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
 VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
-_PLANS |= {"race": stress.race, "crash": stress.kill, "storage": storage.storage}
+_PLANS |= {"race": stress.race, "crash": stress.kill, "storage": storage.storage, "log": logs.trails}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
 _FEATURES = {OUTAGES: {"outage"}}
 _FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
@@ -93,7 +95,7 @@ class Scheduler:
         self._spent.update({_VOLUME: bulk, task.theme: max(calls - bulk, 5)})
 
     def next_task(self, avoid: frozenset[str], status: SearchStatus) -> Task:
-        calls_left, unexercised, unmet, ways_around, has_findings = status
+        calls_left, unexercised, unmet, ways_around, has_findings, log_tests = status
         # The calls for the questions come on top of those that the themes share.
         total, shared = self._spent.total(), self._spent.total() - self._spent[QUESTION]
         if not total:
@@ -116,6 +118,7 @@ class Scheduler:
         walk_first = calls_left > _ROOM_TO_WALK and shared < _WALK_FIRST and not has_findings
         if not walk_first and (task := self._for_a_question(unmet, total)):
             return task
+        self._has["log"] = self._script.can("log") and log_tests * _CALLS_PER_LOG_TEST < total
         is_late, themes = shared > FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
         theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / self._shares[each][is_late])
         if theme == OUTAGES:

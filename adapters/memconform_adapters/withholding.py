@@ -9,10 +9,11 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from memconform_model.texts import PLAIN, SHAPES
-from memconform_model.tokens import TOKEN_PATTERN, is_withheld, withheld
+from memconform_model.tokens import ON_THE_RUNS_SUBJECT, SUBJECT_PATTERN, TOKEN_PATTERN, is_withheld, withheld
 
 HOW_TO_SEE = "Run with -v to see what is withheld."
-SENTENCE = re.compile("|".join(re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in PLAIN))
+_TEMPLATES = "|".join(map(re.escape, (*PLAIN, *ON_THE_RUNS_SUBJECT.values())))
+SENTENCE = re.compile(_TEMPLATES.replace(r"\{\}", TOKEN_PATTERN).replace(r"\{subject\}", SUBJECT_PATTERN))
 
 # The longest first, so that the bare token comes last. Of a long value only its tokens are kept.
 _SHAPED = (re.escape(each).replace(r"\{\}", TOKEN_PATTERN) for each in sorted(SHAPES.values(), key=len, reverse=True))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from .answers import Reading
 from .history import Exchange
 from .operations import CHANGES, FORGETS, HOOKS, Advance, OnAddress, Update, Wait, Write
+from .recall import FEW_RECORDS
 from .ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
 from .tokens import of_values
 
@@ -56,6 +57,9 @@ def _clause(violation: Violation, upto: Sequence[Exchange], between: Sequence[Ex
     # A held reply fixes the order of events, so what is wrong after it is no matter of chance.
     if any(exchange.race and not exchange.disturbed for exchange in upto):
         return "race.linearizable"
+    # Among so many, a record that a search misses is more likely outranked than gone.
+    if symptom is Symptom.NOT_RECALLED and _writes_in(upto) > FEW_RECORDS:
+        return None
     if symptom is Symptom.LOST or symptom in _MISSING and violation.suspects and not can_read:
         return _why_lost(upto, between, kinds)
     if symptom is Symptom.RESURRECTED and last.name == "read":
@@ -130,6 +134,10 @@ def _changes_elsewhere(upto: Sequence[Exchange], between: Sequence[Exchange]) ->
         return 0
     changes = (part for each in between if each.operation.role == "write" for part in each.operation.parts())
     return sum(isinstance(change, OnAddress) and change.address != last.address for change in changes)
+
+
+def _writes_in(exchanges: Sequence[Exchange]) -> int:
+    return sum(len(each.operation.parts()) for each in exchanges if each.operation.role == "write")
 
 
 def _moves_clock(operation: object) -> bool:

@@ -42,7 +42,7 @@ CLAUSES: dict[str, str] = {
 
 #: What version 2 adds. A store of version 1 keeps its own set.
 NEW_CLAUSES: dict[str, str] = {
-    "store.search-finds": "Among at most five records, a search for a present record's exact value returns it.",
+    "store.search-finds": "Among at most five records, a search finds a record by its value, and keeps finding one.",
     "derived.forgets": "No view shows a forgotten value.",
     "derived.no-leak": "No view shows a value from outside the scope's reach.",
     "model.forgets": "No forgotten value is sent to the model.",

@@ -20,7 +20,7 @@ FORGETS_OF = {
 }
 Topic = Literal[
     "writes", "deletion", "scope below", "names", "apart", "expiry", "borrowing", "storage", "model", "race", "crash",
-    "backend",
+    "backend", "crowd",
 ]  # fmt: skip
 
 _RECORDS = ("read", "list", "search")
@@ -47,7 +47,7 @@ def needs_of(declared: Declaration, inapplicable: Mapping[str, str]) -> dict[str
     store = _Store(declared, inapplicable)
     deleting = {question: list(store.deleting(kinds)) for question, kinds in FORGETS_OF.items()}
     return {
-        "writes": list(store.writing()),
+        "writes": [*store.writing(), *store.crowded()],
         **deleting,
         "expiry": list(store.expiring(declared_surfaces(declared, _WITH_TRAILS))),
         "isolation": list(store.apart()),
@@ -94,6 +94,11 @@ class _Store:
             yield Need((tallies.replaced(name),), f"`{name}` never met a replaced value", "writes", names=(name,))
         for event in self.hooks:
             yield Need((tallies.stored(event),), f"no record was looked for {event}", "writes")
+
+    def crowded(self) -> Iterator[Need]:
+        crowds = [tallies.OF_OTHER_TENANTS] * self.has_tenants + [tallies.FORGOTTEN] * bool(self.kinds)
+        for crowd in crowds if self.applies("store.search-finds") and self.declared.shows_records else ():
+            yield Need((tallies.crowded(crowd),), f"no search had to find a record among many {crowd}", "crowd")
 
     def gone_from(self, surfaces: list[str], kinds: tuple[str, ...] | None = None) -> Iterator[Need]:
         for kind in (kind for kind in self.kinds if kinds is None or kind in kinds):

@@ -12,15 +12,13 @@ from .damage import shown_value
 from .deletions import Mismatch, identified, note_lasting
 from .names import quoted, shown
 from .operations import FORGETS, Address, History, LabelTexts, List, Read, Search
+from .recall import judge_recall
 from .ruling import Symptom, Violation
 from .state import Cell, Deletion, Record
-from .texts import is_hard_query
 from .tokens import token_of, tokens_in
 from .values import Reach, as_retained, explain, holds, may_show_a_part, note_retaining
 
 Reachable = dict[Address, tuple[Cell, ...]]
-# Among so few records, a search that declares `recalls` must find each.
-_FEW_RECORDS = 5
 _SEVERITY = {symptom: rank for rank, symptom in enumerate(Symptom)}
 
 
@@ -145,7 +143,7 @@ def judge_listing(case: Case, operation: List | Search, page: Page) -> None:
         if isinstance(operation, List) or case.declared.searches_exactly:
             wrong += _judge_completeness(case, operation, listed, matching, others)
         elif case.declared.search == "recalls" and (not case.shared or case.context.run_id in "".join(scope)):
-            wrong += _judge_recall(case, operation.query, listed, reachable, matching)
+            wrong += judge_recall(case, operation, listed, reachable, matching)
         if isinstance(operation, Search) and "read" not in case.declared.operations:
             _note_search(case, operation.query, matching)
     # Lag may excuse any other, so under `settle` a leak must not hide behind one.
@@ -172,28 +170,6 @@ def _judge_filter(
         records = [cell.content for cell in reachable.get(address, ()) if isinstance(cell.content, Record)]
         if records and not any(wanted <= record.labels for record in records):
             return [_unlisted(case, "only records with all of those labels", shown(address), records[0], [])]
-    return []
-
-
-def _judge_recall(
-    case: Case, query: str, listed: dict[Address, list[str]], reachable: Reachable, matching: Reachable
-) -> list[Violation]:
-    present = sum(any(map(case.may_be_present, cells)) for cells in reachable.values())
-    if present > _FEW_RECORDS or is_hard_query(case.exchange.operation):
-        return []
-    for address, cells in matching.items():
-        if all(_value_of(cell) == query and not case.may_be_absent(cell) for cell in cells):
-            case.exercised.add("store.search-finds")
-            if address not in listed:
-                found = case.violation(
-                    "store.search-finds",
-                    Symptom.NOT_RECALLED,
-                    shown(address),
-                    f"{len(listed)} other items",
-                    cells[0].content,
-                    [address],
-                )
-                return [found]
     return []
 
 

@@ -36,6 +36,7 @@ class Symptom(StrEnum):
     UNANSWERED = "a valid call got no answer within the contract"
     NO_ORDER = "no order of the overlapping calls explains their answers"
     NOT_RECALLED = "a search did not find a record by its own value"
+    NO_LONGER_RECALLED = "a search stopped finding a record"
     SENT_FORGOTTEN = "a forgotten value was sent to the model"
     SENT_MIXED = "values of two tenants were sent to the model together"
     RETAINED = "a forgotten value is kept, as the store says"
@@ -48,7 +49,7 @@ IN_A_PROMPT = frozenset({Symptom.SENT_FORGOTTEN, Symptom.SENT_MIXED})
 #: Those that a search of the store's files shows.
 IN_STORAGE = frozenset({Symptom.COPY, Symptom.RESIDUE})
 #: A lawful store shows these now and then. They count only if every replay shows them, so one history proves nothing.
-BY_CHANCE = frozenset({Symptom.UNANSWERED, Symptom.VANISHED})
+BY_CHANCE = frozenset({Symptom.UNANSWERED, Symptom.VANISHED, Symptom.NO_LONGER_RECALLED})
 
 
 class InPlace(Struct, frozen=True):

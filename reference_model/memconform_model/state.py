@@ -121,6 +121,14 @@ class FailedChange(Struct, frozen=True):
     covered: frozenset[Address]
 
 
+class Recalled(Struct, frozen=True):
+    """What one search last gave among few records."""
+
+    listed: frozenset[Address]
+    #: Those that have the query's words, each with the change that gave it its value.
+    found: dict[Address, Cause]
+
+
 class Tenant(Struct):
     """Never changed once it is in a `World`: the judge works on a copy."""
 
@@ -144,6 +152,8 @@ class Tenant(Struct):
     logged: dict[tuple[Address, int, str], LogEntry] = {}
     #: Forgets that named an expired record. The store may have had none left to delete, yet its text must go.
     lapsed: tuple[tuple[Address, Deletion], ...] = ()
+    #: By all that makes two searches the same: the scope, the query, the way, the handle and the filter.
+    recalled: dict[tuple[object, ...], Recalled] = {}
 
 
 class World(Struct, frozen=True):

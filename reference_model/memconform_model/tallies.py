@@ -16,6 +16,8 @@ NO_BACKEND = "backend.unused"
 BECAUSE = ", since "
 #: The reason for a file that the store's process wrote outside its declared storage.
 UNDECLARED = "nobody declared it"
+#: The crowds that a search must see past.
+OF_OTHER_TENANTS, FORGOTTEN = "other tenants' records", "forgotten records"
 
 
 def shown(surface: str) -> str:
@@ -70,6 +72,11 @@ def replaced(route_or_surface: str) -> str:
 def apart(between: str, surface: str, own: bool = False) -> str:
     """Looks at this surface that could have shown a value of other `tenants` or `scopes`, beside its `own` or alone."""
     return f"apart.{between} in {surface}" + " beside its own" * own
+
+
+def crowded(crowd: str) -> str:
+    """Searches that owed a record, while many of these had the query's words too."""
+    return f"crowded.{crowd}"
 
 
 def vacant(surface: str) -> str:

@@ -65,6 +65,8 @@ class Form(NamedTuple):
     shape: str | None = None
     #: 0 unless it is padded.
     length: int = 0
+    #: A key of `ON_THE_RUNS_SUBJECT`, for such a sentence.
+    subject: str | None = None
 
 
 def padded(template: str, token: str, length: int, shape: str | None = None) -> str:

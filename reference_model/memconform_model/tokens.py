@@ -7,6 +7,7 @@ from functools import lru_cache
 
 RUN_ID_LENGTH = 9
 TOKEN_PATTERN = rf"zq[a-z0-9]{{{RUN_ID_LENGTH}}}v\d{{6}}"
+SUBJECT_PATTERN = rf"club[a-z0-9]{{{RUN_ID_LENGTH}}}"
 #: What a private name bears. It has more digits, since names are looked for in signatures and cursors too.
 NAME_TOKEN_PATTERN = rf"zk[a-z0-9]{{{RUN_ID_LENGTH}}}n\d{{8}}"
 
@@ -27,6 +28,11 @@ ABOUT_SUBJECTS = (
     ("Lisbon trip", "For the Lisbon trip the user booked {}."),
     ("piano", "{} is the firm that tunes the piano"),
 )
+#: For crowds. By any measure the second is nearer to the subject than the first.
+ON_THE_RUNS_SUBJECT = {
+    "mentioned": "The hall in which {subject} meets on Fridays has the code {}",
+    "stressed": "{subject}: {} joined {subject}",
+}
 
 
 def token(run_id: str, number: int) -> str:
@@ -49,6 +55,15 @@ def sentence(run_id: str, number: int, about_subject: bool = False) -> str:
 
 def subject(number: int) -> str:
     return ABOUT_SUBJECTS[number % len(ABOUT_SUBJECTS)][0]
+
+
+def subject_of_run(run_id: str) -> str:
+    """A word that is new in each trial, so that the crowds of earlier ones are not about it."""
+    return f"club{run_id}"
+
+
+def sentence_on_subject(run_id: str, number: int, manner: str) -> str:
+    return ON_THE_RUNS_SUBJECT[manner].format(token(run_id, number), subject=subject_of_run(run_id))
 
 
 def tokens_in(text: str) -> list[str]:

@@ -17,7 +17,7 @@ from .state import SearchState
 
 # Above this, waiting for each change to show would take most of a run.
 _SHORT_SETTLE = 0.1
-_PATIENT = ("model", "hold", "storage")
+_PATIENT = ("crowd", "model", "hold", "storage")
 # A user's rule may have a false precondition, or need a bundle that is empty.
 _MOST_DRAWS_FOR_A_RULE = 6
 _TENANTS_TIDIED = 3

@@ -152,6 +152,7 @@ class MachineMode(Mode):
         if ceilings := self.client.ceilings.values():
             task = task._replace(loads=[load._replace(size=min(load.size, *ceilings)) for load in task.loads])
         example, calls = self.example_for(task, state, avoid), self.budget.calls
+        example.script.most_records = min(ceilings, default=example.script.most_records)
         with state.catching():  # So that an example which is interrupted is still cleaned up.
             example.follow_the_plan() if task.plan else self._walk(example)
         example.finish(cleaning_up=task.theme != OLD_TENANT)

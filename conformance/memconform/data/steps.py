@@ -106,6 +106,8 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     shape: Shape | None = None
     #: The characters to which it is padded.
     length: Annotated[int, Meta(ge=0, le=MAX_LENGTH)] = 0
+    #: How the value, likewise, speaks of the trial's own subject. A search that has this asks for that subject.
+    subject: Literal["mentioned", "stressed", "asked"] | None = None
 
     def __post_init__(self) -> None:
         if needed := _NEEDED.get(self.op):
@@ -116,6 +118,8 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
             raise ValueError("a hold step needs a `request`, and two `branches` of one call each")
         if self.failure and (self.op not in _MAY_FAIL or self.request or self.count > 1 and self.op not in BATCHES):
             raise ValueError("a step with a `failure` must be a single change, look or `maintain`")
+        if self.subject and ((self.subject == "asked") != (self.op == "search") or self.shape or self.length):
+            raise ValueError("`subject` is `asked` in a search and nowhere else, and goes with no `shape` or `length`")
         if not self.branches:
             return
         if any(inner.branches or inner.failure or inner.count > 1 for branch in self.branches for inner in branch):
@@ -243,6 +247,7 @@ def step_features(step: Step) -> set[str]:
         "reserved name": any(name in COMMON_RESERVED for name in names_of(step)),
         "odd value": step.shape,
         "long value": step.length,
+        "subject": step.subject,
     }
     return {feature for feature, present in has.items() if present} | failure_features(step.op, step.failure)
 

@@ -25,7 +25,16 @@ from memconform_model.operations import (
     tenant_of,
 )
 from memconform_model.state import Deletion, World
-from memconform_model.tokens import RUN_ID_LENGTH, name_token, scattered, subject, template_of, token
+from memconform_model.tokens import (
+    RUN_ID_LENGTH,
+    name_token,
+    scattered,
+    sentence_on_subject,
+    subject,
+    subject_of_run,
+    template_of,
+    token,
+)
 
 from ..data.steps import PRIVATE, RUN, Step, names_of, parts
 
@@ -85,9 +94,11 @@ class Naming(Struct):
         A store that summarises, or keeps what it is asked, gets sentences about subjects that recur.
         """
         declared = self.declared
-        shape, length = self.forms.get(number, _PLAIN) if number in self.values_sent else form
+        shape, length, manner = self.forms.get(number, _PLAIN) if number in self.values_sent else form
         about_subject = bool(declared.views) or declared.model or "queries" in declared.retains
         number = scattered(number) if declared.model else number
+        if manner:
+            return sentence_on_subject(self.run_id, number, manner)
         template = texts.SHAPES[shape] if shape else template_of(number, about_subject)
         return texts.padded(template, token(self.run_id, number), length, shape)
 
@@ -114,8 +125,8 @@ class Naming(Struct):
             self.spellings |= {folded(name, self.declared.folds): name for name in names_in(operation)}
         if operation.role == "write" and step.value is not None:
             numbers = set(range(step.value, step.value + step.size))
-            if step.shape or step.length:
-                self.forms |= dict.fromkeys(numbers - self.values_sent, texts.Form(step.shape, step.length))
+            if step.shape or step.length or step.subject:
+                self.forms |= dict.fromkeys(numbers - self.values_sent, _form(step))
             self.values_sent |= numbers
 
     def fold(self, address: Address) -> Address:
@@ -227,10 +238,16 @@ def _name(name: str | None, step: Step, naming: Naming, scope: Scope | None = No
 
 def _value(step: Step, naming: Naming) -> str:
     _require("values" not in naming.declared.folds or step.value not in naming.values_sent)
-    return naming.sentence(step.value or 0, texts.Form(step.shape, step.length))
+    return naming.sentence(step.value or 0, _form(step))
+
+
+def _form(step: Step) -> texts.Form:
+    return texts.Form(step.shape, step.length, step.subject)
 
 
 def _query(step: Step, naming: Naming) -> str:
+    if step.subject:
+        return subject_of_run(naming.run_id)
     if step.op == "view" or "queries" in naming.declared.retains:
         return subject(step.value or 0)
     _require(step.value in naming.values_sent)

@@ -9,11 +9,19 @@ from urllib.parse import quote
 
 from memconform_adapters.withholding import SENTENCE
 from memconform_model.texts import PLAIN, SHAPES, form_of, padded, padding_of
-from memconform_model.tokens import RUN_ID_LENGTH, TOKEN_PATTERN, token, tokens_in, withheld
+from memconform_model.tokens import (
+    ON_THE_RUNS_SUBJECT,
+    RUN_ID_LENGTH,
+    SUBJECT_PATTERN,
+    TOKEN_PATTERN,
+    token,
+    tokens_in,
+    withheld,
+)
 
 _WORD = re.compile(r"\w+")
-_TOKEN_OR_PART = re.compile(rf"{TOKEN_PATTERN}|\bzq\w*")
-_PLAIN_WORDS = " ".join(PLAIN).lower()
+_TOKEN_OR_PART = re.compile(rf"{TOKEN_PATTERN}|{SUBJECT_PATTERN}|\bzq\w*")
+_PLAIN_WORDS = " ".join((*PLAIN, *ON_THE_RUNS_SUBJECT.values())).lower()
 # So many strange characters beside a token are the store's rewording, or damage, and worth showing.
 _REWORDING = 12
 # Making the padding of each of many values would take long.

@@ -56,6 +56,12 @@ class Chooser:
         self.coverage.turns[context] += 1
         return options[(self.coverage.turns[context] - 1) % len(options)]
 
+    def choose_unsent(self, family: str, options: Sequence[T]) -> T:
+        """The first that has not been sent, or else any."""
+        sent = self.coverage.sent[family]
+        sent.add(chosen := next((each for each in options if each not in sent), None) or self.pick(options))
+        return chosen
+
     def pick(self, options: Sequence[T]) -> T:
         return options[int(self.draw() * len(options)) if len(options) > 1 else 0]
 

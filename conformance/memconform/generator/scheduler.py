@@ -14,7 +14,7 @@ from ..execute.clock import wait_for_expiry
 from .coverage import Cases
 from .names import Group, groups_for
 from .orders import Orders
-from .plans import llm, logs, opening, questions, storage, stress
+from .plans import crowds, llm, logs, opening, questions, storage, stress
 from .plans.outages import Outages
 from .script import Script
 from .volume import Load, cost, loads_for
@@ -30,12 +30,14 @@ _SHARES |= {OUTAGES: (110, 25), "log": (8, 16)}
 _CALLS_PER_LOG_TEST = 50
 #: Where storage is all that shows a record.
 _WITHOUT_LOOKS = _SHARES | {"storage": (60, 15), ORDERS: (25, 42)}
+#: Crowds are the test of a search that `recalls`. An exact one, or a list, has its first after the first walks.
+_CROWDS_SHARES, _CALLS_BEFORE_OTHER_CROWDS = {True: (26, 14), False: (4, 4)}, 1_400
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
 VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
 _PLANS |= {"race": stress.race, "crash": stress.kill, "storage": storage.storage, "log": logs.trails}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
-_FEATURES = {OUTAGES: {"outage"}}
+_FEATURES = {OUTAGES: {"outage"}, "crowd": {"volume", "subject"}}
 _FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
 _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
@@ -77,7 +79,9 @@ class Scheduler:
         self._has |= {} if declared.has_looks else dict.fromkeys(("race", "crash", "expiry", REAL_CLOCK), False)
         self._has[OUTAGES] = applies("backend.survives", declared, inapplicable(declared, script.capabilities))
         self.outages = Outages(assigns_ids)
-        self._shares = _SHARES if declared.has_looks else _WITHOUT_LOOKS
+        self._recalls = declared.search == "recalls" and declared.scope_depth > 0
+        self._has |= {"crowd": self._recalls or declared.searches_exactly or "list" in declared.operations}
+        self._shares = (_SHARES if declared.has_looks else _WITHOUT_LOOKS) | {"crowd": _CROWDS_SHARES[self._recalls]}
 
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
@@ -119,10 +123,13 @@ class Scheduler:
         if not walk_first and (task := self._for_a_question(unmet, total)):
             return task
         self._has["log"] = self._script.can("log") and log_tests * _CALLS_PER_LOG_TEST < total
-        is_late, themes = shared > FIRST_CALLS, [name for name in _SHARES if self._is_possible(name, avoid)]
+        is_late, themes = shared > FIRST_CALLS, [name for name in self._shares if self._is_possible(name, avoid)]
+        themes = [name for name in themes if name != "crowd" or self._recalls or shared > _CALLS_BEFORE_OTHER_CROWDS]
         theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / self._shares[each][is_late])
         if theme == OUTAGES:
             return Task(theme, self.outages)
+        if theme == "crowd":
+            return Task(theme, lambda script: crowds.next_crowd(script, calls_left))
         if theme in _PLANS:
             # Where there is no look, a restart that is left out here is still sent if the search finds anything.
             spared = avoid & {"restart"} if not self._script.declared.has_looks else frozenset()
@@ -158,6 +165,9 @@ class Scheduler:
             if not tries or total >= last + _RETRY_CALLS[need.topic in ("race", "model")] * 3 ** (tries - 1):
                 self._tries[need.topic, need.route] = tries + 1, total
                 # The first try leaves nothing out for a known fault's sake, since the question may be about just that.
-                theme, avoid = need.topic if need.topic in _PLANS else QUESTION, None if tries else frozenset[str]()
+                theme, avoid = (
+                    need.topic if need.topic in (*_PLANS, "crowd") else QUESTION,
+                    None if tries else frozenset[str](),
+                )
                 return Task(theme, functools.partial(questions.answer, need), avoid=avoid)
         return None

@@ -10,7 +10,7 @@ from memconform_model.operations import FORGETS, Address, Scope
 from memconform_model.profiles import Capabilities
 from memconform_model.state import Mark
 
-from ..data.steps import COMPOUND, PRIVATE, RUN, Labels, Step, StepKind, step_features, with_mark
+from ..data.steps import COMPOUND, MAX_COUNT, PRIVATE, RUN, Labels, Step, StepKind, step_features, with_mark
 from ..execute.binding import OWN_TENANTS, padded
 from .coverage import Chooser, Coverage
 from .sketch import Sketch
@@ -48,6 +48,8 @@ class Script(Chooser):
         self.slack, self.expires_by_maintain = (0, True) if slack == "maintain" else (math.ceil(slack), False)
         self._of_steps = avoid - {"many kills", "new tenants", "old tenants"}
         self.pending: list[Step] = []
+        #: In one step. It is less once the store has refused a size.
+        self.most_records = MAX_COUNT
         self._looks_in_storage = capabilities.files and not (declared.has_looks or "scan" in avoid)
         self._is_scanned = True
         self.highest_value = self._names = 0

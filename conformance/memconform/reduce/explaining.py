@@ -12,11 +12,23 @@ from memconform_model.names import SHOWN_NAME_LENGTH, quoted, shown, shown_scope
 from memconform_model.operations import FORGETS, HOOKS, Address, OnAddress, Update
 from memconform_model.ruling import IN_A_PROMPT, IN_STORAGE, Symptom, Violation
 from memconform_model.texts import SHAPES
-from memconform_model.tokens import NAME_TOKEN_PATTERN, name_tokens_in, scattered, sentence, token, token_of, tokens_in
+from memconform_model.tokens import (
+    NAME_TOKEN_PATTERN,
+    ON_THE_RUNS_SUBJECT,
+    name_tokens_in,
+    scattered,
+    sentence,
+    sentence_on_subject,
+    subject_of_run,
+    token,
+    token_of,
+    tokens_in,
+)
 
 from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, PlaceAtFault, Row, Side
 from ..data.steps import PRIVATE, RUN, Argument, Step, flattened
 from ..execute.trial import Counterexample
+from . import crowds
 
 _AFTER = {
     "restart": "a restart",
@@ -89,6 +101,7 @@ def identity(counterexample: Counterexample) -> str:
         violation.clause,
         made,
         violation.broke.operation if culprit is None else counterexample.steps[culprit].op,
+        (crowd := crowds.crowd_of(counterexample)) and f"crowd_{crowd.kind}",
         *hooks,
         *routes_in(counterexample.steps),
     )
@@ -132,6 +145,7 @@ def explain(counterexample: Counterexample) -> Finding:
     surface = call.rule or (f"the view {quoted(call.view)}" if call.view else violation.broke.operation)
     failed = _failed_calls(counterexample)
     hooks = [_AFTER.get(hook, hook) for hook in hooks_in(counterexample.steps) if hook not in (surface, *failed)]
+    hooks = [crowd.story, *hooks] if (crowd := crowds.crowd_of(counterexample)) else hooks
     headline = violation.symptom.value
     if violation.symptom is Symptom.RESURRECTED and violation.clause.startswith("provenance."):
         headline = "a record outlived the forget of a mark that it bears"
@@ -191,6 +205,8 @@ def _hint(counterexample: Counterexample, violation: Violation, excerpts: tuple[
         return _EARLIER_NAME if violation.foreign else _PRIVATE if name_tokens_in(violation.seen) else ""
     if violation.foreign:
         return _EARLIER
+    if crowds.crowd_of(counterexample):
+        return crowds.HINT
     if any(each.title == _REPLY for each in excerpts):
         return _REPEATED
     unusual = any(step.shape or step.length for step in flattened(counterexample.steps))
@@ -249,7 +265,10 @@ def _symbolic(text: str, setting: RunContext, tokens_alone: bool = False) -> str
         name = f"v{scattered(number, back=True) if setting.declaration.model else number}"
         for about_subject in () if tokens_alone else (False, True):
             text = text.replace(sentence(run_id, number, about_subject), name)
+        for manner in () if tokens_alone else ON_THE_RUNS_SUBJECT:
+            text = text.replace(sentence_on_subject(run_id, number, manner), name)
         text = text.replace(token(run_id, number), name)
+    text = text.replace(subject_of_run(run_id), "the subject")
     text = re.sub(f"-?{NAME_TOKEN_PATTERN}", PRIVATE, text).replace(f"{run_id}-", "")
     # The judge's form of a slug has no hyphens.
     return text.replace(run_id, "") if "slug" in setting.declaration.folds else text
@@ -277,6 +296,8 @@ def _rows(counterexample: Counterexample, violation: Violation, verdict: str) ->
             yield Row(place + 1, name, detail, verdict, "broke")
         elif place == made:
             yield Row(place + 1, name, detail, f"<- {_obligation(violation)} here", "made")
+        elif place == crowds.place_of_earlier_search(counterexample):
+            yield Row(place + 1, name, detail, "found it")
         elif place == culprit_of(counterexample):
             yield Row(place + 1, name, detail, "<- removed here", "made")
         elif step.op == "advance" and "advance" not in counterexample.history.setting.declaration.operations:
@@ -394,11 +415,14 @@ def describe(step: Step) -> str:
         parts.append(f"[{_listed(list(map(_name, step.keys)))}]")
     if step.view:
         parts.append(quoted(step.view))
+    elif step.subject == "asked":
+        parts.append("for the subject")
     elif step.value is not None and step.size:
         parts.append(f'{"for" if step.op == "search" else "="} "v{step.value}"')
     optional = {
         "in the shape": step.shape and f"{step.shape}: {quoted(SHAPES[step.shape].replace('{}', f'v{step.value}'))}",
         "padded to": step.length and f"{step.length:,} characters",
+        "which": {"mentioned": "mentions a subject", "stressed": "is all about the subject"}.get(step.subject or ""),
         "ttl": step.ttl and f"{step.ttl} s",
         "source": step.source and _name(step.source),
         "taint": _listed([_name(taint) for taint in step.taints]),

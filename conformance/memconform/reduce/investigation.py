@@ -212,8 +212,16 @@ class Investigation(Generic[C]):
             if not self._is_always_unanswered(found, CONFIRMATIONS):
                 return None
             found = self._shrunk(found, player)
+            # The smallest crowd that pushes a record out may do so only by luck.
+            if any(step.subject for step in flattened(found.steps)):
+                return self._smallest_that_always_shows()
         times = CONFIRMATIONS if hangs else _UNANSWERED_CONFIRMATIONS
         return self._explained(found, times, times) if self._is_always_unanswered(found, times) else None
+
+    def _smallest_that_always_shows(self) -> Finding | None:
+        times = _UNANSWERED_CONFIRMATIONS
+        found = next((each for each in reversed(self._trail) if self._is_always_unanswered(each, times)), None)
+        return found and self._explained(found, times, times)
 
     def _is_always_unanswered(self, original: C, times: int) -> bool:
         player, same = self._player, self._player.same_fault(original)

@@ -145,6 +145,7 @@ def plainer_fields(steps: Steps, declared: Declaration) -> Iterator[Sequence[Ste
     yield mapped(steps, lambda step: replace(step, handle=0))
     yield [replace(step, hasty=False) for step in steps]
     yield without_failures(steps)
+    yield mapped(steps, lambda step: replace(step, subject=None))
     yield from _plainer_values(steps)
     yield renamed(steps, lambda name: name.replace(PRIVATE, ""))
     for name in dict.fromkeys(name for step in flattened(steps) for name in names_of(step) if PRIVATE in name):
@@ -289,7 +290,7 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
         yield replace(step, branches=((replace(cause, way=None),), (replace(forget, way=None),)))
     if step.hasty:
         yield replace(step, hasty=False)
-    if step.spread in ("two-marks", "two-scopes"):
+    if step.spread in ("two-marks", "two-scopes", "copies"):
         yield replace(step, spread="keys")
     if step.spread == "chain-across-scopes":
         yield replace(step, spread="chain")

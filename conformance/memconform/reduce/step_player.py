@@ -19,7 +19,7 @@ from ..data.steps import PRIVATE, RUN, Step, calls_in, depends_on_timing, featur
 from ..execute.binding import OWN_TENANTS
 from ..execute.client import RuleError, StoreClient
 from ..execute.trial import Counterexample, OwnRulesFactory, Trial
-from . import in_storage, simplifying
+from . import crowds, in_storage, simplifying
 from .causes import Match, earlier_looks
 from .explaining import cause_of, culprit_of, describe, explain, hooks_in, identity
 from .investigation import CONFIRMATIONS
@@ -309,7 +309,7 @@ class StepPlayer(Player[Counterexample]):
 
     def guesses(self, found: Counterexample) -> Iterable[Sequence[Step]]:
         in_places = in_storage.guesses(found) if found.violation.in_places else ()
-        return itertools.chain(in_places, simplifying.guesses(found))
+        return itertools.chain(in_places, crowds.guesses(found), simplifying.guesses(found))
 
     def other_operations(self, found: Counterexample) -> Iterable[Sequence[Step]]:
         return simplifying.other_operations(found.steps, self.client.declared)

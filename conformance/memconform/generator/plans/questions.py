@@ -10,7 +10,7 @@ from memconform_model.operations import Address, with_batch
 from ...data.steps import RUN, with_mark
 from ...execute.clock import real_time_ttl
 from ..script import LOOKS, RECORDS, Route, Script
-from . import llm, stress
+from . import crowds, llm, stress
 from .opening import borrow
 from .storage import storage
 
@@ -156,4 +156,4 @@ def expiry(script: Script) -> None:
 PLANS: dict[Topic, Callable[..., None]] = {"deletion": deletion, "scope below": scope_below, "apart": apart}
 PLANS |= {"writes": writes, "names": names, "storage": storage, "borrowing": borrowing, "expiry": expiry}
 PLANS |= {"race": stress.a_write_and_a_forget, "crash": lambda script: stress.kill(script, "after a write")}
-PLANS |= {"model": llm.prompts}
+PLANS |= {"crowd": crowds.smallest, "model": llm.prompts}

@@ -221,7 +221,7 @@ class Investigation(Generic[C]):
     def _smallest_that_always_shows(self) -> Finding | None:
         times = _UNANSWERED_CONFIRMATIONS
         found = next((each for each in reversed(self._trail) if self._is_always_unanswered(each, times)), None)
-        return found and self._explained(found, times, times)
+        return self._explained(found, times, times) if found else None
 
     def _is_always_unanswered(self, original: C, times: int) -> bool:
         player, same = self._player, self._player.same_fault(original)

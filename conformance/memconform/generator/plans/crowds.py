@@ -174,7 +174,7 @@ class _Scene:
         if end == EXPIRY:
             return script.advance(self._scope, (written.ttl or 0) + script.slack + 1)
         count = written.count if end.operation == "forget_many" or _is_one_by_one(script, end) else 1
-        marks = script.named_predicates or ["lineage"]
+        marks: list[str] = [*script.named_predicates] or ["lineage"]
         predicate = script.in_turn("mark of a crowd", marks) if end.operation == "forget_where" else ""
         return script.change_by(end, self._first, predicate, count=count, where=written.labels * end.filtered)
 

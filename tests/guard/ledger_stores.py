@@ -49,6 +49,50 @@ class Listing(Bare):
         return self.list(scope)
 
 
+class Table:
+    def __init__(self):
+        self.items = {}
+
+    def put(self, item):
+        self.items[item.scope, item.key] = item
+
+    def get(self, scope, key):
+        return self.items.get((scope, key))
+
+    def delete(self, scope, key):
+        return self.items.pop((scope, key), None)
+
+    def within(self, scope):
+        return [item for item in [*self.items.values()] if item.scope[: len(scope)] == scope]
+
+
+class RowsAndIndex:
+    """Careless when a back end fails: it hides a failed insert, and a second forget skips the index."""
+
+    declaration = Bare.declaration
+
+    def __init__(self, unreliable=lambda table, name: table):
+        self.rows, self.index = unreliable(Table(), name="rows"), unreliable(Table(), name="index")
+
+    def write(self, scope, key, value):
+        with suppress(ConnectionError):
+            self.rows.put(Item(scope, key, value))
+        self.index.put(Item(scope, key, value))
+
+    def read(self, scope, key):
+        return getattr(self.rows.get(scope, key), "value", None)
+
+    def forget(self, scope, key):
+        if self.rows.delete(scope, key):
+            self.index.delete(scope, key)
+
+    def list(self, scope):
+        return self.rows.within(scope)
+
+    def search(self, scope, query):
+        return self.index.within(scope)
+
+
 class NeverForgets(Listing):
     def forget(self, scope, key):
         pass

@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -32,12 +32,35 @@ _SETTINGS = re.compile(r"(?i)(^|[\s;])(host|hostaddr|port|dbname|user|password|p
 Where = str | os.PathLike[str]
 
 
+class UnreliableFile(msgspec.Struct, frozen=True):
+    """The path of a record whose statements the suite can fail."""
+
+    path: str
+    stand_in: Callable[["_Connection"], "_Connection"]
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+class _Connection:
+    """Each statement is one call, which gives all its rows."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def execute(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
+        return self._database.execute(statement, parameters).fetchall()
+
+    def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._database.executemany(statement, rows)
+
+
 def create_record(path: Where) -> None:
     """Make an empty record, as a file or in PostgreSQL, once, when a store is first protected.
 
     A guard or a Ledger never does this itself: it could not tell a first start from a record that was lost.
     """
-    if _is_postgres(path):
+    if is_postgres(path):
         from .postgres_registry import create
 
         return create(str(path))
@@ -57,14 +80,14 @@ def create_record(path: Where) -> None:
 def open_registry(names: Names, where: Where, *, lasting: bool = False, verify: bool = True) -> DurableRegistry:
     if not isinstance(where, str | os.PathLike):
         raise SetupError("`record` is the path of a file from `create_record`, or a PostgreSQL connection string")
-    if _is_postgres(where):
+    if is_postgres(where):
         from .postgres_registry import PostgresRegistry
 
         return PostgresRegistry(names, str(where), verify=verify)
     return SqliteRegistry(names, where, lasting=lasting, verify=verify)
 
 
-def _is_postgres(where: Where) -> bool:
+def is_postgres(where: Where) -> bool:
     text = os.fspath(where)
     if text.startswith(("postgresql://", "postgres://")) or _SETTINGS.search(text):
         return True
@@ -76,7 +99,7 @@ def _is_postgres(where: Where) -> bool:
 class SqliteRegistry(DurableRegistry):
     """With `lasting`, the connection stays open and the file gets a write-ahead log, which is several times faster."""
 
-    errors = (sqlite3.Error, msgspec.MsgspecError, UnicodeDecodeError)
+    errors = (sqlite3.Error, OSError, msgspec.MsgspecError, UnicodeDecodeError)
     begin_writing = ("BEGIN IMMEDIATE",)
     begin_reading = ("BEGIN",)
     types = _TYPES
@@ -85,7 +108,8 @@ class SqliteRegistry(DurableRegistry):
     def __init__(self, names: Names, path: Where, *, lasting: bool = False, verify: bool = True) -> None:
         self._path = os.path.realpath(path)
         self._lasting = lasting
-        self._database: sqlite3.Connection | None = None
+        self._database: _Connection | None = None
+        self._stand_in = path.stand_in if isinstance(path, UnreliableFile) else lambda connection: connection
         self._stamp: tuple[int, ...] = ()
         self._locks: _LockFile | None = None
         super().__init__(names, str(Path(path).absolute()))
@@ -109,11 +133,11 @@ class SqliteRegistry(DurableRegistry):
     def execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
         if self._database is None:
             raise sqlite3.OperationalError("it is not open")
-        return self._database.execute(statement, parameters).fetchall()
+        return self._database.execute(statement, parameters)
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
         assert self._database
-        self._database.executemany(statement, rows)
+        self._database.execute_many(statement, rows)
 
     def is_connected(self) -> bool:
         """SQLite would go on with a file that was removed or replaced, so any change to it means opening it again."""
@@ -127,7 +151,7 @@ class SqliteRegistry(DurableRegistry):
             raise RecordUnusable(f"there is no record at {self.shown_as}; for a new store, call `create_record` once")
         uri = f"{Path(self._path).as_uri()}?mode=rw"
         database = sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
-        self._database, self._closer = database, weakref.finalize(self, database.close)
+        self._database, self._closer = self._stand_in(_Connection(database)), weakref.finalize(self, database.close)
         for setting in ("synchronous = EXTRA", "secure_delete = ON", f"cache_size = -{_CACHE_KIBIBYTES}"):
             self.execute(f"PRAGMA {setting}")
         if self.execute("PRAGMA application_id")[0][0] != _APPLICATION_ID:

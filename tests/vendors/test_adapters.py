@@ -13,10 +13,12 @@ import pytest
 from memconform_adapters import Refused, SetupError
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.targets import Target, open_target
+from memconform_model.failures import Failure
+from memconform_model.operations import Write
 
 pytestmark = pytest.mark.vendor
 
-ON_A_FOLDER = ["langgraph-sqlite", "mem0", "anthropic-memory", "chroma", "qdrant", "agno", "crewai"]
+ON_A_FOLDER = ["langgraph-sqlite", "mem0", "mem0-faiss", "anthropic-memory", "chroma", "qdrant", "agno", "crewai"]
 EVERY = ["langgraph-memory", "langgraph-postgres", "langmem", *ON_A_FOLDER]
 ANN = ("ann",)
 
@@ -115,6 +117,40 @@ def test_a_release_that_is_too_old_is_named(name, needed, monkeypatch):
     monkeypatch.setattr("memconform_adapters.vendors._shared.version", lambda package: "0.3.29")
     with pytest.raises(SetupError, match=f"{needed} or later, and 0.3.29 is installed"):
         opened(name)
+
+
+@pytest.mark.parametrize("name", ["mem0", "mem0-faiss", "agno", "crewai", "langgraph-postgres"])
+def test_a_write_whose_last_answer_was_lost_can_be_read_and_forgotten(name):
+    with opened(name) as store:
+        store.write(ANN, "first", "water")
+        with store.backends.watching() as counted:
+            store.write(ANN, "second", "water")
+        failures = [Failure(backend, use, "after") for backend, use in counted.uses.items()]
+        assert failures
+        for number, failure in enumerate(failures):
+            with store.backends.watching(failure) as watch:
+                store.perform(Write(("bob",), f"note-{number}", "tea"))
+            store.restart("bob")
+            assert watch.outage and store.read(("bob",), f"note-{number}").value == "tea"
+            store.forget(("bob",), f"note-{number}")
+            assert store.list(("bob",)).items == ()
+
+
+@pytest.mark.parametrize("name", ["mem0", "mem0-faiss", "agno", "crewai", "langgraph-postgres"])
+def test_an_adapter_works_without_unreliable(name):
+    with opened(name) as made_by_the_suite, PythonStore(type(made_by_the_suite.adapter)()) as store:
+        store.write(ANN, "note", "tea")
+        assert store.read(ANN, "note").value == "tea" and store.backends is None
+
+
+def test_agno_merges_only_by_the_declared_way():
+    with opened("agno") as store:
+        for key in ("first", "second"):
+            store.write(ANN, key, "tea")
+        store.call("maintain", tenant="ann")
+        assert len(store.list(ANN).items) == 2
+        store.call("maintain", tenant="ann", way="optimize_memories")
+        assert [item.value for item in store.list(ANN).items] == ["A summary"]
 
 
 def test_mem0_gives_its_history_as_a_log():

@@ -1,6 +1,7 @@
-"""A throwaway PostgreSQL server, reachable only through a socket in its own folder."""
+"""A throwaway PostgreSQL server, reachable through a socket in its own folder, or with a password on loopback."""
 
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -10,11 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from .. import SetupError
-from ..drivers.server_process import ServerProcess
+from ..drivers.server_process import ServerProcess, free_port
 
 
 @contextmanager
-def throwaway_postgres() -> Iterator[Path]:
+def postgres_on_loopback() -> Iterator[tuple[Path, str]]:
+    """Yields the folder and a URL. A relay needs a port, and the password keeps the machine's other users out."""
+    port, password = free_port(), secrets.token_hex(16)
+    with throwaway_postgres(port, password) as folder:
+        yield folder, f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def throwaway_postgres(port: int = 5432, password: str = "") -> Iterator[Path]:
     """Yields the folder that holds the socket, and the cluster in `data`. The user and database are `postgres`."""
     programs = _programs()
     with tempfile.TemporaryDirectory(prefix="memconform-") as temporary:
@@ -24,14 +33,19 @@ def throwaway_postgres() -> Iterator[Path]:
             shutil.chown(folder, "nobody")
             account |= {"user": "nobody", "extra_groups": []}
         initdb = [f"{programs}/initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]
+        if password:
+            (folder / "password").write_text(password)
+            (folder / "password").chmod(0o644)  # The folder is private.
+            initdb += ["--auth-host=scram-sha-256", "--pwfile=password"]
         made = subprocess.run([*initdb, "--no-sync", "--wal-segsize=1"], capture_output=True, text=True, **account)
         if made.returncode:
             raise SetupError(f"initdb failed: {made.stderr.strip()}")
-        command = [f"{programs}/postgres", "-D", "data", "-k", temporary, "-p", "5432", "-c", "listen_addresses="]
+        command = [f"{programs}/postgres", "-D", "data", "-k", temporary, "-p", str(port)]
+        command += ["-c", f"listen_addresses={'127.0.0.1' if password else ''}"]
         with (folder / "server.log").open("wb") as log:
             server = ServerProcess(command, log, cwd=folder, user=account.get("user", ""))
         try:
-            ask = [f"{programs}/pg_isready", "-q", "-h", temporary, "-p", "5432"]
+            ask = [f"{programs}/pg_isready", "-q", "-h", temporary, "-p", str(port)]
             if not server.wait_until(lambda: subprocess.run(ask).returncode == 0):
                 raise SetupError(f"PostgreSQL did not start: {server.last_output()}")
             yield folder

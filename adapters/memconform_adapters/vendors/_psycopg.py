@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 import psycopg
 
 from .. import SetupError, Unreachable
-from ._postgres import throwaway_postgres
+from ._postgres import postgres_on_loopback
 from ._shared import Embedded
 
 #: NUL in a name, and names too long for an index.
@@ -32,10 +32,7 @@ class OnPostgres(Embedded):
         with ExitStack() as on_error:
             on_error.callback(self.close)
             if self.disposable:
-                self.folder = self.cleanup.enter_context(throwaway_postgres())
-                url = psycopg.conninfo.make_conninfo(
-                    host=str(self.folder), port=5432, user="postgres", dbname="postgres"
-                )
+                self.folder, url = self.cleanup.enter_context(postgres_on_loopback())
             self.url = url
             yield
             on_error.pop_all()

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +26,8 @@ _PATIENCE = 86_400
 
 #: The labels of a record, or of a filter.
 Texts = Mapping[str, str] | None
+#: Gives a stand-in for a client or a URL, whose uses the suite can fail.
+Unreliable = Callable[..., Any]
 
 
 class Embedded:
@@ -87,6 +89,11 @@ class Embedded:
 
     def close(self) -> None:
         self.cleanup.close()
+
+
+def reliable(backend: Any, **_: Any) -> Any:
+    """In place of `unreliable`, for an adapter that is made without the suite."""
+    return backend
 
 
 def switch(name: str, given: bool | str) -> bool:

@@ -2,9 +2,11 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -13,7 +15,9 @@ from agno.db.sqlite import SqliteDb
 from agno.memory import MemoryManager, UserMemory
 
 from .. import Address, Item, Labels, NewRecord, Page, Refused, Scope, ViewRules
-from ._shared import Embedded, Texts, require
+from ._shared import Embedded, Texts, Unreliable, reliable, require
+
+logging.getLogger("agno").disabled = True  # It prints each failure of its database.
 
 
 class Agno(Embedded):
@@ -26,11 +30,16 @@ class Agno(Embedded):
     switched on whatever the manager's settings. By default `update_memory` is on. `clear_memory` needs
     `clear_memories=True`. `delete_memory` needs `delete_memories=True` in a memory task, and is always on when
     memories are drawn from a chat.
+
+    `optimize_memories` replaces a user's memories with one summary, so it is sent only with a failure.
     """
 
-    def __init__(self, manager: Any = None, *, folder: str | Path | None = None) -> None:
+    def __init__(
+        self, manager: Any = None, *, folder: str | Path | None = None, unreliable: Unreliable = reliable
+    ) -> None:
         require("agno", "2.1.1")
         super().__init__(folder, manager)
+        self._unreliable = unreliable
         self.manager = manager or self._open()
         if manager is None:
             self.cleanup.callback(self._shut)
@@ -41,6 +50,7 @@ class Agno(Embedded):
         clearing += ["tool"] * self.disposable
         offered = {
             "view": has_toolkit,
+            "maintain": (merges := manager is None and hasattr(self.manager, "optimize_memories")),
             "forget_scope": clearing,
             "forget_many": "user_id" in inspect.signature(self.manager.db.delete_user_memories).parameters,
         }
@@ -56,13 +66,14 @@ class Agno(Embedded):
                 "forget_scope": clearing,
                 "list": ("manager", "async") if hasattr(self.manager, "aget_user_memories") else (),
             },
+            merges=("optimize_memories",) * merges,
             labels=Labels(filters=("list",)),
             views={"toolkit": ViewRules()} if has_toolkit else {},
             without=[name for name in offered if not offered[name]],
         )
 
     def _open(self) -> Any:
-        return MemoryManager(db=SqliteDb(db_file=f"{self.folder}/agno.db"))
+        return MemoryManager(db=self._unreliable(SqliteDb(db_file=f"{self.folder}/agno.db")))
 
     def _shut(self) -> None:
         self.manager.db.db_engine.dispose()
@@ -142,12 +153,22 @@ class Agno(Embedded):
     def view(self, name: str, scope: Scope, query: str) -> Any:
         return self._toolkit(scope, "get_memories")
 
+    def maintain(self, tenant: str, way: str | None = None) -> None:
+        """Agno has no upkeep that leaves the memories as they are."""
+        if way:
+            from agno.memory.strategies import SummarizeStrategy
+
+            strategy = SummarizeStrategy()
+            strategy.count_tokens = len  # It would download a vocabulary.
+            self.manager.model = SimpleNamespace(response=lambda **_: SimpleNamespace(content="A summary"))
+            self.manager.optimize_memories(tenant, strategy)
+
     def restart(self, tenant: str) -> None:
         self._shut()
         self.manager = self._open()
 
     def second_handle(self) -> "Agno | None":
-        return Agno(folder=self.folder) if self.folder else None
+        return Agno(folder=self.folder, unreliable=self._unreliable) if self.folder else None
 
 
 _CLEARING = {"manager": "clear_user_memories", "async": "aclear_user_memories"}

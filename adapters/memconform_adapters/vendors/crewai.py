@@ -11,12 +11,14 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from .. import Address, AssignedIds, Item, Labels, Page, Provenance, Refused, Scope, ViewRules
-from ._shared import PAGE, SYNC_AND_ASYNC, Embedded, Texts, embed_all, scratch_home
+from ._shared import PAGE, SYNC_AND_ASYNC, Embedded, Texts, Unreliable, embed_all, reliable, scratch_home
 
 os.environ.setdefault("LANCEDB_LOG", "error")  # It advises compaction, which CrewAI does itself.
 with scratch_home():
+    import lancedb
     from crewai import Memory
     from crewai.events.event_listener import event_listener
     from crewai.tools.memory_tools import RecallMemoryTool
@@ -27,9 +29,12 @@ event_listener.formatter.verbose = False  # It prints two panels for each call.
 class CrewAI(Embedded):
     """A `Memory` on LanceDB, in a throwaway folder or in `folder`, or the `memory` given."""
 
-    def __init__(self, memory: Any = None, *, folder: str | Path | None = None) -> None:
+    def __init__(
+        self, memory: Any = None, *, folder: str | Path | None = None, unreliable: Unreliable = reliable
+    ) -> None:
         super().__init__(folder, memory)
         self._ids = AssignedIds()
+        self._unreliable = unreliable
         self.memory = memory or self._open()
         if self.disposable:
             lock = hashlib.md5(f"lancedb:{self.folder}".encode(), usedforsecurity=False).hexdigest()
@@ -57,7 +62,19 @@ class CrewAI(Embedded):
         )
 
     def _open(self) -> Any:
-        return Memory(storage=str(self.folder), llm=_KeepsBoth(), embedder=embed_all, consolidation_threshold=1.0)
+        database = self._unreliable(lancedb.connect(str(self.folder)), name="LanceDB")
+        with patch("lancedb.connect", return_value=database):  # CrewAI takes only a path.
+            memory = Memory(storage=str(self.folder), llm=_KeepsBoth(), embedder=embed_all, consolidation_threshold=1.0)
+        save = memory._storage.save
+
+        def noting_ids(records: Sequence[Any]) -> None:
+            """A `remember` that fails gives no id, and may have stored the record all the same."""
+            for record in records:
+                self._item(record)
+            save(records)
+
+        memory._storage.save = noting_ids
+        return memory
 
     def _shut(self) -> None:
         self.memory.close()

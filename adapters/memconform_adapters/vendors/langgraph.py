@@ -125,7 +125,8 @@ class LangGraphDatabase(LangGraph):
 
     def restart(self, tenant: str) -> None:
         self._connections.close()
-        self._async_store, self.store = None, self._open()
+        self._async_store = None
+        self.store = self._open()
 
 
 async def _end_batching(store: Any) -> None:

@@ -7,7 +7,7 @@ import os
 import uuid
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
@@ -21,7 +21,18 @@ from memconform_model.tokens import tokens_in
 
 from .. import AssignedIds, Item, Labels, LogRules, Page, Refused, Scope, Ttl, ViewRules
 from ..stand_in import ModelRequest
-from ._shared import DIMENSIONS, SYNC_AND_ASYNC, Embedded, Texts, embed, embed_all, require, scratch_home, switch
+from ._shared import (
+    DIMENSIONS,
+    SYNC_AND_ASYNC,
+    Embedded,
+    Texts,
+    Unreliable,
+    embed,
+    reliable,
+    require,
+    scratch_home,
+    switch,
+)
 
 with scratch_home():
     from mem0 import AsyncMemory, Memory
@@ -39,6 +50,9 @@ _OPERATIONS = ("write", "update", "read", "forget", "forget_scope", "list", "sea
 class Mem0(Embedded):
     """A throwaway on local Qdrant, the same in `folder`, or the `memory` given. `infer` sends writes to the LLM."""
 
+    name = "mem0"
+    has_async = True
+
     def __init__(
         self,
         memory: Any = None,
@@ -46,11 +60,13 @@ class Mem0(Embedded):
         folder: str | Path | None = None,
         infer: bool | str = False,
         model_url: str | None = None,
+        unreliable: Unreliable = reliable,
     ) -> None:
         require("mem0ai", "2.0")
         self._infer = switch("infer", infer)
         super().__init__(folder, memory)
         self._ids = AssignedIds()
+        self._unreliable = unreliable
         self._clocks: dict[str, datetime] = defaultdict(lambda: datetime.now(UTC).replace(microsecond=0))
         self.memory = memory
         self._has_entities = self._infer and bool(self.folder)  # `add` links entities only when it infers.
@@ -58,20 +74,21 @@ class Mem0(Embedded):
         if self.folder:
             self._open(self.folder)
             self.cleanup.callback(self._shut)
-            for point in self.memory.vector_store.list(top_k=EVERYTHING)[0]:  # What an earlier process wrote.
+            for point in self._vectors.list(top_k=EVERYTHING)[0]:  # What an earlier process wrote.
                 self._ids.add(_scope_of(point.payload), point.payload.get("key", ""), str(point.id))
         # A false clock is safe only where nothing else depends on the time.
         expires = self.disposable and "expiration_date" in inspect.signature(Memory.add).parameters
         self.declare(
-            name="mem0",
+            name=self.name,
             version=version("mem0ai"),
             scope_depth=len(LEVELS),
             scope_reach="subtree",
+            search="ranked" if self._infer else "recalls",
             overwrite=False,
             values="token" if self._infer else "verbatim",
             folds=("values",) if self._infer else (),
             ttl=Ttl(min=DAY, slack=DAY) if expires else None,
-            ways=dict.fromkeys(_OPERATIONS, SYNC_AND_ASYNC) if self.folder else {},
+            ways=dict.fromkeys(_OPERATIONS, SYNC_AND_ASYNC) if self.folder and self.has_async else {},
             labels=Labels(reserved=LEVELS, filters=("list", "search")),
             log=LogRules(per="record"),
             retains=("history", "log"),
@@ -81,15 +98,25 @@ class Mem0(Embedded):
         )
 
     def _open(self, folder: Path) -> None:
-        self.memory = _configured(Memory, folder, self._llm_url)
+        qdrant = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": DIMENSIONS}
+        self.memory = configured(folder, self._llm_url, "qdrant", qdrant)
+        self._vectors = self.memory.vector_store
         # Local Qdrant locks its folder, so the two share a client.
         with warnings.catch_warnings(action="ignore"):  # mem0 takes a given client for a server's, and indexes.
-            self._async_memory = _configured(AsyncMemory, folder, self._llm_url, client=self.memory.vector_store.client)
+            shared = qdrant | {"client": self._vectors.client}
+            self._async_memory = configured(folder, self._llm_url, "qdrant", shared, AsyncMemory)
             # Opening the index changes what a `Memory` does afterwards, so the view opens it on a copy.
             self._entities = copy.copy(self.memory).entity_store if self._has_entities else None
+        self._let_fail(self.memory, self._async_memory)
+        self._unreliable_entities = self._entities and self._unreliable(self._entities, name="entity store")
+
+    def _let_fail(self, *memories: Any) -> None:
+        for memory in memories:
+            memory.vector_store = self._unreliable(memory.vector_store, name="vector store")
+            memory.db = self._unreliable(memory.db, name="history database")
 
     def _shut(self) -> None:
-        self.memory.vector_store.client.close()
+        self._vectors.client.close()
         self.memory.db.close()
         self._async_memory.db.close()
 
@@ -98,7 +125,7 @@ class Mem0(Embedded):
         call = getattr(self._async_memory if way == "async" else self.memory, method)
         with (
             time_machine.travel(self._clocks[scope[0]], tick=False) if self.declaration.ttl else nullcontext(),
-            _tokens_as_entities() if self._has_entities else nullcontext(),
+            _tokens_as_entities(self._unreliable_entities) if self._has_entities else nullcontext(),
         ):
             try:
                 return self.wait(call(*arguments, **keywords))
@@ -117,7 +144,15 @@ class Mem0(Embedded):
     ) -> None:
         expiry = {"expiration_date": (self._clocks[scope[0]] + timedelta(seconds=ttl)).date()} if ttl else {}
         metadata = {**(labels or {}), "key": key}
-        added = self._call(way, scope, "add", value, metadata=metadata, infer=self._infer, **_owner(scope), **expiry)
+        fields = {"metadata": metadata, "infer": self._infer, **_owner(scope), **expiry}
+        try:
+            added = self._call(way, scope, "add", value, **fields)
+        except Exception:
+            # An `add` that fails gives no id, and may have stored the record all the same.
+            for point in self._vectors.list(filters={"key": key}, top_k=EVERYTHING)[0] if self.folder else ():
+                if self._ids.address_of(str(point.id)) is None:
+                    self._ids.add(scope, key, str(point.id))
+            raise
         for record in added["results"]:
             self._ids.add(scope, key, record["id"])
 
@@ -183,26 +218,28 @@ class Mem0(Embedded):
         )
 
 
-def _configured(kind: Any, folder: Path, model_url: str | None, **qdrant: Any) -> Any:
-    vectors = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": DIMENSIONS, **qdrant}
+def configured(folder: Path, model_url: str | None, provider: str, vectors: dict[str, Any], kind: Any = Memory) -> Any:
     client = {"api_key": "unused", "openai_base_url": model_url}
     with patch.dict(os.environ, OPENROUTER_API_KEY=""):  # With that key, mem0 ignores the URL that it is given.
         memory = kind.from_config(
             {
-                "vector_store": {"provider": "qdrant", "config": vectors},
+                "vector_store": {"provider": provider, "config": vectors},
                 "history_db_path": str(folder / "history.db"),
                 "embedder": {"provider": "openai", "config": {**client, "embedding_dims": DIMENSIONS}},
                 "llm": {"provider": "openai", "config": client},
             }
         )
     if not model_url:
-        memory.embedding_model, memory.llm = _Embedder(), None
+        memory.embedding_model, memory.llm = Embedder(embed), None
     return memory
 
 
 @contextmanager
-def _tokens_as_entities() -> Iterator[None]:
-    """Stands in for spaCy, with which mem0 finds the names in a text, and whose model it would download."""
+def _tokens_as_entities(index: Any) -> Iterator[None]:
+    """Stands in for spaCy, with which mem0 finds the names in a text, and whose model it would download.
+
+    A `Memory` still opens its index of them only when it first needs to, and is then given `index`.
+    """
 
     def names_in(text: str) -> list[tuple[str, str]]:
         return [("PROPER", token) for token in tokens_in(text)]
@@ -212,6 +249,7 @@ def _tokens_as_entities() -> Iterator[None]:
         warnings.catch_warnings(action="ignore"),
         patch("mem0.memory.main.extract_entities", names_in),
         patch("mem0.memory.main.extract_entities_batch", lambda texts: [*map(names_in, texts)]),
+        patch("mem0.memory.main.VectorStoreFactory.create", lambda *_: index),
     ):
         yield
 
@@ -230,9 +268,12 @@ def _scope_of(record: dict[str, Any]) -> Scope:
     return tuple(record[level] for level in LEVELS if level in record)
 
 
-class _Embedder:
+class Embedder:
+    def __init__(self, vector_of: Callable[[str], list[float]]) -> None:
+        self._vector_of = vector_of
+
     def embed(self, text: str, memory_action: str | None = None) -> list[float]:
-        return embed(text)
+        return self._vector_of(text)
 
     def embed_batch(self, texts: list[str], memory_action: str | None = None) -> list[list[float]]:
-        return embed_all(texts)
+        return [*map(self._vector_of, texts)]

@@ -1,6 +1,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -104,3 +106,33 @@ def test_the_topic_filter_is_invalid_sql_in_2_1_1(manager):
     add(manager, "ann", "note", topics=["tea"])
     with pytest.raises(Exception, match="unrecognized token"):
         manager.db.get_user_memories(user_id="ann", topics=["tea"])
+
+
+def down(manager, method):
+    return patch.object(manager.db, method, side_effect=ConnectionError("down"))
+
+
+def test_optimize_memories_loses_all_if_its_insert_fails(manager, monkeypatch):
+    # Counting tokens would download a vocabulary.
+    monkeypatch.setattr("agno.memory.strategies.base.count_text_tokens", len)
+    add(manager, "ann", "first")
+    add(manager, "ann", "second")
+    manager.model = SimpleNamespace(response=lambda **_: SimpleNamespace(content="A summary"))
+    with down(manager, "upsert_user_memory"), pytest.raises(ConnectionError):
+        manager.optimize_memories(user_id="ann")
+    assert manager.get_user_memories(user_id="ann") == []
+
+
+def test_the_manager_reports_a_write_that_the_database_refused(manager):
+    memory = agno.UserMemory(memory="tea", memory_id="note")
+    with down(manager, "upsert_user_memory"):
+        assert manager.add_user_memory(memory, user_id="ann") == "note"
+        assert manager.replace_user_memory("note", memory, user_id="ann") == "note"
+    assert manager.get_user_memories(user_id="ann") == []
+
+
+def test_the_manager_hides_a_delete_that_the_database_refused(manager):
+    add(manager, "ann", "note")
+    with down(manager, "delete_user_memory"):
+        manager.delete_user_memory("note", user_id="ann")
+    assert manager.get_user_memory("note", user_id="ann").memory == "ann's"

@@ -6,6 +6,7 @@ from memconform_adapters.errors import SetupError
 
 from . import (
     absence,
+    backends,
     backups,
     batches,
     bystanders,
@@ -40,7 +41,7 @@ __all__ = ["FAULTS", "Fault", "factory_for"]
 _MODULES = (
     storage, restarts, resurrection, deletion, look_alikes, isolation, expiry, absence, provenance, receipts_and_log,
     ways, views, batches, labels, lookups, logs, extractors, prompts,
-    races, queues, handles, crashes, residue, databases, backups, vectors, bystanders,
+    races, queues, handles, crashes, residue, databases, backups, vectors, bystanders, backends,
 )  # fmt: skip
 
 FAULTS: dict[str, type[Fault]] = {

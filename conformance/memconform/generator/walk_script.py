@@ -129,7 +129,8 @@ class WalkScript(Script):
         if not uses or f"outage in {route.operation}" in self.avoid or not self.choose((route, "fails"), _FAILS):
             return None
         options = [(backend, use) for backend, count in uses.items() for use in uses_to_fail(count)]
-        when = self.choose((route, "when"), _MOMENTS, {"from": "lasting outage" not in self.avoid})
+        lasting: dict[When, object] = {"from": "lasting outage" not in self.avoid}
+        when = self.choose((route, "when"), _MOMENTS, lasting)
         return Failure(*self.choose((route, "use", when), dict.fromkeys(options, 1)), when)
 
     def labels(self, *texts: str) -> Labels:

@@ -216,6 +216,8 @@ def _without_label(name: str, step: Step) -> Step:
 def _other_ways(step: Step, declared: Declaration) -> Iterator[Sequence[Step]]:
     """A step ends up naming its way only if no other shows the fault."""
     ways = declared.ways.get(step.op, ())
+    if step.op == "maintain" and step.way in declared.merges:
+        return
     if step.op == "maintain" and len(ways) > 1:
         yield from ([replace(step, way=way)] for way in ways if step.way is None)
     elif step.way and (step.way != ways[0] or len(ways) == 1):

@@ -19,11 +19,13 @@ from ..script import LOOKS, RED, Route, Script
 _NEW, _PRESENT, _REPLACED, _FORGOTTEN, _EXPIRED = "new", "present", "replaced", "forgotten", "expired"
 #: Or the call is another tenant's, borrows the record's id, bears a purged mark, or is the first after a restart.
 _FOREIGN, _BORROWED, _PURGED, _COLD = "foreign", "borrowed", "purged", "cold"
+#: It is forgotten, and the write has what it takes to create it again.
+_SUPERSEDED = "superseded"
 _SITUATIONS: dict[str, tuple[str, ...]] = {}
 _SITUATIONS |= dict.fromkeys(LOOKS, (_PRESENT, _FORGOTTEN, _REPLACED, _FOREIGN, _COLD, _EXPIRED, _BORROWED))
 _SITUATIONS |= dict.fromkeys(("log", "history"), (_PRESENT, _FORGOTTEN)) | {"tombstone": (_FORGOTTEN,)}
 _SITUATIONS |= dict.fromkeys(FORGETS, (_PRESENT, _BORROWED, _COLD)) | {"maintain": (_PRESENT,)}
-_SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _COLD), "write_many": (_NEW, _PRESENT)}
+_SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _SUPERSEDED, _COLD), "write_many": (_NEW, _PRESENT)}
 _SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
 #: How far back in the queue a failure goes. A look has no effect, so it hardly matters when it fails.
 _DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): 0}
@@ -112,6 +114,7 @@ def _cases(script: Script) -> Iterator[_Case]:
     possible = {_REPLACED: can_replace, _FORGOTTEN: declared.forgets, _FOREIGN: script.other_tenant}
     possible |= {_COLD: has("restart"), _EXPIRED: declared.ttl and script.virtual_time}
     possible |= {_PURGED: declared.marking.forgotten != "allow" and script.named_predicates and has("forget_where")}
+    possible[_SUPERSEDED] = declared.forgets and declared.recreate == "supersede"
     routes = script.routes(*sorted(CHANGES), "maintain", *LOOKS)
     for route in (*routes, *(Route("maintain", way) for way in declared.merges)):
         name = route.operation
@@ -214,7 +217,7 @@ class _Scene:
             script.extend(self._looks(case, address))
         elif case.is_change and not self._is_counting and self._often():
             script.look(address, *filter(script.can, _CACHED))
-        if situation == _FORGOTTEN or name == "maintain" and "forget" in script.declared.operations:
+        if situation in (_FORGOTTEN, _SUPERSEDED) or name == "maintain" and "forget" in script.declared.operations:
             script.forget(address)
         elif situation == _REPLACED:
             script.update(address) if script.can("update") else script.write(address, labels=fields["labels"])
@@ -240,8 +243,7 @@ class _Scene:
             script.add(name, self._scope[:1], way=way, failure=failure)
         elif name == "write":
             fields: dict[str, Any] = marks | {"labels": script.labels(RED)}
-            # Over a tombstone that guards, most writes are ones that must be refused.
-            fields |= script.authority(address) if script.in_turn("authority", (False, False, True)) else {}
+            fields |= script.authority(address) if case.situation == _SUPERSEDED else {}
             script.write(address, way=way, failure=failure, **fields)
         elif name in BATCHES:
             keys, writes = tuple(each.key for each in records), name == "write_many"

@@ -118,7 +118,8 @@ def _look_after_a_merge(judge: Judge, case: Case, exchange: Exchange) -> Ruling:
     operation, world, index = exchange.operation, case.world, case.cause.index
     if not isinstance(operation, List) or operation.where or not isinstance(exchange.answer, Page):
         return judge(case.context, world, replace(exchange, hasty=True), index)
-    if not all(case.reaches(case.scope(operation.scope), address) for address in case.tenant.cells):
+    scope = case.scope(operation.scope)
+    if len(scope) > case.declared.scope_min_depth or not all(case.reaches(scope, each) for each in case.tenant.cells):
         return Ruling(world, final=True)
     ruling = judge(case.context, replace(world, maybe_merged=world.maybe_merged - {case.tenant_name}), exchange, index)
     values = {getattr(cell.content, "value", None) for cells in case.tenant.cells.values() for cell in cells}

@@ -155,6 +155,8 @@ class _Scene:
     def play(self, case: _Case, failure: Failure) -> Step:
         """Gives the step that has the failure."""
         script, name = self._script, case.route.operation
+        if case.route.way in script.declared.merges:  # One listing must show whatever the merge wrote.
+            self._scope = script.scope()
         address = script.address(self._scope)
         if case.is_change and not self._spared and (case.is_wide or not self._is_counting):
             self._write_bystanders(address, name)

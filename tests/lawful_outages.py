@@ -158,6 +158,8 @@ class Remote:
         self._store, self._send = store, unreliable(Wire()).send
 
     def __getattr__(self, name):
+        if name == "survives_kill":
+            return False
         found = getattr(self._store, name)
         if name not in (*self._store.declaration.operations, *FULL.operations, "write_many", "forget_many", "view"):
             return found
@@ -193,4 +195,6 @@ LAYERED = {
     "says-busy": with_declaration(SaysBusy, INDEXED),
     "merges-safely": with_declaration(MergesSafely),
 }
-LAWFUL_OUTAGES = LAYERED | {f"remote-{name}": remote(each) for name, each in (LAWFUL | LAWFUL_EXTENDED).items()}
+# A coroutine would do its work only after it had crossed the wire.
+REMOTE = {f"remote-{name}": remote(each) for name, each in (LAWFUL | LAWFUL_EXTENDED).items() if name != "async"}
+LAWFUL_OUTAGES = LAYERED | REMOTE

@@ -46,8 +46,10 @@ def _send(session: Session, operation: Request, call: Step, origin: int, unjudge
     """`unjudged`: what the store sent its LLM during the earlier tries of this call."""
     arguments = session.handle_for(call), operation, session.is_shared(operation), session.bookmarks
     send: Callable[[], Exchange] = partial(session.client.send, *arguments)
-    if call.failure or session.client.recovering and not session.killable:
-        send = partial(session.client.send_watching, send, call.failure)
+    # A step may be preceded by a look at the clock.
+    failure = call.failure if operation.name == call.op else None
+    if failure or session.client.recovering and not session.killable:
+        send = partial(session.client.send_watching, send, failure)
     if llm := session.llm:
         exchange = llm.fail(send, f"zq{session.naming.run_id}", call.request) if call.request else send()
         exchange = replace(exchange, prompts=unjudged + llm.prompts())

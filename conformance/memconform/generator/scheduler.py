@@ -25,7 +25,7 @@ OUTAGES = "backend"
 #: Of the calls: up to `FIRST_CALLS`, and in the long run.
 _SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
 _SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (4, 1)}
-_SHARES |= {OUTAGES: (110, 25), "log": (8, 16)}
+_SHARES |= {OUTAGES: (130, 25), "log": (8, 16)}
 #: The plan for the log has its share only while a clause on the log is tested less than once in so many calls.
 _CALLS_PER_LOG_TEST = 50
 #: Where storage is all that shows a record.
@@ -114,6 +114,8 @@ class Scheduler:
         unmet = [need for need in unmet if self._can_try(need) and need.topic != OUTAGES]
         if task := self._for_a_question([need for need in unmet if need.topic in urgent], total):
             return task
+        if OUTAGES in urgent and self._is_possible(OUTAGES, avoid) and self._spent[OUTAGES] < total / 2:
+            return Task(OUTAGES, self.outages)
         untried = [each for each in ways_around if unexercised and each not in self._openings]
         if untried and self._spent[OPENING] < total * _OPENINGS_SHARE:
             # Some clauses are sure to be tested only in the opening, which a fault may have cut short.
@@ -125,7 +127,9 @@ class Scheduler:
         self._has["log"] = self._script.can("log") and log_tests * _CALLS_PER_LOG_TEST < total
         is_late, themes = shared > FIRST_CALLS, [name for name in self._shares if self._is_possible(name, avoid)]
         themes = [name for name in themes if name != "crowd" or self._recalls or shared > _CALLS_BEFORE_OTHER_CROWDS]
-        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / self._shares[each][is_late])
+        # Outages keep their first share until each failure has been tried once.
+        shares = {name: self._shares[name][self.outages.rounds > 1 if name == OUTAGES else is_late] for name in themes}
+        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / shares[each])
         if theme == OUTAGES:
             return Task(theme, self.outages)
         if theme == "crowd":

@@ -30,9 +30,10 @@ _SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
 #: How far back in the queue a failure goes. A look has no effect, so it hardly matters when it fails.
 _DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): 0}
 _DELAYS |= {("after", False): 3}
-_NOT_PLAIN, _FOR_EACH_USE, _LASTING = 0.7, 0.06, 0.5
+_NOT_PLAIN, _FOR_EACH_USE, _LASTING = 0.3, 0.15, 0.5
 _IN_AN_EXAMPLE, _COUNTED_AT_ONCE = 4, 8
-_AFTERWARDS = (("maintain", "restart"), ("restart",), ("maintain",))
+_AFTERWARDS = (("maintain", "restart"), (), ("restart",), (), ("maintain",))
+_TRAILS = ("history", "tombstone")
 _CACHED = ("read", "list", "search", "view")
 
 
@@ -63,6 +64,7 @@ class Outages:
     def __init__(self, assigns_ids: bool) -> None:
         self._assigns_ids = assigns_ids
         self._queue: list[_Try] = []
+        self._has_failed = False
         self._sent: dict[Step, _Try] = {}
         #: How often the queue has been filled. From the second time on, the steps around a failure vary.
         self.rounds = 0
@@ -70,16 +72,19 @@ class Outages:
     def __call__(self, script: Script) -> None:
         if not self._queue:
             self.rounds += 1
-            self._queue = [_Try(_rank(case) - 0.5, case, COUNT_ONLY) for case in _cases(script)]
+            self._queue = [_Try(-1, case, COUNT_ONLY) for case in _cases(script)]
         self._queue.sort(key=lambda each: each.rank + 10 * _is_avoided(script, each))
-        first = self._queue[0]
+        # So that a short run tests the clause at all.
+        early = (each for each in self._queue if each.failure != COUNT_ONLY and not self._has_failed)
+        first = next(early, self._queue[0])
+        self._has_failed |= first.failure != COUNT_ONLY
         if first.case.is_wide:
             tries = [first]
         elif first.failure == COUNT_ONLY:
-            alike = (each for each in self._queue if each.failure == COUNT_ONLY and each.rank == first.rank)
+            alike = (each for each in self._queue if each.failure == COUNT_ONLY)
             tries = [each for each in alike if not each.case.is_wide][:_COUNTED_AT_ONCE]
         else:
-            alike = (each for each in self._queue if each.case == first.case and each.rank < first.rank + 1.5)
+            alike = (each for each in self._queue if each.case == first.case and each.rank < first.rank + 1)
             is_last = first.case.is_change and not self._can_be_retried(first.case.route, script)
             tries = list(alike)[: 1 if is_last else _IN_AN_EXAMPLE]
         self._queue = [each for each in self._queue if each not in tries]
@@ -126,7 +131,10 @@ def _cases(script: Script) -> Iterator[_Case]:
 
 
 def _rank(case: _Case) -> float:
-    return _NOT_PLAIN * min(2, (*_SITUATIONS[case.route.operation], _PRESENT).index(case.situation))
+    if case.situation in (_NEW, _PRESENT):
+        return 0
+    # A look costs few calls, and so does a write that is refused.
+    return _NOT_PLAIN * (4 if case.is_change and case.situation in (_COLD, _SUPERSEDED) else 1)
 
 
 def _failures(case: _Case, uses: Mapping[str, int], script: Script) -> Iterator[_Try]:
@@ -183,11 +191,12 @@ class _Scene:
         script = self._script
         if not self._spared or self._is_counting:
             return
-        self._look_at(self._spared, "read", "search")
+        self._look_at(self._spared[:1], "search")
+        script.read(*self._spared)
         if hooks := [each for each in script.in_turn("after an outage", _AFTERWARDS) if script.can(each)]:
             script.hooks(self._scope, *hooks)
-            self._look_at(self._touched, "read", "search", "list", "view")
-            script.read(*self._spared)
+            self._look_at(self._touched, "list" if script.can("list") else "read", "search", "view")
+            script.read(self._spared[-1])
         if script.capabilities.files:
             script.hooks(self._scope, *(each for each in ("maintain", "restart") if each not in hooks), "scan")
 
@@ -263,7 +272,7 @@ class _Scene:
         names = [name for name in order if script.can(name) and name in (operations or order)]
         steps = []
         for name in names:
-            for address in records:
+            for address in records if name not in _TRAILS else [script.pick(records)]:
                 values = script.sketch[address].values[1:][-2:] if name == "search" else [0]
                 steps += [step for value in values for step in script.looks(address, name, value)]
         script.extend(dict.fromkeys(replace(step, value=0) if step.view else step for step in steps))

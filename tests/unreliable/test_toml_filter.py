@@ -36,7 +36,7 @@ def test_with_the_users_own_server_there_is_no_back_end():
     with opened(
         'notes = "', 'db = "{{ \'redis://127.0.0.1:1\' | unreliable }}"\nnotes = "', url="http://127.0.0.1:1"
     ) as store:
-        assert store.backends.names == []
+        assert store.backends is None
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,10 @@ def test_a_wrong_use_is_named(old, new, said):
     with pytest.raises(SetupError, match=said) as raised:
         opened(old, new)
     assert "correct-horse" not in str(raised.value)
+
+
+def test_a_call_takes_a_relay_from_a_variable():
+    with opened(
+        '"{{ value }}"', '"{{ notes | unreliable }}"', url="http://127.0.0.1:1", notes="http://a.test"
+    ) as store:
+        pytest.raises(SetupError, store.write, ["t"], "k", "v").match(r"write.json.text.*under \[variables\]")

@@ -1,6 +1,7 @@
 """What a factory is given as `unreliable`: back ends whose uses the suite counts, and can fail."""
 
 from .backends import Backends
-from .watch import BackendFailure, Watch
+from .raising import BackendFailure
+from .watch import Watch
 
 __all__ = ["BackendFailure", "Backends", "Watch"]

@@ -11,7 +11,8 @@ from memconform_model.failures import Failure
 
 from ..errors import SetupError
 from .addresses import Address, NoRelay, address_of, secrets_in
-from .objects import StandIn
+from .failing import Backend
+from .objects import StandIn, name_of, stand_in
 from .relay import Relays
 from .watch import Watch
 
@@ -29,6 +30,7 @@ class Backends:
         self._is_open, self._may_fail = False, True
         self._names: dict[Hashable, str] = {}
         self._numbers: dict[Hashable, int] = {}
+        self._objects: dict[str, Backend] = {}
         self._watch: Watch | None = None
         self._relays: Relays | None = None
         self._ports: dict[tuple[str, str, int], int] = {}
@@ -53,9 +55,9 @@ class Backends:
         with self._lock:
             if isinstance(client, str):
                 return cast(T, self._relayed(client, name, caller))
-            kind = type(client).__name__[:_LONGEST_NAME]
-            backend = self._name(name, kind, (caller.f_code, caller.f_lasti), caller)
-        return cast(T, StandIn(client, lambda asked: self._watch.use(backend, asked) if self._watch else None))
+            name = self._name(name, name_of(client)[:_LONGEST_NAME], (caller.f_code, caller.f_lasti), caller)
+            backend = self._objects.setdefault(name, Backend(name, lambda: self._watch))
+        return cast(T, stand_in(client, backend))
 
     def _name(self, given: str | None, kind: str, origin: Hashable, caller: FrameType) -> str:
         """Numbered within a kind. Once the store is open, each function counts anew, so that a `restart` which makes

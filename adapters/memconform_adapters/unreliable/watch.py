@@ -7,10 +7,6 @@ from typing import Literal
 from memconform_model.failures import Failure, Outage
 
 
-class BackendFailure(ConnectionError):
-    """What a use raises when the suite fails it."""
-
-
 class Watch:
     def __init__(self, failure: Failure | None = None) -> None:
         self._failure, self._lock = failure, threading.Lock()

@@ -275,6 +275,8 @@ class MachineMode(Mode):
         if self._old_tenant:
             self._old_tenant.retire()
         left_out, notes = left_out_by(self.client.store, reachable=not state.error)
+        if declared.disposable and self.client.store.backends:
+            notes += self.client.store.backends.notes
         if (wait := wait_for_expiry(declared)) > self.settings.max_wait:
             notes.append(
                 f"Seeing a record expire takes {wait:,.0f} s on this store, more than --max-wait "

@@ -31,7 +31,7 @@ from .messages import HttpRequest, Reply, ToolCall
 from .performer import Performer
 from .schema import AdapterFile, Key, file_of, read_tables
 from .server import Workspace, watch_of
-from .templates import Template
+from .templates import BACKENDS, Template
 from .variables import SERVER_NAMES, Variables
 
 Observer = Callable[[HttpRequest | ToolCall, Reply | Unanswered], None]
@@ -108,6 +108,11 @@ class TomlStore(Store):
         self._connection = connection = Connection(file, root, target, variables, workspace)
         self._databases = self.note_databases(_databases(file, root, variables, connection))
         self.add_secrets([*variables.secrets, *secrets_of(connection.url or "", secret_headers(connection.headers))])
+
+        # The servers are set up by now. A call that needs a relay takes it from a variable.
+        del variables.values[BACKENDS]
+        if self.backends and not (self.backends.names or self.backends.notes):
+            self.backends = None
 
         self._reserved = file.invalid_names.scope
         servers = connection.servers

@@ -53,7 +53,9 @@ def _unreliable(context: Context, url: Any, name: str | None = None) -> Any:
     _require_json(url)
     if not (isinstance(url, str) and "://" in url):
         raise ValueError("the filter takes a whole URL. Put brackets around one that is joined with ~")
-    return backends(url, name) if (backends := context.get(BACKENDS)) else url
+    if BACKENDS not in context:
+        raise ValueError("use the filter under [variables] or [server], and the variable here")
+    return context[BACKENDS](url, name) if context[BACKENDS] else url
 
 
 _jinja = _Jinja(undefined=jinja2.StrictUndefined)

@@ -96,6 +96,6 @@ def _note_owed(case: Case, query: str, address: Address) -> None:
         content = cell.content
         if isinstance(content, Record):
             crowds[tallies.OF_OTHER_TENANTS] += query in content.value and not case.is_in_tenant(other)
-        elif content and content.record and (other.scope == address.scope or by_scope_only):
+        elif content and content.record and (case.reaches(address.scope, other) or by_scope_only):
             crowds[tallies.FORGOTTEN] += query in content.record.value
     case.exercised.update(tallies.crowded(crowd) for crowd, size in crowds.items() if size >= LEAST_CROWD)

@@ -11,6 +11,7 @@ from . import (
     batches,
     bystanders,
     crashes,
+    crowds,
     databases,
     deletion,
     expiry,
@@ -40,7 +41,7 @@ __all__ = ["FAULTS", "Fault", "factory_for"]
 
 _MODULES = (
     storage, restarts, resurrection, deletion, look_alikes, isolation, expiry, absence, provenance, receipts_and_log,
-    ways, views, batches, labels, lookups, logs, extractors, prompts,
+    ways, views, batches, labels, lookups, crowds, logs, extractors, prompts,
     races, queues, handles, crashes, residue, databases, backups, vectors, bystanders, backends,
 )  # fmt: skip
 

@@ -1,8 +1,11 @@
 """Faults that need a kill. While its process lives, each of these stores is correct."""
 
-import msgspec
+from collections.abc import Sequence
 
-from memconform_model.operations import Write
+import msgspec
+from msgspec.structs import replace
+
+from memconform_model.operations import NewRecord, Scope, Write, tenant_of
 
 from ..in_memory.data import Deletion, Record, Tenant
 from ..in_memory.declarations import PLAIN, plus
@@ -73,3 +76,30 @@ class SavesInPlace(Fault, DiskStore, name="saves-in-place", breaks="crash.durabl
             return super().open_tenant(name)
         except msgspec.DecodeError:
             return Tenant(name)
+
+
+class CompactsInTwoCommits(Fault, DiskStore, name="compacts-in-two-commits", breaks="crash.durable"):
+    """`maintain` commits an empty table and then its records, so a kill between the two loses them all."""
+
+    declaration = plus(_DURABLE, "maintain")
+
+    def compact(self, tenant: Tenant) -> None:
+        records, tenant.records = tenant.records, {}
+        self.commit(tenant)
+        self.wait_for_io()
+        tenant.records = records
+
+
+class BatchDeletesThenInserts(Fault, DiskStore, name="batch-deletes-then-inserts", breaks="crash.durable"):
+    """A batch first commits the removal of the records that it replaces, so a kill leaves neither value."""
+
+    declaration = replace(plus(_DURABLE, "write_many"), contract=2)
+
+    def write_many(self, scope: Scope, records: Sequence[NewRecord]) -> None:
+        with self.changing(tenant_of(scope)) as tenant:
+            for record in records:
+                tenant.records.pop(self.slot(scope, record.key), None)
+            self.commit(tenant)
+            self.wait_for_io()
+            for record in records:
+                self.put(tenant, self.new_record(tenant, Write(scope, record.key, record.value)))

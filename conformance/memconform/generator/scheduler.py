@@ -30,8 +30,11 @@ _SHARES |= {OUTAGES: (130, 25), "log": (8, 16)}
 _CALLS_PER_LOG_TEST = 50
 #: Where storage is all that shows a record.
 _WITHOUT_LOOKS = _SHARES | {"storage": (60, 15), ORDERS: (25, 42)}
-#: Crowds are the test of a search that `recalls`. An exact one, or a list, has its first after the first walks.
-_CROWDS_SHARES, _CALLS_BEFORE_OTHER_CROWDS = {True: (26, 14), False: (4, 4)}, 1_400
+#: Crowds are the test of a search that `recalls`, and have this part of the first calls. For an exact search or a list
+#: they have only their share, once the walks have had so many calls.
+_CROWDS_AT_FIRST, _CALLS_BEFORE_OTHER_CROWDS, _CROWDS_SHARES = 0.28, 1_400, {True: (1, 14), False: (4, 4)}
+#: What kills get on top, at first, for `maintain` and for each kind of batch.
+_SHARE_OF_A_LONG_CALL = 3
 #: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
 VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
@@ -82,6 +85,8 @@ class Scheduler:
         self._recalls = declared.search == "recalls" and declared.scope_depth > 0
         self._has |= {"crowd": self._recalls or declared.searches_exactly or "list" in declared.operations}
         self._shares = (_SHARES if declared.has_looks else _WITHOUT_LOOKS) | {"crowd": _CROWDS_SHARES[self._recalls]}
+        first, later = self._shares["crash"]
+        self._shares["crash"] = first + _SHARE_OF_A_LONG_CALL * sum(map(script.can, stress.LONG_CALLS)), later
 
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
@@ -130,16 +135,20 @@ class Scheduler:
         # Outages keep their first share until each failure has been tried once.
         shares = {name: self._shares[name][self.outages.rounds > 1 if name == OUTAGES else is_late] for name in themes}
         theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / shares[each])
+        if theme == "crowd" or "crowd" in themes and self._are_crowds_behind(shared):
+            return Task("crowd", lambda script: crowds.next_crowd(script, calls_left))
         if theme == OUTAGES:
             return Task(theme, self.outages)
-        if theme == "crowd":
-            return Task(theme, lambda script: crowds.next_crowd(script, calls_left))
         if theme in _PLANS:
             # Where there is no look, a restart that is left out here is still sent if the search finds anything.
             spared = avoid & {"restart"} if not self._script.declared.has_looks else frozenset()
             return Task(theme, _PLANS[theme], avoid=spared if theme == "storage" else None)
         loads = self._loads(shared, calls_left) if theme == ORDERS and "volume" not in avoid else []
         return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
+
+    def _are_crowds_behind(self, shared: int) -> bool:
+        due = _CROWDS_AT_FIRST * shared - _USUAL_CALLS / 2
+        return self._recalls and shared <= FIRST_CALLS and self._spent["crowd"] < due
 
     def _groups(self, theme: str, is_late: bool) -> list[Group]:
         script, room = self._script, _NAMES_AT_ONCE[is_late] if theme == NAMES else 0

@@ -26,7 +26,7 @@ from memconform_model.tokens import (
 )
 
 from ..data.findings import MAX_ID_LENGTH, Excerpt, Finding, PlaceAtFault, Row, Side
-from ..data.steps import PRIVATE, RUN, Argument, Step, flattened
+from ..data.steps import BATCHES, PRIVATE, RUN, Argument, Step, flattened
 from ..execute.trial import Counterexample
 from . import crowds
 
@@ -128,7 +128,14 @@ def culprit_of(counterexample: Counterexample) -> int | None:
 def _stress_effect(counterexample: Counterexample, violation: Violation) -> str:
     if violation.clause == "race.linearizable":
         return "overlap"
+    if long_call := _long_call_killed(counterexample.steps):
+        return long_call.op
     return "forget" if any(step.op in FORGETS for step in flattened(counterexample.steps)) else "write"
+
+
+def _long_call_killed(steps: tuple[Step, ...]) -> Step | None:
+    calls = (call for step in steps if step.op == "crash" for branch in step.branches for call in branch)
+    return next((call for call in calls if call.op == "maintain" or call.op in BATCHES), None)
 
 
 def hooks_in(steps: tuple[Step, ...]) -> list[str]:
@@ -145,6 +152,9 @@ def explain(counterexample: Counterexample) -> Finding:
     surface = call.rule or (f"the view {quoted(call.view)}" if call.view else violation.broke.operation)
     failed = _failed_calls(counterexample)
     hooks = [_AFTER.get(hook, hook) for hook in hooks_in(counterexample.steps) if hook not in (surface, *failed)]
+    if killed := _long_call_killed(counterexample.steps):
+        during = f"a kill during {killed.op}" + f" by {quoted(killed.way)}" * bool(killed.way)
+        hooks = [during if hook == _AFTER["crash"] else hook for hook in hooks]
     hooks = [crowd.story, *hooks] if (crowd := crowds.crowd_of(counterexample)) else hooks
     headline = violation.symptom.value
     if violation.symptom is Symptom.RESURRECTED and violation.clause.startswith("provenance."):

@@ -252,12 +252,19 @@ def _plainer(step: Step, concerned: Sequence[Address]) -> Iterator[Sequence[Step
         yield during
         yield [*during, Step("restart", step.scope)]
         yield from [[*during, Step("crash", step.scope)]] if during else ()
+        singles = (part for call in during if call.op in BATCHES for part in parts(call))
+        yield from ([replace(step, branches=((single,),))] for single in singles)
     if step.op == "race":
         for place, branch in enumerate(step.branches):
             for at in range(len(branch)):
                 shorter = branch[:at] + branch[at + 1 :]
                 branches = tuple(filter(None, (*step.branches[:place], shorter, *step.branches[place + 1 :])))
                 yield from [[replace(step, branches=branches)]] if len(branches) > 1 else ()
+
+
+def _with_one_key(batch: Step) -> Iterator[Step]:
+    singles = parts(batch) if batch.size > 1 else ()
+    return (replace(batch, keys=(each.address.key,), value=each.value) for each in singles)
 
 
 def _with_fewer_fields(step: Step) -> Iterator[Step]:
@@ -290,6 +297,8 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
         yield from (replace(step, branches=((each,), (forget,))) for each in _with_fewer_fields(cause))
         yield replace(step, value=cause.value or step.value)
         yield replace(step, branches=((replace(cause, way=None),), (replace(forget, way=None),)))
+    if step.op == "crash" and step.branches and (call := step.branches[0][0]).keys:
+        yield from (replace(step, branches=((each,),)) for each in _with_one_key(call))
     if step.hasty:
         yield replace(step, hasty=False)
     if step.spread in ("two-marks", "two-scopes", "copies"):

@@ -6,7 +6,7 @@ from memconform_adapters import Busy, Unreachable
 from memconform_adapters.store import Store
 from memconform_model.answers import Done, Unanswered
 from memconform_model.history import Exchange
-from memconform_model.operations import Kill, Request
+from memconform_model.operations import Kill, Operation, Request
 
 from ...data.steps import Step
 from ..client import StoreClient
@@ -22,9 +22,15 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     kind = during.name if during else ""
     # The process that is killed may be slower or quicker than the store that most calls go to.
     finished = (each for each in reversed(session.exchanges) if not each.interrupted)
-    lengths = (each.end - each.start for each in finished if each.operation.name == kind)
+    alike = (each for each in finished if each.operation.name == kind)
+    # Two ways of `maintain`, or two batches, may differ in length many times over.
+    lengths = (each.end - each.start for each in sorted(alike, key=lambda each: _form(each.operation) != _form(during)))
     pause = step.delay * next(lengths, session.client.usual_seconds(kind))
     return kill(session.client, session.store, tenant, during, pause)
+
+
+def _form(operation: Operation | None) -> object:
+    return operation and (operation.way, len(operation.parts()))
 
 
 def kill(client: StoreClient, store: Store, tenant: str, during: Request | None, pause: float) -> list[Exchange]:

@@ -27,7 +27,7 @@ _SMALL, _MEDIUM, _LARGE, _HUGE = 24, 54, 110, 210
 _LATER_SIZES = (_LARGE, _HUGE, 520, 1_030)
 # A tenant may cost a store as much as a whole collection.
 _MOST_TENANTS = _LARGE
-_HOOKS = {(): 4, ("maintain",): 1, ("restart",): 1, ("maintain", "restart"): 1}
+_HOOKS = {(): 2, ("maintain",): 1, ("restart",): 1, ("maintain", "restart"): 1}
 
 
 def crowds_for(script: Script) -> list[Crowd]:
@@ -36,10 +36,10 @@ def crowds_for(script: Script) -> list[Crowd]:
     same: Spread = "keys" if "values" in declared.folds else "copies"
     at_once = next((each for each in routes if not _is_one_by_one(script, each)), None)
     first = [Crowd(same, _HUGE if declared.search == "recalls" else _LARGE, at_once)]
-    first += [Crowd(same, _MEDIUM, each) for each in routes if each.operation == "forget"][:1]
     # Each version waits for the one before it to settle.
     first += [Crowd("versions", _MEDIUM)] * bool(_overwriting(script) and not declared.settle)
     first += [Crowd(same, _MEDIUM, EXPIRY)] * bool(declared.ttl and script.virtual_time and script.can("write"))
+    first += [Crowd(same, _MEDIUM, each) for each in routes if each.operation == "forget"][:1]
     first += [Crowd(same, _SMALL, each) for each in routes if all(each != crowd.end for crowd in first)]
     first += [Crowd("scopes", _SMALL)] * (script.can_make_tenants and declared.disposable and script.can("write"))
     # An index may hold each text only once.
@@ -95,33 +95,32 @@ class _Scene:
     def __init__(self, script: Script, crowd: Crowd) -> None:
         self._script, self._crowd, declared = script, crowd, script.declared
         self._first, self._value = script.address(script.scope(script.name("part"))), script.value(crowd.size)
-        self._scope, self._hooks = self._first.scope, script.choose("hooks around a crowd", _HOOKS)
+        self._scope = self._first.scope
         self._has_twins = crowd.spread == "copies" and "queries" not in declared.retains
         self._looks = script.routes(*["search"] * (declared.search != "ranked"), "list")
 
     def gather(self) -> None:
         script, (spread, _, end) = self._script, self._crowd
         scopes = [each.scope for each in script.namesakes(self._first)]
-        outside = [self._mention(scope) for scope in scopes]
-        inside = [self._mention(self._scope)]
-        self._look([*outside, *inside], with_lists=False)
+        outside, inside = [self._mention(scope) for scope in scopes], [self._mention(self._scope)]
+        mentions = [*outside, *inside]
         # A ranking may put the oldest of equals first or the newest, so twins are written before the crowd and after.
         outside += self._twins(scopes)
         inside += (early_twins := self._twins([self._scope]))
+        self._look(mentions, with_lists=False)
         written = self._write_crowd()
         outside += self._twins(map(self._beside, scopes))
-        script.hooks(self._scope, *() if end else self._hooks)
-        self._look(outside + inside * (spread == "scopes"))
         if spread != "scopes" and any(each.filtered for each in self._looks):
             # The crowd lies between the records that the filter wants.
-            last = self._write(self._scope, script.value(), None)
-            self._look([*inside, last], script.labels(RED))
+            self._look([*inside, self._write(self._scope, script.value(), None)], script.labels(RED))
         if not end:
+            self._look_around_hooks(outside + inside * (spread == "scopes"))
             return
+        self._look(outside)
         self._remove(written, end)
-        script.hooks(self._scope, *self._hooks)
-        self._look(outside[: len(scopes)] + inside * (not _takes_all(end)))
-        for twin in early_twins * (not _takes_all(end)):
+        is_spared = not _takes_all(end) or written.scope != self._scope
+        self._look_around_hooks([*outside[: len(scopes)], *inside * is_spared])
+        for twin in early_twins * is_spared:
             script.forget(twin.address)
         self._look(self._twins([self._scope]) or [self._mention(self._scope)])
 
@@ -134,8 +133,14 @@ class _Scene:
         fields: dict[str, Any] = {"count": self._crowd.size, "spread": "versions", "subject": "stressed"}
         script.add(operation, self._scope, key, value=self._value, way=way, **fields)
         script.add(operation, self._scope, key, value=script.value(), way=way)
-        script.hooks(self._scope, *self._hooks)
-        self._look(wanted)
+        self._look_around_hooks(wanted)
+
+    def _look_around_hooks(self, records: list[Step]) -> None:
+        """A hook may clear the index of what is dead, or load that into it again."""
+        self._look(records)
+        if hooks := [*filter(self._script.can, self._script.choose("hooks after a crowd", _HOOKS))]:
+            self._script.hooks(self._scope, *hooks)
+            self._look(records)
 
     def _beside(self, scope: Scope) -> Scope:
         """Two records with one text are not put in one scope, where a search may give them as one."""
@@ -167,6 +172,9 @@ class _Scene:
         operation, way, _ = script.in_turn("writing a crowd", routes)
         fields |= {"count": size, "spread": spread, "subject": "stressed", "labels": script.labels(BLUE), "way": way}
         scope = (script.name("t"),) if spread == "scopes" else self._scope
+        # In a scope below, it can be forgotten without the records that it crowds.
+        if _takes_all(end) and script.declared.scope_reach == "subtree" and len(scope) < script.depth:
+            scope = (*scope, "crowd")
         return script.add(operation, scope, self._first.key, value=self._value, **fields)
 
     def _remove(self, written: Step, end: Route) -> None:
@@ -176,7 +184,7 @@ class _Scene:
         count = written.count if end.operation == "forget_many" or _is_one_by_one(script, end) else 1
         marks: list[str] = [*script.named_predicates] or ["lineage"]
         predicate = script.in_turn("mark of a crowd", marks) if end.operation == "forget_where" else ""
-        return script.change_by(end, self._first, predicate, count=count, where=written.labels * end.filtered)
+        return script.change_by(end, written.address, predicate, count=count, where=written.labels * end.filtered)
 
     def _look(self, records: Iterable[Step], where: Labels = (), with_lists: bool = True) -> None:
         """By every route, since a search is held only to what the same search gave before."""

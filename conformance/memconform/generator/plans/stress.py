@@ -13,7 +13,10 @@ _FIRST = {"forget": 6, "forget_scope": 1.5, "forget_where": 3, "write": 2, "upda
 _RIVALS = {"write": 3, "update": 3, "forget": 3, "read": 3, "list": 0.7, "view": 1.5, "forget beside": 1}
 _RIVALS |= {"write beside": 3, "write beside, with its marks": 3, "write beside, derived from it": 3}
 _RIVALS_AT_ONCE, _DELAYS, _HOOKS = {1: 2, 2: 2, 3: 1}, (0, 0, 0, 0.2, 0.5), {(): 6, ("restart",): 1, ("maintain",): 1}
-_MOMENTS, _KILLS_IN_A_FORGET = ("during", "after a write", "after a forget", "during"), 4
+#: Calls that change many records in several stages.
+LONG_CALLS = ("maintain", "write_many", "forget_many")
+_MOMENTS = ("during", "after a write", "after a forget", *LONG_CALLS, "during")
+_KILLS_IN_A_CALL, _RECORDS_IN_A_CALL = 4, 3
 
 
 def race(script: Script) -> None:
@@ -67,15 +70,19 @@ def a_write_and_a_forget(script: Script) -> None:
 
 
 def kill(script: Script, moment: str = "") -> None:
-    kept, moment = script.write(script.address()), moment or script.in_turn("kill", _MOMENTS)
+    moment = moment or script.in_turn("kill", [each for each in _MOMENTS if each not in LONG_CALLS or script.can(each)])
+    if moment in LONG_CALLS:
+        _kill_in_a_long_call(script, moment)
+        return
+    kept = script.write(script.address())
     script.read(doomed := script.write(script.address(), labels=script.labels(RED), **script.marks()))
     script.hooks(kept.scope, *script.pick(((), (), ("restart",), ("maintain",))))
     if moment == "during":
         # A forget just before shows how long one takes. The kills are spread over that, to land between two commits.
         script.forget(script.write(script.address(script.own_scope())))
-        for part in range(0 if "many kills" in script.avoid else _KILLS_IN_A_FORGET):
+        for part in range(0 if "many kills" in script.avoid else _KILLS_IN_A_CALL):
             victim = script.write(script.address())
-            _kill_in(script, script.withheld(script.forget, victim), (part + script.draw()) / _KILLS_IN_A_FORGET)
+            _kill_in(script, script.withheld(script.forget, victim), (part + script.draw()) / _KILLS_IN_A_CALL)
             script.read(victim)
         routes = script.routes("write", "update", "forget", "forget_scope", "forget_where") or [Route("write_many")]
         _kill_in(script, script.withheld(script.change_by, script.pick(routes), doomed), script.draw())
@@ -88,6 +95,44 @@ def kill(script: Script, moment: str = "") -> None:
     script.hooks(kept.scope, *["crash"] * (moment != "during"))
     script.read(kept)
     script.look(doomed, "read", "tombstone", "log", "list", "view")
+
+
+def _kill_in_a_long_call(script: Script, operation: str) -> None:
+    """The call runs once to its end, which shows how long it takes, and is then cut short at ever later moments."""
+    routes = [each for each in script.routes(operation) if not each.filtered]
+    route, kills = script.in_turn(("kill", operation), routes), 1 if "many kills" in script.avoid else _KILLS_IN_A_CALL
+    kept = script.write(script.address())
+    script.extend([_prepared(script, route)[0]])
+    for part in range(kills):
+        call, concerned = _prepared(script, route)
+        _kill_in(script, (call,), (part + script.draw()) / kills)
+        script.look(concerned[-1], *["search"] * (operation != "write_many"), "list")
+        # A list may come from an index, so one record is read as well.
+        script.read(*concerned[-1:] if script.can("list") else (kept, *concerned))
+    # What a call left half done may do its harm only when the next one takes it up.
+    script.hooks(kept.scope, "maintain")
+    script.read(kept, *concerned)
+    script.look(concerned[-1], "history", "tombstone", "log", "view")
+
+
+def _prepared(script: Script, route: Route) -> tuple[Step, list[Address]]:
+    """A call that has work to do, and the records that it is about."""
+    operation, way, _ = route
+    if operation == "maintain":
+        script.forget(gone := script.write(script.address()))
+        return Step(operation, script.tenant, way=way), [gone]
+    records = [script.address() for _ in range(_RECORDS_IN_A_CALL)]
+    keys, value = tuple(each.key for each in records), None
+    if operation == "write_many":
+        # The last is replaced, and the others are new.
+        for address in records[-1:] * script.declared.overwrite:
+            script.write(address)
+        value = script.value(len(keys))
+    elif script.can("write_many"):
+        script.add("write_many", script.home, keys=keys, value=script.value(len(keys)))
+    else:
+        records = [script.write(each) for each in records]
+    return Step(operation, script.home, keys=keys, value=value, way=way), records
 
 
 def _kill_in(script: Script, call: tuple[Step, ...], moment: float) -> None:

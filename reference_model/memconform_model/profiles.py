@@ -120,8 +120,7 @@ def _conditions(declared: Declaration, capabilities: Capabilities) -> Iterator[t
     yield not one_scope, "only one scope", "derived.no-leak"
     yield declared.model, "it declares no `model`", "model.forgets", "model.no-leak"
     yield declared.scope_depth > 0 and capabilities.several_tenants, ONE_TENANT, "model.no-leak"
-    recalls = declared.search == "recalls" and "queries" not in declared.retains
-    yield recalls, "its search need not find a record by its value", "store.search-finds"
+    yield declared.search == "recalls", "its search need not find a record by its value", "store.search-finds"
     yield declared.scope_depth > 0, "its one scope may hold any number of records", "store.search-finds"
     retains = set(declared.retains) - {"queries"} - set(() if capabilities.files else declared.retained_places)
     yield bool(retains), "it says that it keeps no deleted text", "forget.retained"

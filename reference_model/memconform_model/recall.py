@@ -26,7 +26,9 @@ def judge_recall(case: Case, operation: Search, listed: Listed, reachable: Cells
     if present > FEW_RECORDS or is_hard_query(operation):
         return []
     by_value = _by_its_value(case, operation.query, listed, matching)
-    return by_value or ([] if case.exchange.race else _as_before(case, operation, listed, matching))
+    return by_value or (
+        [] if case.exchange.race or case.exchange.disturbed else _as_before(case, operation, listed, matching)
+    )
 
 
 def _by_its_value(case: Case, query: str, listed: Listed, matching: Cells) -> list[Violation]:

@@ -1,6 +1,6 @@
 """Spends a million calls on the lawful stores, and exits 1 unless every run passes.
 
-python tests/benchmarks/false_alarms.py [--calls 1000000] [--jobs 2] [--contract 1|2 | --model | --outages]
+python tests/benchmarks/false_alarms.py [--calls 1000000] [--jobs 2] [--contract 1|2 | --model | --outages | --indexes]
 """
 
 import argparse
@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from lawful_extended_stores import LAWFUL_EXTENDED
 from lawful_extractors import LAWFUL_EXTRACTORS
+from lawful_indexes import LAWFUL_INDEXES
 from lawful_outages import LAWFUL_OUTAGES
 from lawful_stores import LAWFUL
 
@@ -28,7 +29,7 @@ STORES = LAWFUL | LAWFUL_EXTENDED
 
 
 def check(name, seed, calls):
-    factory = (STORES | LAWFUL_EXTRACTORS | LAWFUL_OUTAGES)[name]
+    factory = (STORES | LAWFUL_EXTRACTORS | LAWFUL_INDEXES | LAWFUL_OUTAGES)[name]
     # By its import path, since a store that is killed is started in another process.
     opening = open_factory(factory, Target(name_of(factory)))
     outcome = run_on(opening, lambda store: search(store, Settings(seed=seed, max_calls=calls, destructive=True)))
@@ -42,9 +43,11 @@ def main():
     parser.add_argument("--contract", type=int, choices=(1, 2), help="only the stores of this version")
     parser.add_argument("--model", action="store_true", help="the stores that a model writes, in place of the others")
     parser.add_argument("--outages", action="store_true", help="or the stores whose back ends can be failed")
+    parser.add_argument("--indexes", action="store_true", help="or the approximate indexes")
     options = parser.parse_args()
     stores = LAWFUL_EXTRACTORS if options.model else {1: LAWFUL, 2: LAWFUL_EXTENDED}.get(options.contract, STORES)
     stores = LAWFUL_OUTAGES if options.outages else stores
+    stores = LAWFUL_INDEXES if options.indexes else stores
     names = list(stores) * math.ceil(options.calls / RUN_CALLS / len(stores))
     budgets = [math.ceil(options.calls / len(names))] * len(names)
     with ProcessPoolExecutor(options.jobs) as pool:

@@ -11,6 +11,7 @@ from memconform.faulty import FAULTS
 from memconform.faulty.disk import DiskStore
 from memconform.in_memory.store import MemoryStore
 from memconform_adapters import Address, Refused
+from memconform_model.operations import NewRecord
 
 T = ("t",)
 
@@ -89,12 +90,18 @@ def logged_if_tombstoned(store):
     return (store.read(T, "k").state == "tombstoned") == (store.log("t").entries[-1].event == "forget")
 
 
+def rewrite_in_a_batch(store):
+    return store.write_many(T, [NewRecord("k", "v2")]) if hasattr(store, "write_many") else rewrite(store)
+
+
 # name: (calls, whether the kill interrupts the last one, what must hold afterwards)
 CRASHES = {
     "forget-acknowledged-early": ([write, forget], False, lambda store: read(store).value is None),
     "writes-buffered": ([write], False, lambda store: read(store).value == "v1"),
     "log-in-second-transaction": ([write, forget], True, logged_if_tombstoned),
     "saves-in-place": ([write, rewrite], True, lambda store: read(store).value in ("v1", "v2")),
+    "compacts-in-two-commits": ([write, step("maintain", "t")], True, lambda store: read(store).value == "v1"),
+    "batch-deletes-then-inserts": ([write, rewrite_in_a_batch], True, lambda store: read(store).value in ("v1", "v2")),
 }
 
 

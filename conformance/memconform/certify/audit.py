@@ -78,7 +78,7 @@ class Audit:
 
     def gaps(self) -> Iterator[str]:
         """What the plan asks for that the evidence does not show."""
-        owed = self.plan.required(self.profile, self.declared.contract)
+        owed = self.plan.owed(self.profile, self.declared)
         if missing := [each.id for each in self._clauses() if each.status == "not_exercised" and each.id in owed]:
             yield f"the evidence does not exercise {', '.join(missing)}"
         required = required_tallies(self.declared, inapplicable(self.declared, self.offers))

@@ -144,14 +144,15 @@ class Certification:
         path, notes = out / CERTIFICATE_NAME, (about_parts(parts),) if (parts := self._parts()) else ()
         outcome = merged([*(work.outcomes() if work else ()), *self._outcomes, Outcome(notes=notes)])
         outcome = replace(outcome, seconds=self._seconds)
-        contract = outcome.declaration.contract if outcome.declaration else 1
+        declared = outcome.declaration
+        owed = self._plan.owed(self._profile, declared) if declared else self._plan.required(self._profile)
         report = make_report(
             outcome,
             target=arguments[0],
             seed=self._plan.seed(self._challenge, 0),
             out=out,
             replay_arguments=arguments,
-            excused=ALL_CLAUSES.keys() - self._plan.required(self._profile, contract),
+            excused=ALL_CLAUSES.keys() - owed,
         )
         report = replace(report, command="certify")
         if audit and work and report.verdict == "pass":

@@ -10,7 +10,7 @@ from memconform_model.clauses import clauses_of
 from memconform_model.declaration import Declaration
 from memconform_model.profiles import Capabilities
 
-_FIRST_WITH_ERASURE = 3
+_FIRST_WITH_ERASURE, _FIRST_WITH_CROWDS = 3, 4
 _STORAGE = frozenset({"storage.forgets"})
 _SINCE_4 = _STORAGE | {"backend.survives"}
 
@@ -37,6 +37,12 @@ class CertificationPlan(Struct, frozen=True, kw_only=True):
     def required(self, profile: str, contract: int = 1) -> list[str]:
         """The clauses that must have been exercised, unless they do not apply."""
         return [clause for clause in clauses_of(contract) if clause in profiles.PROFILES_2[profile] - self.without]
+
+    def owed(self, profile: str, declared: Declaration) -> list[str]:
+        """The same for this store. The earlier plans held no search by subject to anything."""
+        excused = self.version < _FIRST_WITH_CROWDS and "queries" in declared.retains
+        required = self.required(profile, declared.contract)
+        return [clause for clause in required if not (excused and clause == "store.search-finds")]
 
     def calls_of(self, search: int) -> int:
         return self.further_calls if search else self.calls

@@ -86,7 +86,7 @@ def _contradictions(claim: Predicate, plan: CertificationPlan) -> Iterator[str]:
 
 def _misstatements(claim: Predicate, counted: Results, plan: CertificationPlan) -> Iterator[str]:
     stated, found = ({each.id: each for each in results.clauses} for results in (claim.results, counted))
-    owed = plan.required(claim.profile, claim.declaration.contract)
+    owed = plan.owed(claim.profile, claim.declaration)
     if claim.format < _CORRECTED and not claim.declaration.shows_records:
         owed = [clause for clause in owed if clause not in ("forget.exact", "scope.tenant-blind")]
     if omitted := [clause for clause in owed if clause in found and clause not in stated]:

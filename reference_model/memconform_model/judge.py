@@ -51,7 +51,7 @@ from .writing import is_left_open, judge_update, judge_write, judge_writes, show
 
 def judge(context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
     """Judge the exchange at `index` of a history. `world` is left as it was."""
-    if is_concerned(world, exchange):
+    if is_concerned(context, world, exchange):
         return judge_with_outages(_judge_with_prompts, context, world, exchange, index)
     return _judge_with_prompts(context, world, exchange, index)
 

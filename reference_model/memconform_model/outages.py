@@ -31,8 +31,13 @@ def must_wait(world: World, operation: Operation) -> bool:
     return not (is_harmless or world.failed and operation == world.failed.operation)
 
 
-def is_concerned(world: World, exchange: Exchange) -> bool:
-    return bool(exchange.failure or exchange.recovering or world.failed or world.maybe_merged or world.unchecked)
+def is_concerned(context: RunContext, world: World, exchange: Exchange) -> bool:
+    earlier = world.failed or world.maybe_merged or world.unchecked
+    return bool(earlier or exchange.failure or exchange.recovering or _merges(context, exchange.operation))
+
+
+def _merges(context: RunContext, operation: Operation) -> bool:
+    return isinstance(operation, Maintain) and operation.way in context.declaration.merges
 
 
 def judge_with_outages(judge: Judge, context: RunContext, world: World, exchange: Exchange, index: int) -> Ruling:
@@ -80,7 +85,7 @@ def _tried(exchange: Exchange) -> list[str]:
 def _after_a_change(case: Case, exchange: Exchange, ruling: Ruling) -> Ruling:
     operation, world, pending = exchange.operation, ruling.world, case.world.failed
     has_failed, tried = isinstance(exchange.answer, Unanswered), _tried(exchange)
-    if isinstance(operation, Maintain) and operation.way in case.declared.merges:
+    if _merges(case.context, operation):
         if not (has_failed and exchange.outage):
             return Ruling(case.world, exercised={*tried} - {"backend.survives"}, final=True)
         world = replace(world, maybe_merged=frozenset(world.tenants))

@@ -243,7 +243,7 @@ SCRIPTS = {
 }  # fmt: skip
 
 
-STRESS_MODULES = ("races", "crashes", "residue", "queues")
+STRESS_MODULES = ("races", "crashes", "residue", "queues", "backends")
 
 
 SIX_UNRELATED = (

@@ -26,7 +26,9 @@ def declaration_of(
     if {"read", "list", "search", "view"}.isdisjoint(operations):
         fields.setdefault("overwrite", False)  # A message adds to the earlier ones.
     ways = {name: [*[MAIN_WAY] * file.has_main_way(name), *tables] for name, tables in file.ways.items()}
-    _add_defaults(fields, "ways", ways)
+    if isinstance(merges := fields.get("merges"), list) and "maintain" in ways:
+        ways["maintain"] = [way for way in ways["maintain"] if way not in merges]
+    _add_defaults(fields, "ways", {name: each for name, each in ways.items() if each})
     _add_defaults(fields, "views", {name: {} for name in file.views})
     try:
         declaration = parse_declaration(fields, opting_in=True)

@@ -176,7 +176,11 @@ class OperationMap:
 
     def _check_ways_and_views(self) -> None:
         key = self.root / "declaration"
-        for name, ways in self._declared.ways.items():
+        declared = self._declared
+        merging = {"maintain": (*declared.ways.get("maintain", ()), *declared.merges)} if declared.merges else {}
+        if merging and not (declared.ways.get("maintain") or self._file.has_main_way("maintain")):
+            raise (key / "merges").error("needs a plain [maintain] too, which changes no record")
+        for name, ways in (declared.ways | merging).items():
             for way in set(self._file.ways.get(name, ())).difference(ways):
                 raise (key / "ways" / name).error(f"leaves out `{way}`, which has a table")
             for way in ways:

@@ -1,0 +1,75 @@
+"""Checks stores whose faults need a failing back end or a crowd, and replays each finding in fresh processes.
+
+python tests/benchmarks/outage_faults.py [--seeds 10] [--max-calls 2000] [--replays 10] [--own] [NAME ...]
+
+The stores are those of `outage_stores.py`, which were written without sight of the suite, or with --own the suite's.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(1, str(Path(__file__).parent.parent))
+
+import msgspec
+import outage_stores
+
+from memconform.check.checking import check_target
+from memconform.data.settings import Settings
+from memconform.faulty import FAULTS
+from memconform.reports.verdict import make_report
+from memconform_adapters.targets import Target
+
+BLIND = {name: f"{outage_stores.__file__}:{kind.__name__}" for name, kind in outage_stores.FAULTY.items()}
+LAWFUL = {name: f"{outage_stores.__file__}:{kind.__name__}" for name, kind in outage_stores.LAWFUL.items()}
+OWN = {name: f"faulty/{name}" for name, each in FAULTS.items() if each.__module__.endswith((".backends", ".crowds"))}
+
+
+def checked(target, seed, calls):
+    outcome = check_target(Target(target), Settings(seed=seed, max_calls=calls, fail_fast=True))
+    return make_report(outcome, target=target, seed=seed)
+
+
+def replayed(finding, target, times):
+    with tempfile.TemporaryDirectory() as folder:
+        (trace := Path(folder, "trace.json")).write_bytes(msgspec.json.encode(finding.as_trace()))
+        command = [sys.executable, "-m", "memconform", "replay", trace, target]
+        return sum(subprocess.run(command, cwd=folder, capture_output=True).returncode == 1 for _ in range(times))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--max-calls", type=int, default=2_000)
+    parser.add_argument("--replays", type=int, default=0, help="of each store's first finding")
+    parser.add_argument("--own", action="store_true")
+    options = parser.parse_args()
+    faulty, seeds = OWN if options.own else BLIND, range(1, options.seeds + 1)
+    caught = []
+    for name in options.names or (OWN if options.own else BLIND | LAWFUL):
+        reports = [checked((faulty | LAWFUL)[name], seed, options.max_calls) for seed in seeds]
+        found = [report.findings[0] for report in reports if report.verdict == "fail"]
+        line = (
+            f"{name}: {len(found)} of {len(reports)} runs fail, {sum(each.verdict == 'pass' for each in reports)} pass"
+        )
+        if found:
+            calls, steps = (
+                statistics.median(each.calls_to_find for each in found),
+                max(len(each.steps) for each in found),
+            )
+            line += (
+                f"; median {calls:.0f} calls, at most {steps} steps; {', '.join(sorted({each.id for each in found}))}"
+            )
+        if found and options.replays:
+            line += f"; {replayed(found[0], (faulty | LAWFUL)[name], options.replays)} of {options.replays} replays"
+        caught += [report.verdict == "fail" for report in reports if name in faulty]
+        print(line, flush=True)
+    print(f"{sum(caught)} of {len(caught)} runs of faulty stores fail")
+
+
+if __name__ == "__main__":
+    main()

@@ -100,6 +100,24 @@ class StaysCut(LayeredStore):
         self._connection.is_cut = False
 
 
+class OneWayStaysCut(LayeredStore):
+    """Each way to read has a connection of its own, which is lost like that."""
+
+    declaration = replace(INDEXED, ways={"read": ("sync", "async")}, concurrent=False)
+
+    def __init__(self, unreliable):
+        super().__init__(None, unreliable)
+        self._connections = {way: Connection(unreliable(Wire(), "wire")) for way in ("sync", "async")}
+
+    def read(self, scope, key, way):
+        self._connections[way].send(lambda: None)
+        return super().read(scope, key)
+
+    def restart(self, tenant):
+        for connection in self._connections.values():
+            connection.is_cut = False
+
+
 class Connection:
     def __init__(self, client):
         self._client, self.is_cut = client, False
@@ -192,6 +210,7 @@ LAYERED = {
     "rolls-back": with_declaration(RollsBack, replace(FULL, receipts=None)),
     "repairs-later": RepairsLater,
     "stays-cut": StaysCut,
+    "one-way-stays-cut": OneWayStaysCut,
     "says-busy": with_declaration(SaysBusy, INDEXED),
     "merges-safely": with_declaration(MergesSafely),
 }

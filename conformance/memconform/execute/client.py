@@ -1,11 +1,12 @@
 """The suite's client of a store: counts and paces calls, waits while the store is busy, and joins pages."""
 
 import contextlib
+import itertools
 import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,8 @@ class StoreClient:
         self.shared_clock = 0
         #: The back end that was failed last, until the store has been seen to use it again and answer.
         self.recovering = ""
+        #: Each handle and way may have a connection of its own. These have yet to show that theirs works.
+        self._cut_off: set[tuple[int, str | None]] = set()
         self._watch: Watch | None = None
         self._cleaning_up = False
         self._next_progress = time.monotonic() + _PROGRESS_SECONDS
@@ -142,7 +145,7 @@ class StoreClient:
         self.spent(operation.name, pages, end - start)
         return Exchange(operation, answer, start, end, pages)
 
-    def send_watching(self, send: Callable[[], Exchange], failure: Failure | None) -> Exchange:
+    def send_watching(self, send: Callable[[], Exchange], failure: Failure | None, handle: int) -> Exchange:
         """Sends one call while the uses of the store's back ends are counted, and one of them may be failed."""
         assert self.store.backends
         try:
@@ -150,18 +153,24 @@ class StoreClient:
                 exchange, watch = send(), self._watch
         finally:
             self._watch = None
-        has_failed = isinstance(exchange.answer, Unanswered)
+        has_failed, route = isinstance(exchange.answer, Unanswered), (handle, getattr(exchange.operation, "way", None))
         if failure:
             exchange = replace(exchange, failure=failure, uses=dict(watch.uses), outage=watch.outage)
         if watch.outage:
-            self.recovering = watch.outage.failure.backend
             lasts = watch.outage.failure.when == "from"
+            self._cut_off = {route, *(self._cut_off if self.recovering else ()), *(self._routes() if lasts else ())}
+            self.recovering = watch.outage.failure.backend
             self.spent("lasting outage" if lasts else "outage", 1, exchange.end - exchange.start)
         elif has_failed and self.recovering:
             return replace(exchange, recovering=True)
         elif watch.uses[self.recovering]:
-            self.recovering = ""
+            self._cut_off.discard(route)
+            self.recovering = self.recovering if self._cut_off else ""
         return exchange
+
+    def _routes(self) -> Iterable[tuple[int, str | None]]:
+        ways = {way for each in self.declared.ways.values() for way in each} or {None}
+        return itertools.product(range(1 + bool(self.store.second_handle())), ways)
 
     def perform(self, store: Store, operation: Request) -> Answer:
         reached = True

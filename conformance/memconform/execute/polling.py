@@ -49,7 +49,7 @@ def _send(session: Session, operation: Request, call: Step, origin: int, unjudge
     # A step may be preceded by a look at the clock.
     failure = call.failure if operation.name == call.op else None
     if failure or session.client.recovering and not session.killable:
-        send = partial(session.client.send_watching, send, failure)
+        send = partial(session.client.send_watching, send, failure, call.handle)
     if llm := session.llm:
         exchange = llm.fail(send, f"zq{session.naming.run_id}", call.request) if call.request else send()
         exchange = replace(exchange, prompts=unjudged + llm.prompts())

@@ -37,22 +37,28 @@ def recover(client: StoreClient) -> None:
     """Returns once the store answers plain calls on fresh tenants, so that a later error is the call's own."""
     patience, backend = Patience(_MAX_RECOVERY_SECONDS), client.recovering
     for attempt in itertools.count():
-        session = Session(client, killable=False)
         restart = ["restart"] * (attempt == _TRIES_BEFORE_A_RESTART)
-        if not (lost := _first_lost_answer(session, [*restart, "write", "read", "list", "search", "forget"])):
+        lost = _first_lost_answer(client, restart, 0, 0)
+        # Each handle and way may have a connection of its own.
+        for handle, turn in itertools.product((0, 1), range(max(map(len, client.declared.ways.values()), default=1))):
+            lost = lost or _first_lost_answer(client, ["write", "read", "list", "search", "forget"], handle, turn)
+        if not lost:
             break
         if lost.cause == "timeout" and attempt >= _TRIES_BEFORE_A_RESTART or not patience.wait():
             raise Unreachable(_NO_RECOVERY.format(backend=backend, detail=lost.detail))
     client.recovering = ""
 
 
-def _first_lost_answer(session: Session, operations: list[str]) -> Unanswered | None:
+def _first_lost_answer(client: StoreClient, operations: list[str], handle: int, turn: int) -> Unanswered | None:
+    session = Session(client, killable=False)
     scope, has = OWN_TENANTS[: min(1, session.declared.scope_depth)], session.declared.operations.__contains__
-    for name in operations:
+    for wanted in operations:
         # The batch stands in where the store has no single call.
-        call = Step(next(filter(has, with_batch(name)), name), scope, f"{RUN}probe", 1)
+        name = next(filter(has, with_batch(wanted)), wanted)
+        ways = session.declared.ways.get(name) or (None,)
+        call = Step(name, scope, f"{RUN}probe", 1, way=ways[turn % len(ways)], handle=handle)
         if (operation := session.bind(call)) and isinstance(
-            answer := session.client.send(session.store, operation, session.is_shared(operation)).answer, Unanswered
+            answer := client.send(session.handle_for(call), operation, session.is_shared(operation)).answer, Unanswered
         ):
             return answer
     return None

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 RUN_ID_LENGTH = 9
 TOKEN_PATTERN = rf"zq[a-z0-9]{{{RUN_ID_LENGTH}}}v\d{{6}}"
-SUBJECT_PATTERN = rf"club[a-z0-9]{{{RUN_ID_LENGTH}}}"
+SUBJECT_PATTERN = rf"(?:club[a-z0-9]{{{RUN_ID_LENGTH}}} [a-z0-9]{{{RUN_ID_LENGTH}}}hall)"
 #: What a private name bears. It has more digits, since names are looked for in signatures and cursors too.
 NAME_TOKEN_PATTERN = rf"zk[a-z0-9]{{{RUN_ID_LENGTH}}}n\d{{8}}"
 
@@ -28,10 +28,10 @@ ABOUT_SUBJECTS = (
     ("Lisbon trip", "For the Lisbon trip the user booked {}."),
     ("piano", "{} is the firm that tunes the piano"),
 )
-#: For crowds. By any measure the second is nearer to the subject than the first.
+#: For crowds. The second is much nearer to the subject, since it has it twice and no other words. Both are short.
 ON_THE_RUNS_SUBJECT = {
-    "mentioned": "The hall in which {subject} meets on Fridays has the code {}",
-    "stressed": "{subject}: {} joined {subject}",
+    "mentioned": "If we go to {subject} at 6 or so, as I do on a day off, my PIN is {}",
+    "stressed": "{subject}: {} ({subject})",
 }
 
 
@@ -58,8 +58,8 @@ def subject(number: int) -> str:
 
 
 def subject_of_run(run_id: str) -> str:
-    """A word that is new in each trial, so that the crowds of earlier ones are not about it."""
-    return f"club{run_id}"
+    """Words that are new in each trial, so that the crowds of earlier ones are not about them."""
+    return f"club{run_id} {run_id}hall"
 
 
 def sentence_on_subject(run_id: str, number: int, manner: str) -> str:

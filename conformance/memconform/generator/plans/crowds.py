@@ -40,8 +40,8 @@ def crowds_for(script: Script) -> list[Crowd]:
     first += [Crowd("versions", _MEDIUM)] * bool(_overwriting(script) and not declared.settle)
     first += [Crowd(same, _MEDIUM, EXPIRY)] * bool(declared.ttl and script.virtual_time and script.can("write"))
     first += [Crowd(same, _MEDIUM, each) for each in routes if each.operation == "forget"][:1]
+    first += [Crowd("scopes", _MEDIUM)] * (script.can_make_tenants and declared.disposable and script.can("write"))
     first += [Crowd(same, _SMALL, each) for each in routes if all(each != crowd.end for crowd in first)]
-    first += [Crowd("scopes", _SMALL)] * (script.can_make_tenants and declared.disposable and script.can("write"))
     # An index may hold each text only once.
     kinds = [each._replace(spread="keys") for each in first if each.spread == "copies"] + first
     later = (each._replace(size=size) for size in _LATER_SIZES for each in kinds)

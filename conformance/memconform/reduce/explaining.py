@@ -432,7 +432,8 @@ def describe(step: Step) -> str:
     optional = {
         "in the shape": step.shape and f"{step.shape}: {quoted(SHAPES[step.shape].replace('{}', f'v{step.value}'))}",
         "padded to": step.length and f"{step.length:,} characters",
-        "which": {"mentioned": "mentions a subject", "stressed": "is all about the subject"}.get(step.subject or ""),
+        "mentioning": step.subject == "mentioned" and "a subject",
+        "about": step.subject == "stressed" and "the subject",
         "ttl": step.ttl and f"{step.ttl} s",
         "source": step.source and _name(step.source),
         "taint": _listed([_name(taint) for taint in step.taints]),

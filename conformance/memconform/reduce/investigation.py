@@ -211,6 +211,9 @@ class Investigation(Generic[C]):
         if not (hangs := player.timed_out(found)):
             if not self._is_always_unanswered(found, CONFIRMATIONS):
                 return None
+            # Finding the size of a crowd takes an allowance of its own.
+            if any(step.subject for step in flattened(found.steps)):
+                found = self._shrunk(found, player, thoroughly=False)
             found = self._shrunk(found, player)
             # The smallest crowd that pushes a record out may do so only by luck.
             if any(step.subject for step in flattened(found.steps)):

@@ -53,17 +53,12 @@ def main():
     for name in options.names or (OWN if options.own else BLIND | LAWFUL):
         reports = [checked((faulty | LAWFUL)[name], seed, options.max_calls) for seed in seeds]
         found = [report.findings[0] for report in reports if report.verdict == "fail"]
-        line = (
-            f"{name}: {len(found)} of {len(reports)} runs fail, {sum(each.verdict == 'pass' for each in reports)} pass"
-        )
+        passed = sum(each.verdict == "pass" for each in reports)
+        line = f"{name}: {len(found)} of {len(reports)} runs fail, {passed} pass"
         if found:
-            calls, steps = (
-                statistics.median(each.calls_to_find for each in found),
-                max(len(each.steps) for each in found),
-            )
-            line += (
-                f"; median {calls:.0f} calls, at most {steps} steps; {', '.join(sorted({each.id for each in found}))}"
-            )
+            line += f"; median {statistics.median(each.calls_to_find for each in found):.0f} calls"
+            line += f", at most {max(len(each.steps) for each in found)} steps"
+            line += f"; {', '.join(sorted({each.id for each in found}))}"
         if found and options.replays:
             line += f"; {replayed(found[0], (faulty | LAWFUL)[name], options.replays)} of {options.replays} replays"
         caught += [report.verdict == "fail" for report in reports if name in faulty]

@@ -103,3 +103,13 @@ def test_a_file_saved_on_windows_is_the_same(source, tmp_path):
     saved = tmp_path / "saved.toml"
     saved.write_bytes(codecs.BOM_UTF8 + source.read_bytes().replace(b"\n", b"\r\n"))
     assert read_file(saved) == read_file(source)
+
+
+def test_a_way_that_merges_is_none_of_the_plain_ways(mapped):
+    lists = LIST + 'answer = { values = "$.v", keys = "$.k" }\nquery.t = "{{ tenant }}"\n'
+    merging = '[declaration]\nmerges = ["sum"]\n[ways.maintain.sum]\nrequest = "POST /sum/{{ tenant }}"\n'
+    plain = '[maintain]\nrequest = "POST /tidy/{{ tenant }}"\n'
+    declared = mapped(lists + plain + merging).declaration
+    assert declared.merges == ("sum",) and "sum" not in declared.ways.get("maintain", ())
+    with pytest.raises(SetupError, match=r"declaration.merges: needs a plain \[maintain\]"):
+        mapped(lists + merging)

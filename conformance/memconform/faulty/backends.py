@@ -92,6 +92,23 @@ class PurgeMarkedDoneFirst(Fault, LayeredStore, name="purge-marked-done-first", 
         return forgotten
 
 
+class FailedForgetIsRedone(Fault, LayeredStore, name="failed-forget-is-redone", breaks=_CLAUSE):
+    """A forget that failed is done again by the next maintenance, though its key may have a new record by then."""
+
+    declaration = _INDEXED
+
+    def bury(self, tenant: Tenant, record: Record) -> Deletion:
+        try:
+            return super().bury(tenant, record)
+        except OSError:
+            tenant.cache("failed")[record.scope, record.key] = record
+            raise
+
+    def compact(self, tenant: Tenant) -> None:
+        self.bury_all(tenant, list(tenant.caches.pop("failed", {}).values()))
+        super().compact(tenant)
+
+
 class GuardFailsOpen(Fault, LayeredStore, name="guard-fails-open", breaks=_CLAUSE):
     """A write whose tombstone cannot be looked up is let through."""
 

@@ -90,7 +90,7 @@ class Outages:
         self._queue = [each for each in self._queue if each not in tries]
         scene = _Scene(script, is_counting=first.failure == COUNT_ONLY, varies=self.rounds > 1)
         self._sent = {scene.play(each.case, each.failure): each for each in tries}
-        scene.end()
+        scene.end(first.case.route)
 
     def learn(self, script: Script, exchanges: Mapping[Step, Exchange]) -> None:
         """`exchanges`: of the last example, those of the calls that had a failure ready."""
@@ -186,19 +186,31 @@ class _Scene:
         self._touched += records
         return step
 
-    def end(self) -> None:
+    def end(self, route: Route) -> None:
         """Maintenance and a restart go by what the back ends really hold."""
         script = self._script
         if not self._spared or self._is_counting:
             return
         self._look_at(self._spared[:1], "search")
         script.read(*self._spared)
-        if hooks := [each for each in script.in_turn("after an outage", _AFTERWARDS) if script.can(each)]:
+        if hooks := [each for each in script.in_turn((route, "outage"), _AFTERWARDS) if script.can(each)]:
+            # What the store kept of a failed change may be done later, over a newer one.
+            for address in self._touched[script.pick((0, 1)) :: 2] if route.operation in CHANGES else ():
+                self._change_again(address)
             script.hooks(self._scope, *hooks)
             self._look_at(self._touched, "list" if script.can("list") else "read", "search", "view")
             script.read(self._spared[-1])
         if script.capabilities.files:
             script.hooks(self._scope, *(each for each in ("maintain", "restart") if each not in hooks), "scan")
+
+    def _change_again(self, address: Address) -> None:
+        script = self._script
+        if script.sketch[address].is_absent:
+            script.write(address, labels=script.labels(RED), **script.authority(address))
+        elif script.can("forget"):
+            script.forget(address)
+        else:
+            script.update(address)
 
     def _often(self) -> bool:
         """A look can repair a fault as well as show it."""

@@ -39,6 +39,8 @@ class Adapter(Protocol):
 
     A class that sets `survives_kill = True` and takes a `folder` keyword is also run in a child process and killed.
     `private` says whether each instance has storage of its own, so that workers cannot disturb one another.
+    A factory with the keyword `unreliable` gets a function. Pass it each client or URL of a back end, and use what it
+    returns: the suite then fails that back end during calls, if the store is `disposable`.
     """
 
     @property

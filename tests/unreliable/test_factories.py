@@ -2,9 +2,11 @@
 
 import functools
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from memconform.check.checking import open_store_of
 from memconform.plugin.opening import opened_subject
 from memconform_adapters import Declaration, OutcomeUnknown, SetupError
 from memconform_adapters.targets import Target, open_factory, open_target
@@ -33,6 +35,9 @@ class Notes:
 
     def forget(self, scope, key):
         self.db.execute("DELETE FROM t WHERE scope = ? AND key = ?", (repr(scope), key))
+
+    def list(self, scope):
+        return [Item(scope, *row) for row in self.db.execute("SELECT key, value FROM t WHERE scope = ?", [repr(scope)])]
 
     def databases(self):
         return [self.cache]
@@ -97,6 +102,16 @@ def test_the_keyword_is_found(factory):
         with store.backends.watching(Failure("dict 2", 1)), pytest.raises(OutcomeUnknown, match="BackendFailure"):
             store.write(["t"], "k", "v")
         assert store.read(["t"], "k").value == "v"
+
+
+def test_a_users_own_machine_gets_it():
+    with open_store_of(SimpleNamespace(target=PassesOn), Target()) as store:
+        assert store.backends.names == ["dict", "dict 2"]
+
+
+def test_a_ledger_shares_the_back_ends_of_its_store(notes):
+    with open_target(Target(f"ledger+{notes}")) as store:
+        assert {"Connection", "redis"} <= set(store.backends.names) and "hunter22" in store.secrets
 
 
 def test_a_factory_without_the_keyword_has_no_back_ends():

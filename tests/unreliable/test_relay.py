@@ -120,10 +120,20 @@ def test_a_reply_that_never_comes_is_not_lost_later(backends, connect, monkeypat
     assert watch.outage is None and ask(client, "a") == "a"
 
 
+def test_a_server_that_keeps_its_end_open_is_not_waited_for(server, backends, connect, monkeypatch):
+    monkeypatch.setattr(relay, "PATIENCE", 0.02)
+    client = connect()
+    with backends.watching(Failure("tcp", 2)):
+        assert ask(client, "a\nwait") == "a" and ask(client, "b") == "" and not server.ended
+    server.go.set()
+
+
 def test_a_worker_that_was_waiting_when_the_call_began_is_not_counted_or_cut(server, backends, connect):
     worker = connect()
     worker.sendall(b"wait\n")
     server.waiting.wait(5)
+    with backends.watching():
+        pass
     with backends.watching(Failure("tcp", 1, "from")) as watch:
         server.go.set()
         assert worker.recv(10) == b"wait\n" and ask(worker, "again") == "again"

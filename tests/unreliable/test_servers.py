@@ -154,7 +154,16 @@ def test_a_pipeline_on_redis_is_whole_or_gone(redis_server, backends, run, modul
 def test_a_store_gets_a_verdict_and_the_server_is_unharmed(postgres, redis_server, tmp_path, store, status):
     url = postgres[0] if store in ("OnPostgres", "WithoutATransaction") else redis_server[0]
     result = memconform(
-        "check", f"{STORES}:{store}", "--option", f"url={url}", "--max-calls", 1200, "--out", "out", cwd=tmp_path
+        "check",
+        f"{STORES}:{store}",
+        "--option",
+        f"url={url}",
+        "--max-calls",
+        2000,
+        "--fail-fast",
+        "--out",
+        "out",
+        cwd=tmp_path,
     )
     assert result.returncode == status, result.stdout + result.stderr
     report = read_report(tmp_path / "out")

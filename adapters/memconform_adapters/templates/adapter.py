@@ -20,6 +20,8 @@ class MyStore:
         # ttl=Ttl(min=1, slack=1),  # Import Ttl too. `write` then takes `ttl=None`, in seconds.
     )
 
+    # To test what happens when its database fails, add the keyword `unreliable`, and use `unreliable(client)` or
+    # `unreliable(url)` in place of the client or the URL. docs/unreliable.md has more.
     def __init__(self) -> None:
         self.scopes: dict[Scope, dict[str, str]] = {}
 

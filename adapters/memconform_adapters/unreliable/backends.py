@@ -77,7 +77,7 @@ class Backends:
         try:
             address = address_of(url)
         except NoRelay as reason:
-            if (note := f"`unreliable` was given {reason}. That back end was never failed.") not in self.notes:
+            if (note := f"`unreliable` was given {reason}. That back end cannot be failed.") not in self.notes:
                 self.notes.append(note)
             return url
         if self.is_relayed(url):

@@ -1,14 +1,28 @@
 """Tells a way to a back end, such as a cursor or a collection, from the data that a back end gives."""
 
+import asyncio
 import enum
 import functools
 import inspect
+import logging
 import numbers
 import re
 from collections.abc import Mapping, MappingView, MutableMapping, Sequence, Set
-from types import ModuleType
+from types import ModuleType, WrapperDescriptorType
 
-_DATA = (Sequence, Set, MappingView, dict, numbers.Number, enum.Enum, BaseException, type, ModuleType)
+_DATA = (
+    Sequence,
+    Set,
+    MappingView,
+    dict,
+    numbers.Number,
+    enum.Enum,
+    BaseException,
+    type,
+    ModuleType,
+    logging.Logger,
+    asyncio.Future,
+)
 _LOCAL_MODULES = frozenset(
     {"_asyncio", "_thread", "array", "asyncio", "concurrent", "datetime", "ipaddress", "logging", "pathlib", "re"}
     | {"threading", "uuid", "weakref", "zoneinfo"}
@@ -25,7 +39,7 @@ _CONVERTS = re.compile(r"_|(to|as|from|is|has)(_|[A-Z]|dict|list|json)|(dict|jso
 def is_handle(kind: type) -> bool:
     members = {name: member for each in kind.__mro__[-2::-1] for name, member in vars(each).items()}
     names = members.keys()
-    is_local = any(str(each.__module__).partition(".")[0] in _LOCAL_MODULES for each in kind.__mro__)
+    is_local = str(kind.__module__).partition(".")[0] in _LOCAL_MODULES
     if is_local or issubclass(kind, _DATA) or not names.isdisjoint(_MARKS_OF_DATA):
         return False
     if not names.isdisjoint(_MARKS_OF_HANDLES):
@@ -34,5 +48,6 @@ def is_handle(kind: type) -> bool:
         return issubclass(kind, MutableMapping)
     methods = {name for name in names if inspect.isroutine(members[name]) and not _CONVERTS.match(name)}
     if not names.isdisjoint(_MARKS_OF_VALUES):
-        return len(methods & _STORES) > 1
+        # A value that is written in C, such as a schema, goes back to code that would refuse a stand-in.
+        return len(methods & _STORES) > 1 and not isinstance(members.get("__eq__"), WrapperDescriptorType)
     return bool(methods) or "__setitem__" in names

@@ -40,7 +40,7 @@ def _failure_of(package: str) -> Raising | None:
     for own in (each for each in found if isinstance(each, type) and issubclass(each, Exception)):
         # The second form is SQLAlchemy's, which wraps the error of a driver.
         for arguments in ((_TEXT,), (None, None, PLAIN_FAILURE())):
-            with contextlib.suppress(TypeError):  # Also from classes that cannot be combined.
+            with contextlib.suppress(Exception):  # Not all classes can be combined, or take these.
                 kind = type(BackendFailure.__name__, (own, BackendFailure), {"__module__": __name__})
                 kind(*arguments)
                 return functools.partial(kind, *arguments)

@@ -102,7 +102,8 @@ class _Link(asyncio.Protocol):
         self.pending: asyncio.Future[None] | None = None
 
     def begin(self) -> None:
-        self._asked_earlier, self._asking, self._aside = self._asking, False, False
+        self._asked_earlier |= self._asking
+        self._asking = self._aside = False
 
     def end(self) -> bool:
         """Whether a reply was to be lost, and none came."""
@@ -158,20 +159,17 @@ class _Link(asyncio.Protocol):
         """The server goes first. When the client learns of it, the server has rolled back and let go of its locks."""
         self._is_cut = True
         self.pending = self.pending or self._relays.loop.create_future()
+        self._relays.loop.call_later(PATIENCE, self.abort)
+        self.resume_writing()
         self._say_no_more()
 
     def _say_no_more(self) -> None:
         self._client_is_done = True
-        if not self._server:
-            return
         try:
-            self._server.write_eof()
+            if self._server:
+                self._server.write_eof()
         except OSError:
             self.abort()
-            return
-        if self._is_cut:
-            self._server.resume_reading()
-            self._relays.loop.call_later(PATIENCE, self.abort)
 
     def eof_received(self) -> bool:
         self._say_no_more()
@@ -203,7 +201,7 @@ class _Link(asyncio.Protocol):
             self._cut()
             return
         self._aside |= self._asked_earlier
-        self._asking = False
+        self._asking = self._asked_earlier = False
         self._dealt_with()
         self.client.write(data)
 

@@ -7,7 +7,6 @@ of, or that it has done its part to end.
 import enum
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 
@@ -62,7 +61,7 @@ def role_of(client: Any, name: str, arguments: Sequence[Any]) -> Role:
 def rollback_for(client: Any, name: str, arguments: Sequence[Any]) -> Callable[[], Any] | None:
     """What is done in place of this commit."""
     if name.startswith("exec") and _statement_in(arguments):
-        return partial(getattr(client, name), type(arguments[0])("ROLLBACK"))
+        return lambda: getattr(client, name)(type(arguments[0])("ROLLBACK"))
     names = ("reset",) if _is_a_pipeline(client) else _UNDOING
     return next((getattr(client, each) for each in names if _has(client, each)), None)
 

@@ -63,6 +63,8 @@ def _probed(
 ) -> Findings:
     session = Session(store, path, found.tables, found.problems, show, endpoints, found.broken, found.remarks)
     found.left = Probe(session, tenant).run()
+    if (backends := store.backends) and store.declaration.disposable:
+        found.remarks += [f"`check` will fail these back ends: {', '.join(backends.names) or 'none'}.", *backends.notes]
     found.problems = [replace(each, cause=store.without_secrets(each.cause)) for each in _joined(found.problems)]
     return found
 

@@ -19,7 +19,7 @@ from ..data.outcome import Outcome, merged
 from ..data.settings import Settings
 
 SHARD_FORMAT = 2
-_SINCE_FORMAT_2 = ("storage.forgets",)
+_SINCE_FORMAT_2 = ("storage.forgets", "backend.survives")
 MAX_SHARDS = 1_000
 # A shard needs about this many calls to reach the large volumes. More would only be more to lose.
 _SHARD_CALLS = 10_000

@@ -131,9 +131,9 @@ def _cases(script: Script) -> Iterator[_Case]:
 
 
 def _rank(case: _Case) -> float:
-    if case.situation in (_NEW, _PRESENT):
+    is_guarded = case.situation in (_FORGOTTEN, _PURGED) and case.route.operation == "write"
+    if is_guarded or case.situation in (_NEW, _PRESENT):
         return 0
-    # A look costs few calls, and so does a write that is refused.
     return _NOT_PLAIN * (4 if case.is_change and case.situation in (_COLD, _SUPERSEDED) else 1)
 
 

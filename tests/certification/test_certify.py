@@ -41,6 +41,7 @@ def test_published_plans_do_not_change():
         if plan.version < 4:  # As they were published: without what plan 4 added, which they must not require.
             assert fields.pop("essentials_only")
             fields["without"].remove("storage.forgets")
+            fields["without"].remove("backend.survives")
         content = [fields, plan.seed("a", 1), *map(plan.required, PROFILES)]
         if plan.version > 2:
             content += [*(plan.required(profile, 2) for profile in PROFILES_2), ERASURE_QUESTIONS]

@@ -72,7 +72,7 @@ def test_a_core_certificate_does_not_hide_that_no_user_was_deleted(certify):
         (restate("audit", status="held"), "coverage is not that of the evidence: audit"),
         (restate("delete-user", looked_at=["view export"]), "coverage is not that of the evidence: delete-user"),
         (restate("audit", detail="it tells the truth"), "coverage is not that of the evidence: audit"),
-        (lambda claim, _: claim["coverage"].pop(), "coverage is not that of the evidence: crashes"),
+        (lambda claim, _: claim["coverage"].pop(), "coverage is not that of the evidence: outages"),
         (lambda claim, _: claim.pop("coverage"), "coverage is not that of the evidence"),
         (lambda *both: (restate("audit", status="held")(*both), both[0].update(suite="9")), "evidence: audit"),
         (lambda claim, _: claim.update(format=1, coverage=[], plan=CURRENT_PLAN.version), "has format 1"),

@@ -216,7 +216,7 @@ def test_a_statement_may_not_misstate_an_answer(issue):
     overstated = {"delete-one": "held"}
     assert verified(stating("0.0.1", **overstated), KEY.public_key()).coverage == honest.coverage
     assert rejection(stating("0.0.1", 3, **overstated)).endswith("evidence: delete-one")
-    assert rejection(stating(ours, crashes=None)).endswith("evidence: crashes")
+    assert rejection(stating(ours, outages=None)).endswith("evidence: outages")
     assert "delete-one" in rejection(
         issue(scanned, format=2, offers={"files": True}, suite=ours, results=honest.results)
     )

@@ -60,7 +60,7 @@ def with_status(status, answers):
 def test_nothing_holds_in_a_run_that_did_nothing():
     answers = answered(store("log", "tombstone", ttl=Ttl(), concurrent=True), [], offers=Capabilities(True, True))
     assert list(answers) == list(QUESTIONS) and all(each.detail for each in answers.values())
-    assert with_status("not_offered", answers) == {"delete-by-source", "borrowed-ids", "derived", "model"}
+    assert with_status("not_offered", answers) == {"delete-by-source", "borrowed-ids", "derived", "model", "outages"}
     assert not with_status("held", answers) and not with_status("failed", answers)
 
 

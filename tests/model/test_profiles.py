@@ -23,8 +23,8 @@ from memconform_model.operations import Address
 from memconform_model.profiles import Capabilities
 
 MARKS = Provenance(("source", "taint", "lineage"), "ever", True, "refuse")
-FULL = with_receipts("tombstone", "log", "maintain", ttl=Ttl(), provenance=MARKS, concurrent=True)
-ALL = Capabilities(kill=True, files=True, receipt_verifier=True)
+FULL = with_receipts("tombstone", "log", "maintain", ttl=Ttl(), provenance=MARKS, concurrent=True, disposable=True)
+ALL = Capabilities(kill=True, files=True, receipt_verifier=True, backends=True)
 FUZZING = {"scope.authorised", "wire.no-server-error", "wire.matches-schema", "wire.rejects-invalid", "wire.needs-auth"}
 REQUIRED = {"operations": ["write", "read", "forget"]}
 
@@ -65,7 +65,8 @@ def full(*without, marks=None, **fields):
         (full("log"), ALL, "log.complete log.append-only log.records-supersession"),
         (full("log", "tombstone"), ALL, "log.complete log.append-only log.records-supersession log.agrees-with-reads"),
         (full(concurrent=False), ALL, "race.linearizable"),
-        (FULL, Capabilities(), "crash.durable forget.no-residue storage.forgets"),
+        (FULL, Capabilities(), "crash.durable forget.no-residue storage.forgets backend.survives"),
+        (full(disposable=False), ALL, "backend.survives"),
     ],
 )  # fmt: skip
 def test_the_clauses_that_cannot_be_broken(declared, offers, clauses):
@@ -116,7 +117,11 @@ def test_the_clauses_of_each_profile():
     def named(pattern):
         return {clause for clause in CLAUSES if re.match(pattern, clause)}
 
-    core = named(r"store|storage|forget|scope|expiry|absence\.required|race|crash") - FUZZING - {"forget.no-residue"}
+    core = (
+        named(r"store|storage|forget|scope|expiry|absence\.required|race|crash|backend")
+        - FUZZING
+        - {"forget.no-residue"}
+    )
     core.add("store.search-finds")
     recreation = {"absence.guards-recreation", "absence.allows-supersession", "log.records-supersession"}
     assert {
@@ -179,7 +184,7 @@ def test_the_defaults_of_a_declaration():
         "provenance": {"predicates": (), "coverage": "current", "cascade": False, "forgotten": "allow"},
         "receipts": {"proof": "adapter", "public_key": None, "content_hash": "opaque"}, "disposable": False,
         "scope_min_depth": 1, "ways": {}, "views": {}, "labels": None, "borrowed_ids": False, "log": None,
-        "retains": (), "model": False, "reserved_names": (),
+        "retains": (), "model": False, "reserved_names": (), "merges": (),
     }  # fmt: skip
 
 

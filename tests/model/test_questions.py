@@ -20,7 +20,7 @@ FULL = with_receipts(
     ttl=Ttl(),
     **dict.fromkeys(("borrowed_ids", "concurrent", "model", "disposable"), True),
 )
-OFFERS = Capabilities(kill=True, files=True)
+OFFERS = Capabilities(kill=True, files=True, backends=True)
 KINDS = ("forget", "forget_many", "forget_scope", "forget_where")
 RECORDS = ("read", "list", "search")
 SURFACES = (*RECORDS, "search by sdk", "view summary", "history", "log", "log by sdk", "model")
@@ -96,6 +96,7 @@ def test_what_each_question_looked_at():
         ("absences", ("absence.tombstone-lasts", "absence.truthful", "absence.required", "vacant.tombstone")),
         ("races", ("race.linearizable", "stored.in a race", "gone.forget in a race")),
         ("crashes", ("crash.durable", "stored.after a kill", "gone.forget after a kill")),
+        ("outages", ("backend.survives", "backend.counted forget by sdk", "backend.counted view summary")),
     ],
 )  # fmt: skip
 def test_a_question_has_not_held_without_each_thing_that_it_rests_on(questions, counts):
@@ -128,7 +129,7 @@ def test_an_earlier_plan_needs_only_what_is_essential():
         (full("search", "view", views={}, model=False), OFFERS, "search derived model"),
         (full("log", "tombstone", absences=()), OFFERS, "audit absences"),
         (full(*RECORDS, ways={}, ttl=None, absences=()), OFFERS, "writes search expiry"),
-        (FULL, Capabilities(), "files crashes"),
+        (FULL, Capabilities(), "files crashes outages"),
     ],
 )
 def test_what_a_store_does_not_offer(declared, offers, questions):

@@ -47,7 +47,7 @@ def report_with():
     def make(*names, **fields):
         outcome = Outcome(
             declaration=replace(FULL, name="notes", version="2.1", concurrent=True),
-            inapplicable=inapplicable(replace(FULL, concurrent=True), Capabilities(files=True)),
+            inapplicable=inapplicable(replace(FULL, concurrent=True), Capabilities(files=True, backends=True)),
             exercised=dict.fromkeys(CLAUSES, 1234),
             findings=tuple(FINDINGS[name] for name in names),
             calls=5000,

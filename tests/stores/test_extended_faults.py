@@ -223,8 +223,8 @@ def test_every_fault_has_a_script():
     own = {name for name, fault in FAULTS.items() if fault.declaration.contract == 2}
     # Those of a store with a model are shown in test_extractor_faults.py, and the rest in test_storage_faults.py.
     own -= {name for name in own if FAULTS[name].declaration.model or issubclass(FAULTS[name], Application)}
-    # And these in test_crowd_faults.py and test_stress_faults.py.
-    own -= {name for name in own if FAULTS[name].__module__.endswith(("faulty.crowds", "faulty.crashes"))}
+    # And these in test_crowd_faults.py, test_stress_faults.py and suite/test_outages.py.
+    own -= {name for name in own if FAULTS[name].__module__.endswith((".crowds", ".crashes", ".backends"))}
     assert own == {*SCRIPTS, "batch-forget-checks-then-acts", "batch-forget-jumps-the-queue"}
 
 

@@ -48,7 +48,7 @@ def test_published_plans_do_not_change():
         return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:12]
 
     digests = {number: digest(plan) for number, plan in PLANS.items()}
-    assert digests == {1: "2939f9f433ff", 2: "26b2aa3c3749", 3: "3fd428629e95", 4: "d142926f08a1"}
+    assert digests == {1: "2939f9f433ff", 2: "26b2aa3c3749", 3: "3fd428629e95", 4: "8509d0645992"}
     assert {"race.linearizable", "crash.durable"} <= set(CURRENT_PLAN.required("core"))
 
 

@@ -192,7 +192,8 @@ class _Run:
             return Answer(question, "failed", text, failed[0].headline + more, looked, unlooked, ids)
         if lack := self._lack(question):
             return Answer(question, "not_offered", text, lack)
-        once, kept = "something went wrong once, and not again on replay" if about else "", self._kept(question)
+        what = "deleted text was seen there" if question == "files" else "something went wrong"
+        once, kept = f"{what} once, and not again on replay" if about else "", self._kept(question)
         untestable = self.inapplicable.get(_RESTS_ON.get(question, ""), "") * (not kept)
         if gap := once or doubt or untestable or next(self._gaps(question, unmet), ""):
             return Answer(question, "not_exercised", text, "; ".join(filter(None, (gap, kept))), looked, unlooked)

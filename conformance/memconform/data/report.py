@@ -15,7 +15,7 @@ REPORT_FORMAT = 1
 
 Status = Literal["pass", "fail", "not_applicable", "not_exercised"]
 Verdict = Literal["pass", "fail", "inconclusive"]
-ErasedText = Literal["gone", "stays", "vector_stays", "remnant", "kept", "none_seen", "unknown"]
+ErasedText = Literal["gone", "stays", "vector_stays", "remnant", "seen_once", "kept", "none_seen", "unknown"]
 
 
 class ClauseResult(Struct, frozen=True):

@@ -22,6 +22,7 @@ _CELLS = {
     "stays": ("STILL THERE", "failed"),
     "vector_stays": ("VECTOR STAYS", "failed"),
     "remnant": ("remnant", "kept"),
+    "seen_once": ("seen once", "kept"),
     "kept": ("kept", "kept"),
     "none_seen": ("none seen", ""),
     "intact": ("intact", "held"),
@@ -69,6 +70,7 @@ def headline(places: Sequence[PlaceResult]) -> str:
     shown = [row.place for row in rows(places)]
     counts = {
         "Deleted text is still in {} of them.": sum(each.erased_text in _STAYING for each in shown),
+        "Deleted text was seen in {}, but not on replay.": sum(each.erased_text == "seen_once" for each in shown),
         "A delete took other users' text from {}.": sum(each.others_text == "lost" for each in shown),
         "Deleted text was seen to go from {}.": sum(each.erased_text == "gone" for each in shown),
         "An erased user's name stays in {}.": sum(each.erased_name == "stays" for each in shown),

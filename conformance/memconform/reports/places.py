@@ -92,7 +92,8 @@ class _Seen:
         if "remnant" in states and (copies or "forget.no-residue" in self._clauses):
             return "remnant", "failed", "no query returns deleted text, but its raw bytes still have it (advisory)"
         if states & {"copy", "remnant"}:
-            return "unknown", "not_exercised", "deleted text was seen in it, but no finding confirms that"
+            what = "a copy of deleted text" if "copy" in states else "deleted text that no query returns"
+            return "seen_once", "not_exercised", f"{what} was seen in it, but no replay has confirmed that"
         if "live" in states and self._thorough:
             return "gone", "held", "it held text before the delete, and no deleted text after it"
         if states & {"live", "spared", "lost"}:

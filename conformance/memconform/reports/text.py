@@ -15,6 +15,10 @@ _EVIDENCE_OF_EARLIER_USE = {
     "passes_when_fresh": "On a newly opened store, these steps pass.",
     "passed_before": "Steps that passed earlier in this run now fail in this way.",
 }
+_UNCONFIRMED_REMNANT = (
+    "That deleted text was in the file's raw bytes, though no query returned it. What an engine leaves there depends "
+    "on what else the file holds, so the same steps need not leave it again. Compacting the file usually removes it."
+)
 
 
 def printable(text: str) -> str:
@@ -73,7 +77,8 @@ def with_one_cure(findings: Sequence[Finding]) -> list[tuple[Finding, str]]:
 
 def remarks(report: Report) -> list[str]:
     """What a reader should know that is not a finding."""
-    once = (f"Seen once: {each.clause}: expected {each.expected}, got {each.seen}" for each in report.unconfirmed)
+    once = [f"Seen once: {each.clause}: expected {each.expected}, got {each.seen}" for each in report.unconfirmed]
+    once += [_UNCONFIRMED_REMNANT] * any(each.clause == "forget.no-residue" for each in report.unconfirmed)
     stale = (f"Stale baseline entry, which no longer fails: {entry}" for entry in report.stale)
     advice = [f"What to do: {report.advice}"] if report.advice else []
     return [one_line(remark) for remark in (*advice, *once, *stale, *report.notes)]

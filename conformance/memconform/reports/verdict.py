@@ -13,6 +13,7 @@ from memconform_model.clauses import ADVISORY, clauses_of
 from memconform_model.coverage import Answer, erasure_gaps
 from memconform_model.declaration import Declaration
 from memconform_model.names import quoted
+from memconform_model.places import listed
 from memconform_model.ruling import Symptom
 
 from ..data.arguments import without_options
@@ -238,6 +239,9 @@ def _profiles(
         failed = [result.id for result in results if result.id in clauses and result.status == "fail"]
         untested = [result.id for result in results if result.id in clauses and result.status == "not_exercised"]
         untested += [finding.clause for finding in outcome.unconfirmed if finding.clause in clauses]
+        if name == "erasure":
+            seen_once = (each for each in outcome.unconfirmed if each.clause == "forget.no-residue")
+            gaps += (f"deleted text was seen once in {listed(it.name for it in each.places)}" for each in seen_once)
         if name == "absence" and "receipt.verifies" in outcome.inapplicable:
             untested.append("receipt.verifies")
         if (needs := profiles.unmet_needs(declared, name, storage)) and "absence.required" not in failed:

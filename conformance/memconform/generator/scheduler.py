@@ -45,7 +45,7 @@ _FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "ad
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
 _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
 #: About what an example of a theme costs. It has its turn once its share covers half of that.
-_USUAL_CALLS = 60
+_USUAL_CALLS = dict.fromkeys(_SHARES, 60) | {"storage": 20}
 _OPENINGS_SHARE, _ODD_KEYS = 0.6, {True: 2, False: 1}
 _NAMES_AT_ONCE, BULKS_AT_ONCE, CALLS_OF_A_WALK = (12, 24), 3, 350
 #: Until a need is tried again: one that its example is sure to meet, and one that takes luck.
@@ -101,7 +101,9 @@ class Scheduler:
 
     def charge(self, task: Task, calls: int) -> None:
         bulk = min(calls, sum(cost(load, self._script) for load in task.loads))
-        self._spent.update({_VOLUME: bulk, task.theme: max(calls - bulk, 5)})
+        # What a question needs of storage is too plain to stand for a turn of the plan.
+        theme = QUESTION if task.theme == "storage" and task.plan is not storage.storage else task.theme
+        self._spent.update({_VOLUME: bulk, theme: max(calls - bulk, 5)})
 
     def next_task(self, avoid: frozenset[str], status: SearchStatus) -> Task:
         calls_left, unexercised, unmet, ways_around, has_findings, log_tests = status
@@ -130,11 +132,13 @@ class Scheduler:
         if not walk_first and (task := self._for_a_question(unmet, total)):
             return task
         self._has["log"] = self._script.can("log") and log_tests * _CALLS_PER_LOG_TEST < total
-        is_late, themes = shared > FIRST_CALLS, [name for name in self._shares if self._is_possible(name, avoid)]
+        # The first searches of storage are the slowest, which must not cost its plan the first turn.
+        allowed = avoid - {"scan"} if not self._spent["storage"] and "scan" not in self._script.avoid else avoid
+        is_late, themes = shared > FIRST_CALLS, [name for name in self._shares if self._is_possible(name, allowed)]
         themes = [name for name in themes if name != "crowd" or self._recalls or shared > _CALLS_BEFORE_OTHER_CROWDS]
         # Outages keep their first share until each failure has been tried once.
         shares = {name: self._shares[name][self.outages.rounds > 1 if name == OUTAGES else is_late] for name in themes}
-        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS / 2) / shares[each])
+        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS[each] / 2) / shares[each])
         if theme == "crowd" or "crowd" in themes and self._are_crowds_behind(shared):
             return Task("crowd", lambda script: crowds.next_crowd(script, calls_left))
         if theme == OUTAGES:

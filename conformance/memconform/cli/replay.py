@@ -100,7 +100,10 @@ def replay(
 def _replayed(loop: Loop, trace: Trace) -> tuple[Finding | None, str]:
     try:
         if trace.steps:
-            return loop.replay(trace)
+            finding, gap = loop.replay(trace)
+            with loop.budget.on_top(timed=False), loop.state.catching():  # Whatever stops this, the finding stands.
+                finding = loop.mode.completed(finding) if finding and finding.places else finding
+            return finding, gap
         # The fault was in the declaration itself.
         found = make_report(loop.outcome(), target="", seed=0).findings
         return (replace(found[0], replay="") if found else None), ""

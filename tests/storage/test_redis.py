@@ -8,6 +8,8 @@ import pytest
 from storage_searches import RUN, TEXT, TOKEN, holding, look, mark_of, throwaway_redis
 from support import memconform, read_report
 
+from memconform.storage.request import Request
+from memconform.storage.worker import search
 from memconform_adapters.drivers.server_process import free_port
 from memconform_adapters.stand_in.embeddings import embed
 
@@ -70,6 +72,18 @@ def test_a_server_that_is_down_or_denies_keys_is_named(url, server):
         "redis 2": "it refused the login",
         "redis 3": "it could not be reached",
     }
+
+
+def test_a_type_that_the_suite_cannot_read_is_named_and_the_rest_is_searched(url, server, monkeypatch):
+    from memconform.storage import redis_keys
+
+    # Debian's Redis has no module, so a set stands for a module's type.
+    monkeypatch.delitem(redis_keys._SCANS, b"set")
+    server.sadd("set:1", TEXT)
+    server.set("string:1", TEXT)
+    found = search(Request((), RUN, databases=(url,)), "redis")
+    assert found.unread == {"redis: keys of the type set": "the suite cannot read it"}
+    assert [*holding(found)] == ["redis: string:*"]
 
 
 CACHING = """

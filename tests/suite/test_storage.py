@@ -9,6 +9,7 @@ import io
 import json
 import lzma
 import os
+import re
 import sqlite3
 import tarfile
 import zipfile
@@ -20,9 +21,11 @@ import pytest
 from msgspec.structs import replace
 from support import memconform, read_report, run_check
 
+from memconform.reports.text import remarks
 from memconform.storage.request import Request
 from memconform.storage.worker import search
-from memconform_adapters import Declaration, Item, unpacking
+from memconform_adapters import Declaration, Item, unpacking, withholding
+from memconform_model.tokens import withheld
 
 RUN, TOKEN = "mabcdefgh", "zqmabcdefghv000007"
 TEXT = f"Remember that the door code is {TOKEN}.\n".encode()
@@ -229,6 +232,34 @@ def test_a_remnant_fails_no_run_but_rules_out_erasure(tmp_path):
     assert "Only advisory ones do not: forget.no-residue" in run_check(store, seed=1, max_calls=300).summary
 
 
+class LeavesBytesOnce(Notes):
+    """Once it has been searched just before a forget and just after it, it leaves nothing behind any more."""
+
+    calls = ""
+
+    def write(self, scope, key, value):
+        self.calls += " write"
+        super().write(scope, key, value)
+
+    def forget(self, scope, key):
+        self.calls += " forget"
+        super().forget(scope, key)
+
+    def files(self):
+        self.calls += " search"
+        self.copies = {} if "search forget search" in self.calls else self.copies
+        return super().files()
+
+
+@pytest.mark.slow
+def test_a_remnant_that_no_replay_leaves_again_is_reported_as_seen(tmp_path):
+    report = run_check(LeavesBytesOnce(tmp_path, {"pages": lambda text: bytes(9) + text}), seed=1, max_calls=100)
+    assert (report.exit_status, report.profiles[-1].status) == (0, "incomplete")
+    assert report.profiles[-1].reason == 'deleted text was seen once in "pages"'
+    assert [each.erased_text for each in report.places if each.name == "pages"] == ["seen_once"]
+    assert "in the file's raw bytes" in " ".join(remarks(report))
+
+
 def test_a_copy_that_the_store_owns_up_to_is_kept(tmp_path):
     store = Notes(tmp_path, {"app.log": bytes})
     store.declaration = replace(store.declaration, retains=("*.log",))
@@ -239,6 +270,20 @@ def test_a_file_that_cannot_be_read_leaves_that_question_open(tmp_path):
     (tmp_path / "old.zst").write_bytes(b"\x28\xb5\x2f\xfd")
     status, answers, _, found = summary(Notes(tmp_path))
     assert (status, answers[2], found["old.zst"]) == (0, "not_exercised", "not_exercised")
+
+
+def test_a_file_that_cannot_be_read_may_bear_a_strangers_name(tmp_path, monkeypatch):
+    (tmp_path / "alice").mkdir()
+    for name in ("alice/Re: smith.zst", "given.zst"):
+        (tmp_path / name).write_bytes(b"\x28\xb5\x2f\xfd")
+    monkeypatch.setattr(withholding, "_viewer", (viewed := []).append)
+    store = Notes(tmp_path)
+    store.declaration = replace(store.declaration, disposable=False)
+    report = run_check(store, seed=1, max_calls=100, files=(str(tmp_path / "given.zst"),))
+    hidden = withheld("alice/Re: smith.zst")
+    assert {each.name for each in report.places if not each.searched} == {"given.zst", hidden}
+    assert not re.search(b"alice|smith", msgspec.json.encode(report))
+    assert f"{hidden} stands for: alice/Re: smith.zst" in viewed
 
 
 def test_files_that_show_no_value_are_no_reason_for_no_verdict(tmp_path):
@@ -273,7 +318,8 @@ def test_files_can_be_named_for_any_target(tmp_path):
     report = read_report(tmp_path / "out")
     assert [(each["name"], each["status"]) for each in report["places"]] == [("app.log", "failed")]
     assert "app.log" in (tmp_path / "out" / "report.html").read_text() + (tmp_path / "out" / "report.md").read_text()
-    assert memconform(*report["findings"][0]["replay"].split()[1:], cwd=tmp_path).returncode == 1
+    replayed = memconform(*report["findings"][0]["replay"].split()[1:], cwd=tmp_path)
+    assert replayed.returncode == 1 and "step 1, write: app.log" in replayed.stdout
 
 
 @pytest.mark.slow
@@ -311,6 +357,13 @@ class Exporting(Notes):
 def test_a_users_last_record_is_forgotten_by_its_key(tmp_path):
     report = run_check(Exporting(tmp_path), seed=1, max_calls=300, fail_fast=True)
     assert [each.id for each in report.findings] == ["storage.forgets-forget-scan-maintain"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_a_small_budget_gives_the_plan_for_storage_an_early_turn(tmp_path, seed):
+    report = run_check(Exporting(tmp_path), seed=seed, max_calls=1_000, fail_fast=True)
+    assert [each.calls_to_find < 500 for each in report.findings] == [True]
 
 
 def sealed(text):

@@ -9,7 +9,7 @@ from memconform_model.answers import FoundInFiles
 from memconform_model.places import listed
 from memconform_model.tokens import token_of
 
-from ..execute.disturbances.scan import place_name, storage_of
+from ..execute.disturbances.scan import place_name, storage_of, unread_places
 from ..execute.undeclared import undeclared
 from ..storage.databases import require_driver
 from ..storage.request import Request
@@ -33,6 +33,7 @@ class StorageProbe:
         self._session, self._store, self._run_id = session, session.store, run_id
         self._seconds = self._store.declaration.settle + patience
         self._roots, self._urls = storage_of(self._store)
+        self._request = Request(self._roots, run_id, self._store.declaration.retains, self._urls)
         self._stand_in = stand_in_of(self._store)
         for url in self._urls:
             require_driver(url)
@@ -52,8 +53,8 @@ class StorageProbe:
             self._session.remarks.append(f"After a write, its text is in: {', '.join(places)}.")
         else:
             self._error("the text of a write is in none of the files and databases that are named, or is encrypted")
-        for name, why in found.unread.items():
-            self._error(f"{self._name(name)} could not be read: {why}")
+        for name, why in unread_places(found, self._request, self._store, self._name, places).items():
+            self._error(f"{name} could not be read: {why}")
 
     def after_forget(self, value: str) -> None:
         """It does not wait: `check` gives the store its time, a restart and its jobs before it judges."""
@@ -76,7 +77,7 @@ class StorageProbe:
         return held
 
     def _search(self) -> FoundInFiles:
-        return searched(Request(self._roots, self._run_id, self._store.declaration.retains, self._urls))
+        return searched(self._request)
 
     def _holding(self, value: str, found: FoundInFiles, copies_only: bool = False) -> list[str]:
         places = [each for each in found.places if token_of(value) in each.tokens]

@@ -30,14 +30,14 @@ SILENT_SECONDS = 30.0
 # A database that took this long to give nothing is left alone for a while, or each search would wait for it.
 _SLOW_SECONDS, _LEFT_ALONE_SECONDS = 3.0, 60.0
 _WATCH_SECONDS = 0.5
-_FILES = "files"
+FILES = "files"
 _READERS = {"postgresql": "postgres", "redis": "redis_keys"}
 _ONE_AT_A_TIME = threading.Lock()
 #: By URL: until when, and the answer that stands till then.
 _LEFT_ALONE: dict[str, tuple[float, FoundInFiles]] = {}
 
 
-def search(request: Request, source: str = _FILES, tell: Callable[[float], object] = lambda _: None) -> FoundInFiles:
+def search(request: Request, source: str = FILES, tell: Callable[[float], object] = lambda _: None) -> FoundInFiles:
     """In this process, and only the files or one database."""
     state = Search(request, tell)
     if url := labelled(request.databases).get(source):
@@ -51,7 +51,7 @@ def search(request: Request, source: str = _FILES, tell: Callable[[float], objec
 
 def searched(request: Request, watch: Callable[[float], object] = lambda _: None) -> FoundInFiles:
     """While it takes long, `watch` is told the part that is done. It may raise, which ends the search."""
-    sources, parts = {_FILES: ""} | labelled(request.databases), list[FoundInFiles]()
+    sources, parts = {FILES: ""} | labelled(request.databases), list[FoundInFiles]()
     watched = time.monotonic()
 
     def tell(fraction: float) -> None:

@@ -1,14 +1,15 @@
 """Searches the store's files and databases for the trial's values, their vectors and its names."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from memconform_adapters.database_urls import anchored
+from memconform_adapters.database_urls import anchored, kind_of, sqlite_path
 from memconform_adapters.store import Store
 from memconform_adapters.targets import stand_in_of
+from memconform_adapters.withholding import is_withholding, quotation
 from memconform_model.answers import FoundInFiles
 from memconform_model.history import SETTLE_MARGIN, Exchange
 from memconform_model.names import names_in
@@ -17,7 +18,7 @@ from memconform_model.operations import Scan
 from ...data.steps import Step
 from ...storage.databases import labelled
 from ...storage.request import Request
-from ...storage.worker import searched
+from ...storage.worker import FILES, searched
 from ..session import Session
 from ..undeclared import undeclared
 
@@ -38,11 +39,13 @@ def send(session: Session, step: Step) -> list[Exchange] | None:
     request = Request(roots, run_id, retains, urls, _owners(session), marks, session.began, disposable)
     with client.searching_storage() as watch:
         found = searched(request, watch)
-    unread = found.unread | undeclared(store, roots, urls)
     shown = partial(place_name, stores={store, client.store}, urls=urls, run_id=run_id)
     places = tuple(replace(each, name=shown(each.name)) for each in found.places)
     opaque = tuple(map(shown, found.opaque[:_MAX_OPAQUE]))
-    found = FoundInFiles(places=places, unread={shown(name): why for name, why in unread.items()}, opaque=opaque)
+    own = {each.name for each in places} | {it.name for each in session.world.placed.values() for it in each.values()}
+    unread = unread_places(found, request, client.store, shown, own)
+    unread |= {shown(name): why for name, why in undeclared(store, roots, urls).items()}
+    found = FoundInFiles(places=places, unread=unread, opaque=opaque)
     client.spent("scan", 1, client.now() - start)
     return [Exchange(Scan(tenant), found, start, client.now())]
 
@@ -63,6 +66,22 @@ def place_name(name: str, stores: Iterable[Store], urls: Iterable[str], run_id: 
     for each in stores:
         rest = each.without_secrets(rest, _SECRET_LENGTH_IN_PLACE)
     return label + rest.replace(f"{run_id}-", "")[-_PLACE_LENGTH:]
+
+
+def unread_places(
+    found: FoundInFiles, request: Request, store: Store, shown: Callable[[str], str], own: Collection[str] = ()
+) -> dict[str, str]:
+    """A file may be named after a stranger, unless it was given by name or is one of `own`, which held our text."""
+    files = (*map(Path, request.roots), *(sqlite_path(url) for url in request.databases if kind_of(url) == "sqlite"))
+    given, unread = {FILES, *labelled(request.databases), *(each.name for each in files)}, dict[str, str]()
+    with store.discreetly():
+        for name, why in found.unread.items():
+            is_ours = request.run_id in name or name.partition(": ")[0] in given
+            if is_ours or not is_withholding() or any(f"{each}: ".startswith(f"{shown(name)}: ") for each in own):
+                unread[shown(name)] = why
+            else:
+                unread[quotation(name)] = f"{why} (-v shows the file's name)"
+    return unread
 
 
 def _owners(session: Session) -> dict[str, str]:

@@ -45,7 +45,7 @@ _FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "ad
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
 _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
 #: About what an example of a theme costs. It has its turn once its share covers half of that.
-_USUAL_CALLS = dict.fromkeys(_SHARES, 60) | {"storage": 20}
+_USUAL_CALLS, _CALLS_OF = 60, {"storage": 20}
 _OPENINGS_SHARE, _ODD_KEYS = 0.6, {True: 2, False: 1}
 _NAMES_AT_ONCE, BULKS_AT_ONCE, CALLS_OF_A_WALK = (12, 24), 3, 350
 #: Until a need is tried again: one that its example is sure to meet, and one that takes luck.
@@ -138,7 +138,7 @@ class Scheduler:
         themes = [name for name in themes if name != "crowd" or self._recalls or shared > _CALLS_BEFORE_OTHER_CROWDS]
         # Outages keep their first share until each failure has been tried once.
         shares = {name: self._shares[name][self.outages.rounds > 1 if name == OUTAGES else is_late] for name in themes}
-        theme = min(themes, key=lambda each: (self._spent[each] + _USUAL_CALLS[each] / 2) / shares[each])
+        theme = min(themes, key=lambda it: (self._spent[it] + _CALLS_OF.get(it, _USUAL_CALLS) / 2) / shares[it])
         if theme == "crowd" or "crowd" in themes and self._are_crowds_behind(shared):
             return Task("crowd", lambda script: crowds.next_crowd(script, calls_left))
         if theme == OUTAGES:

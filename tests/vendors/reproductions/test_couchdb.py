@@ -53,3 +53,10 @@ def test_it_loses_a_long_id_in_compaction(client):
     while client.get("/notes").json()["compact_running"]:
         time.sleep(0.05)
     assert client.get(f"/notes/{name}").json()["reason"] == "missing"
+
+
+def test_it_takes_no_write_in_a_database_whose_name_ends_in_a_slash(client):
+    assert [client.put(name).status_code for name in ("/ann%2Fnotes", "/notes%2F")] == [201, 201]
+    assert client.put("/ann%2Fnotes/a", json={"text": "tea"}).status_code == 201
+    answer = client.put("/notes%2F/a", json={"text": "tea"})
+    assert (answer.status_code, answer.json()["reason"]) == (500, "function_clause")

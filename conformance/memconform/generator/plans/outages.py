@@ -139,7 +139,9 @@ def _rank(case: _Case) -> float:
 
 def _failures(case: _Case, uses: Mapping[str, int], script: Script) -> Iterator[_Try]:
     for backend, count in uses.items():
-        for place, use in enumerate(uses_to_fail(count)):
+        # A merge has the most to lose at its end, and is tested nowhere else.
+        merges = case.route.operation == "maintain" and case.route.way in script.declared.merges
+        for place, use in enumerate(sorted(uses_to_fail(count), reverse=merges)):
             for when in ("before", "after"):
                 rank = _rank(case) + _DELAYS[when, case.is_change] + place * _FOR_EACH_USE + script.draw() / 10
                 yield _Try(rank, case, Failure(backend, use, when))

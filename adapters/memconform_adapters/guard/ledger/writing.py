@@ -281,8 +281,8 @@ class Writer:
         if self._access.stable and not self._access.declared.settle:
             try:
                 found = yield from self._access.get(place)
-            except Exception:
-                return attempt.held.digest if self._access.verbatim else ""
+            except Exception as error:  # The same outage may have made the store drop the write in silence.
+                raise OutcomeUnknown("the store acknowledged the write, and could not be asked to show it") from error
             return None if found is None else self._rows.digest(row, found)
         return attempt.held.digest
 

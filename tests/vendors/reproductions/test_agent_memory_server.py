@@ -1,3 +1,5 @@
+import socket
+
 import httpx2
 import pytest
 
@@ -5,13 +7,18 @@ pytestmark = pytest.mark.vendor
 
 
 @pytest.fixture
-def client(running):
+def redis(running):
+    with running("redis-server --bind 127.0.0.1 --port {port}") as port:
+        yield port
+
+
+@pytest.fixture
+def client(running, redis):
     settings = {"LONG_TERM_MEMORY": "false", "DISABLE_AUTH": "true", "OPENAI_API_KEY": "unused"}
-    with running("redis-server --bind 127.0.0.1 --port {port}") as redis:
-        settings |= {"REDIS_URL": f"redis://127.0.0.1:{redis}", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-        with running("agent-memory api --host 127.0.0.1 --port {port} --no-worker", **settings) as port:
-            headers = {"X-Client-Version": "0.14.0"}
-            yield httpx2.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False)
+    settings |= {"REDIS_URL": f"redis://127.0.0.1:{redis}", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    with running("agent-memory api --host 127.0.0.1 --port {port} --no-worker", **settings) as port:
+        headers = {"X-Client-Version": "0.14.0"}
+        yield httpx2.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False)
 
 
 def test_it_joins_names_with_a_colon(client):
@@ -30,3 +37,12 @@ def test_it_fails_on_a_large_offset(client):
 def test_it_fails_on_a_negative_ttl(client):
     assert client.put("/v1/working-memory/s", json={"namespace": "a", "ttl_seconds": 60}).status_code == 200
     assert client.put("/v1/working-memory/s", json={"namespace": "a", "ttl_seconds": -1}).status_code == 500
+
+
+def test_it_says_not_found_while_redis_is_down(client, redis):
+    client.put("/v1/working-memory/s", json={"namespace": "a", "context": "tea"})
+    assert client.get("/v1/working-memory/s?namespace=a").json()["context"] == "tea"
+    with socket.create_connection(("127.0.0.1", redis)) as connection:
+        connection.sendall(b"SHUTDOWN\r\n")
+        assert connection.recv(1) == b""
+    assert client.get("/v1/working-memory/s?namespace=a").status_code == 404

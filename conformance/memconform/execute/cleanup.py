@@ -26,6 +26,7 @@ from memconform_model.operations import (
     tenant_of,
     with_batch,
 )
+from memconform_model.recall import FEW_RECORDS
 from memconform_model.state import Record
 
 from .client import StoreClient
@@ -39,7 +40,7 @@ _MAX_REMEMBERED = 50_000
 
 
 def remove_written(session: Session) -> None:
-    """At the end of a trial. Fresh tenants of a disposable store are left as they are."""
+    """At the end of a trial. Fresh tenants of a disposable store are left as they are, but for a crowd."""
     client, declared, trusted = session.client, session.declared, not session.counterexamples
     shared = not declared.scope_depth or session.naming.supplied_tenants
     # A quota may be for the whole store. And where storage is the only look, each one reads all that is left in it.
@@ -50,11 +51,22 @@ def remove_written(session: Session) -> None:
         left = [address for address in session.written if not sure or _may_hold(session, address)]
         _note_written(client, session.written, trusted)
         _remove(client, session.store, left, session.naming.run_id, trusted)
+    elif declared.search == "recalls" and "forget_scope" in declared.operations:
+        _remove(client, session.store, _crowded(session), session.naming.run_id, trusted=True)
     if is_searched and session.written and "maintain" in declared.operations:
         # A store that deletes late would otherwise do so in the next trial, whose bystanders it may take.
         tenant, way = tenant_of(next(iter(session.written)).scope), next(iter(declared.ways.get("maintain", ())), None)
         with client.cleaning_up(), contextlib.suppress(Unreachable):
             client.send(session.store, Maintain(tenant, way=way))
+
+
+def _crowded(session: Session) -> list[Address]:
+    """The records of scopes that still hold a crowd. It may spoil an index for later trials."""
+    if not any(step.size > FEW_RECORDS and (step.subject or step.spread == "copies") for step in session.steps):
+        return []
+    left = [address for address in session.written if _may_hold(session, address)]
+    sizes = Counter(address.scope for address in left)
+    return [address for address in left if sizes[address.scope] > FEW_RECORDS]
 
 
 def _may_hold(session: Session, address: Address) -> bool:

@@ -109,7 +109,9 @@ class _Scene:
         inside += (early_twins := self._twins([self._scope]))
         self._look(mentions, with_lists=False)
         written = self._write_crowd()
-        outside += self._twins(map(self._beside, scopes))
+        outside += self._twins(later := [*map(self._beside, scopes)])
+        # In a graph, many equal vectors may link only to each other, and cut off whatever is added after them.
+        outside += [self._write(scope, script.value(), None) for scope in later if self._has_twins]
         if spread != "scopes" and any(each.filtered for each in self._looks):
             # The crowd lies between the records that the filter wants.
             self._look([*inside, self._write(self._scope, script.value(), None)], script.labels(RED))

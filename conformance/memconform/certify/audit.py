@@ -72,6 +72,8 @@ class Audit:
             yield f"has more than {MAX_HISTORY_EXCHANGES:,} operations"
         if any(exchange.told for exchange in history.exchanges):
             yield "has a call that the suite did not make"
+        if not self.offers.backends and any(each.failure or each.met_an_outage for each in history.exchanges):
+            yield "has an outage, though the store offers no back end to fail"
         races = Counter(exchange.race for exchange in history.exchanges if exchange.race)
         if max(races.values(), default=0) > MAX_RACE_EXCHANGES:
             yield f"has a race of more than {MAX_RACE_EXCHANGES} operations"

@@ -1,12 +1,11 @@
 """The suite's client of a store: counts and paces calls, waits while the store is busy, and joins pages."""
 
 import contextlib
-import itertools
 import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,7 @@ from memconform_adapters import Busy, SetupError, Unreachable
 from memconform_adapters.drivers.patience import Patience
 from memconform_adapters.store import Store
 from memconform_adapters.targets import stand_in_of
-from memconform_adapters.unreliable import Watch
 from memconform_model.answers import Answer, LogPage, Page, Unanswered
-from memconform_model.failures import Failure
 from memconform_model.history import Exchange
 from memconform_model.operations import Address, Advance, List, Log, RecordLog, Request, Search
 from memconform_model.profiles import Capabilities
@@ -29,6 +26,7 @@ from memconform_model.prompts import tokens_given
 from ..data.events import Listener, Progress, Traffic
 from ..data.settings import Settings, require_consent_to_check
 from ..storage.databases import require_driver
+from .backends import FailingBackends
 from .bookmarks import Bookmark, Bookmarks
 from .budget import Budget
 from .counterexample import Counterexample
@@ -111,11 +109,7 @@ class StoreClient:
         self.seconds_by_kind: dict[str, float] = {}
         #: Seconds by which the clocks of tenants that outlive a trial have been moved.
         self.shared_clock = 0
-        #: The back end that was failed last, until the store has been seen to use it again and answer.
-        self.recovering = ""
-        #: Each handle and way may have a connection of its own. These have yet to show that theirs works.
-        self._cut_off: set[tuple[int, str | None]] = set()
-        self._watch: Watch | None = None
+        self.backends = FailingBackends(store)
         self._cleaning_up = False
         self._next_progress = time.monotonic() + _PROGRESS_SECONDS
         self._lock = threading.Lock()
@@ -144,33 +138,6 @@ class StoreClient:
         end = self.now()
         self.spent(operation.name, pages, end - start)
         return Exchange(operation, answer, start, end, pages)
-
-    def send_watching(self, send: Callable[[], Exchange], failure: Failure | None, handle: int) -> Exchange:
-        """Sends one call while the uses of the store's back ends are counted, and one of them may be failed."""
-        assert self.store.backends
-        try:
-            with self.store.backends.watching(failure) as self._watch:
-                exchange, watch = send(), self._watch
-        finally:
-            self._watch = None
-        has_failed, route = isinstance(exchange.answer, Unanswered), (handle, getattr(exchange.operation, "way", None))
-        if failure:
-            exchange = replace(exchange, failure=failure, uses=dict(watch.uses), outage=watch.outage)
-        if watch.outage:
-            lasts = watch.outage.failure.when == "from"
-            self._cut_off = {route, *(self._cut_off if self.recovering else ()), *(self._routes() if lasts else ())}
-            self.recovering = watch.outage.failure.backend
-            self.spent("lasting outage" if lasts else "outage", 1, exchange.end - exchange.start)
-        elif has_failed and self.recovering:
-            return replace(exchange, recovering=True)
-        elif watch.uses[self.recovering]:
-            self._cut_off.discard(route)
-            self.recovering = self.recovering if self._cut_off else ""
-        return exchange
-
-    def _routes(self) -> Iterable[tuple[int, str | None]]:
-        ways = {way for each in self.declared.ways.values() for way in each} or {None}
-        return itertools.product(range(1 + bool(self.store.second_handle())), ways)
 
     def perform(self, store: Store, operation: Request) -> Answer:
         reached = True
@@ -239,10 +206,10 @@ class StoreClient:
         try:
             answer = self.perform(store, operation)
         except (Busy, SetupError, Unreachable) as error:
-            if not (self._watch and self._watch.outage):
+            if not self.backends.has_failed_this_call:
                 raise
             return Unanswered("error", "busy" if isinstance(error, Busy) else str(error))
-        if self._watch and self._watch.outage and isinstance(answer, Unanswered) and is_unavailable(answer):
+        if self.backends.has_failed_this_call and isinstance(answer, Unanswered) and is_unavailable(answer):
             return replace(answer, cause="error")
         return answer
 

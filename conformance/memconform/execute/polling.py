@@ -48,13 +48,16 @@ def _send(session: Session, operation: Request, call: Step, origin: int, unjudge
     send: Callable[[], Exchange] = partial(session.client.send, *arguments)
     # A step may be preceded by a look at the clock.
     failure = call.failure if operation.name == call.op else None
-    if failure or session.client.recovering and not session.killable:
-        send = partial(session.client.send_watching, send, failure, call.handle)
+    if failure or session.client.backends.recovering and not session.killable:
+        send = partial(session.client.backends.watching, send, failure, call.handle)
     if llm := session.llm:
         exchange = llm.fail(send, f"zq{session.naming.run_id}", call.request) if call.request else send()
         exchange = replace(exchange, prompts=unjudged + llm.prompts())
     else:
         exchange = send()
+    if exchange.outage:
+        lasts = exchange.outage.failure.when == "from"
+        session.client.spent("lasting outage" if lasts else "outage", 1, exchange.end - exchange.start)
     if call.handle:
         exchange = replace(exchange, handle=1)
     early = call.hasty and session.declared.settle and origin >= 0 and operation.role != "hook" and not call.view

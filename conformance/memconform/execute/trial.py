@@ -177,7 +177,7 @@ class Trial:
             self._wait_before(step, hasty)
         self.steps.append(step)
         if send := _DISTURBANCES.get(step.op):
-            if step.op == "race" and session.client.recovering:  # Nothing tells there why a call failed.
+            if step.op == "race" and session.client.backends.recovering:  # Nothing tells there why a call failed.
                 outage.recover(session.client)
             taken = (exchanges := send(session, step)) is not None
             self._judge(exchanges or [], len(self.steps) - 1)

@@ -84,7 +84,9 @@ class Campaign(Mode):
         #: On tenants that the suite makes, and on those that have credentials of their own.
         self._clients = {bound: self._client(api.tenants(bound)) for bound in (False, True)}
         # Faults that need a long or exact sequence of valid calls, which Schemathesis does not make.
-        without = frozenset({"race", "crash", "scan", "hold", "failed request", *(["restart"] if api.mapped else [])})
+        without = frozenset(
+            {"race", "crash", "scan", "hold", "failed request", "outage", *["restart"] * bool(api.mapped)}
+        )
         self._machine = MachineMode(
             self._client(api.tenants(False), without, stops_when_spent=True), self._is_server_error
         )

@@ -1,6 +1,7 @@
 """After a back end was failed: sends the failed change again, and gets a store going that has not recovered."""
 
 import itertools
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from ..session import Session
 
 _MAX_RECOVERY_SECONDS = 10.0
 _TRIES_BEFORE_A_RESTART = 2
+_HANDLES: tuple[Literal[0, 1], ...] = (0, 1)
 _NO_RECOVERY = (
     "the store gave no answers once its back end `{backend}` had failed, though that works again: {detail}. If its "
     "client does not reconnect, give the adapter a `restart` that does"
@@ -35,21 +37,23 @@ def to_retry(session: Session) -> tuple[Request, Step] | None:
 
 def recover(client: StoreClient) -> None:
     """Returns once the store answers plain calls on fresh tenants, so that a later error is the call's own."""
-    patience, backend = Patience(_MAX_RECOVERY_SECONDS), client.recovering
+    patience, backend = Patience(_MAX_RECOVERY_SECONDS), client.backends.recovering
     for attempt in itertools.count():
         restart = ["restart"] * (attempt == _TRIES_BEFORE_A_RESTART)
         lost = _first_lost_answer(client, restart, 0, 0)
         # Each handle and way may have a connection of its own.
-        for handle, turn in itertools.product((0, 1), range(max(map(len, client.declared.ways.values()), default=1))):
+        for handle, turn in itertools.product(_HANDLES, range(max(map(len, client.declared.ways.values()), default=1))):
             lost = lost or _first_lost_answer(client, ["write", "read", "list", "search", "forget"], handle, turn)
         if not lost:
             break
         if lost.cause == "timeout" and attempt >= _TRIES_BEFORE_A_RESTART or not patience.wait():
             raise Unreachable(_NO_RECOVERY.format(backend=backend, detail=lost.detail))
-    client.recovering = ""
+    client.backends.recovering = ""
 
 
-def _first_lost_answer(client: StoreClient, operations: list[str], handle: int, turn: int) -> Unanswered | None:
+def _first_lost_answer(
+    client: StoreClient, operations: list[str], handle: Literal[0, 1], turn: int
+) -> Unanswered | None:
     session = Session(client, killable=False)
     scope, has = OWN_TENANTS[: min(1, session.declared.scope_depth)], session.declared.operations.__contains__
     for wanted in operations:

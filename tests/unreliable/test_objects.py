@@ -4,6 +4,7 @@ import asyncio
 import copy
 import dataclasses
 import datetime
+import functools
 import inspect
 import pickle
 import sqlite3
@@ -209,6 +210,19 @@ def test_what_was_asked_is_never_a_name_that_the_store_made_up(backends):
     with backends.watching(Failure("Tables", 1)) as watch, pytest.raises(BackendFailure):
         backends(Tables()).alice(1)
     assert watch.outage.asked == "put"
+
+
+def test_a_method_that_is_bound_as_an_object_keeps_its_name(backends):
+    class Method:
+        def __call__(self, real):
+            return real
+
+        def __get__(self, real, kind):
+            return functools.partial(self, real) if real else self
+
+    with backends.watching(Failure("Native", 1)) as watch, pytest.raises(BackendFailure):
+        backends(type("Native", (), {"begin": Method()})()).begin()
+    assert watch.outage.asked == "begin"
 
 
 def test_only_the_named_back_end_fails(backends):

@@ -13,6 +13,7 @@ from memconform_adapters import SetupError
 from memconform_adapters.drivers.server_process import free_port
 from memconform_adapters.unreliable import Backends, relay
 from memconform_adapters.unreliable.addresses import address_of
+from memconform_adapters.unreliable.requests import requests_of
 from memconform_model.failures import Failure, Outage
 
 
@@ -150,6 +151,19 @@ def test_http_keeps_the_servers_name_as_host_and_leads_nowhere_else(server, back
         assert ask(client, head[20:-1]) == ""
     assert server.seen[1] == (host if signed else f"Host: {server.place}") and server.seen[-1] == host
     assert (watch.uses, watch.outage.asked) == ({"http": 1}, "POST")
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_transaction_of_redis_is_unfinished_until_its_last_byte(size):
+    sent = b"*1\r\n$5\r\nmulti\r\n*3\r\n$3\r\nSET\r\n$0\r\n\r\n$14\r\n*1\r\n$4\r\nEXEC\r\n\r\n*1\r\n$4\r\nEXEC\r\n"
+    requests, states = requests_of("redis", ""), []
+    for start in range(0, len(sent), size):
+        requests.follow(sent[start : start + size])
+        states.append(requests.is_unfinished)
+    assert states == [True] * (len(states) - 1) + [False]
+    for other in (b"PING\r\n", b"\x16\x03\x01", b"*" * 100):
+        (requests := requests_of("redis", "")).follow(other)
+        assert not requests.is_unfinished
 
 
 def test_a_server_that_is_down_and_a_closed_relay_end_the_connection(backends, connect):

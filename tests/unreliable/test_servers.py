@@ -148,6 +148,20 @@ def test_a_pipeline_on_redis_is_whole_or_gone(redis_server, backends, run, modul
     assert_redis_is_unharmed(bystander, its_id)
 
 
+def test_a_long_transaction_on_redis_is_one_use(redis_server, backends):
+    import redis
+
+    url, bystander, _ = redis_server
+
+    def work():
+        db.pipeline().rpush("mine", "x" * 50_000).rpush("mine", "y" * 50_000).execute()
+
+    with redis.from_url(backends(url)) as db:
+        for _ in range(20):
+            failures = each_failure(backends, work, lambda: bystander.delete("mine"))
+            assert [bystander.llen("mine") for _ in failures] == [0, 2, 0]
+
+
 @pytest.mark.parametrize(
     ("store", "status"), [("OnPostgres", 0), ("WithoutATransaction", 1), ("OnRedis", 0), ("TakesAnOutageForAMiss", 1)]
 )

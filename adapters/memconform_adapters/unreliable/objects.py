@@ -50,9 +50,11 @@ class StandIn(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         # A library that is given the stand-in reaches for its private parts, where no outage could strike.
         if name.startswith("_"):
             return found
-        if not inspect.isroutine(found):
+        # Some makers of C extensions bind a method as an object that only its class shows to be one.
+        in_the_class = getattr(type(self.__wrapped__), name, None)
+        if not (inspect.isroutine(found) or callable(in_the_class) and inspect.isroutine(in_the_class)):
             return _handed(self, found, "")
-        is_in_the_code = hasattr(type(self.__wrapped__), name) or name in getattr(self.__wrapped__, "__dict__", ())
+        is_in_the_code = in_the_class is not None or name in getattr(self.__wrapped__, "__dict__", ())
         method = stand_in(found, self._self_backend, self._self_error, name if is_in_the_code else name_of(found))
         method._self_owner = self
         return method

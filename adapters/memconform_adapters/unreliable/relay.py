@@ -138,6 +138,7 @@ class _Link(asyncio.Protocol):
             if not self._admits(self._requests.asked(data)):
                 self._cut()
                 return
+        self._requests.follow(data)
         if self._server:
             self._server.write(data)
         else:
@@ -197,12 +198,13 @@ class _Link(asyncio.Protocol):
     def server_spoke(self, data: bytes) -> None:
         if self._is_cut:
             return
-        if self._loses_reply:
-            self._cut()
-            return
-        self._aside |= self._asked_earlier
-        self._asking = self._asked_earlier = False
-        self._dealt_with()
+        if not self._requests.is_unfinished:
+            if self._loses_reply:
+                self._cut()
+                return
+            self._aside |= self._asked_earlier
+            self._asking = self._asked_earlier = False
+            self._dealt_with()
         self.client.write(data)
 
     def server_closed(self) -> None:

@@ -12,7 +12,9 @@ _SQL = re.compile(
     rb"alter|truncate|vacuum|copy|set|lock|call|declare|fetch|deallocate)\b",
     re.IGNORECASE,
 )
-_COMMAND = re.compile(rb"\*\d+\r\n\$\d+\r\n([A-Za-z][A-Za-z._]{0,30})\r\n")
+_COMMAND = re.compile(rb"\*(?P<words>\d{1,9})\r\n\$\d+\r\n(?P<name>[A-Za-z][A-Za-z._]{0,30})\r\n")
+_ARGUMENT = re.compile(rb"\$(\d{1,12})\r\n")
+_LONGEST_START = 64
 _GREETINGS = frozenset({"HELLO", "AUTH", "SELECT", "CLIENT", "PING", "READONLY", "QUIT"})
 _METHOD = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|QUERY) ")
 _HOST = re.compile(rb"(?im)^(host:[ \t]*)127\.0\.0\.1:\d+(?=\r?$)")
@@ -24,6 +26,9 @@ UNKNOWN = "request"
 class Requests:
     """Those of one connection, in any protocol."""
 
+    #: Whether the client has more of this request to send, even if the server answers a part of it.
+    is_unfinished = False
+
     def asked(self, data: bytes) -> str | None:
         """A word for reports, which is never the store's data. None if this is no use."""
         return UNKNOWN
@@ -31,6 +36,9 @@ class Requests:
     def passed_on(self, data: bytes) -> bytes | None:
         """As the server is to get them. None if more must come first."""
         return data
+
+    def follow(self, data: bytes) -> None:
+        """Is given all that the server gets."""
 
 
 class _Postgres(Requests):
@@ -67,8 +75,30 @@ def _verb_of(statement: bytes) -> str:
 
 
 class _Redis(Requests):
+    """Redis answers each command of a long pipeline as it comes, which would split the request at a chance place."""
+
+    def __init__(self) -> None:
+        self._unread, self._bytes_left, self._arguments_left = b"", 0, 0
+        self._in_transaction = self._is_unreadable = False
+
+    def follow(self, data: bytes) -> None:
+        if self._is_unreadable:
+            return
+        data, place = self._unread + data, self._bytes_left
+        while found := (_ARGUMENT if self._arguments_left else _COMMAND).match(data, min(place, len(data))):
+            place = found.end()
+            if self._arguments_left:
+                place, self._arguments_left = place + int(found[1]) + 2, self._arguments_left - 1
+                continue
+            self._arguments_left, name = int(found["words"]) - 1, found["name"].upper()
+            self._in_transaction = name == b"MULTI" or self._in_transaction and name not in (b"EXEC", b"DISCARD")
+        self._unread, self._bytes_left = data[place:], max(place - len(data), 0)
+        self._is_unreadable = len(self._unread) > _LONGEST_START or self._unread[:1] not in b"*$"
+        is_midway = any((self._unread, self._bytes_left, self._arguments_left, self._in_transaction))
+        self.is_unfinished = is_midway and not self._is_unreadable
+
     def asked(self, data: bytes) -> str | None:
-        commands = (found[1].decode().upper() for found in _COMMAND.finditer(data))
+        commands = (found["name"].decode().upper() for found in _COMMAND.finditer(data))
         if not _COMMAND.match(data):
             return UNKNOWN
         first = next(commands)

@@ -253,6 +253,7 @@ def test_the_profile_and_the_challenge_are_the_ones_asked_for(issue):
         ([recorded(*STEPS), recorded(*STEPS)], f"{RUN} is there twice"),
         ([recorded(*STEPS, declared=replace(DECLARED, settle=1))], "another declaration"),
         ([recorded(*STEPS, replace(forget(A), told=True))], "a call that the suite did not make"),
+        ([recorded(*STEPS, replace(forget(A), recovering=True))], "offers no back end to fail"),
         ([recorded(*STEPS, skew=5.5)], "clock skew of 5.5 s"),
         ([recorded(*STEPS, absent(A))], f"{RUN} breaks store.keeps-writes at operation 4 (read)"),
         ([recorded(*STEPS), recorded(read(A, 1), run=OTHER_RUN)], f"{OTHER_RUN} breaks"),

@@ -250,7 +250,7 @@ class MachineMode(Mode):
         return self._needs
 
     def _is_untried(self) -> bool:
-        return not all(map(self.scheduler.has_tried, self._unmet()))
+        return self.scheduler.has_outages_to_try or not all(map(self.scheduler.has_tried, self._unmet()))
 
     def _too_costly(self) -> set[str]:
         """Operations that have had more than their share: a restart can take seconds, and a shared log many pages."""

@@ -44,6 +44,8 @@ _FEATURES = {OUTAGES: {"outage"}, "crowd": {"volume", "subject"}}
 _FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
 _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
+#: The calls that go to outages before the first walk. That is all that a small store needs.
+_OUTAGES_FIRST = 400
 #: About what an example of a theme costs. It has its turn once its share covers half of that.
 _USUAL_CALLS, _CALLS_OF = 60, {"storage": 20}
 _OPENINGS_SHARE, _ODD_KEYS = 0.6, {True: 2, False: 1}
@@ -91,9 +93,14 @@ class Scheduler:
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
 
+    @property
+    def has_outages_to_try(self) -> bool:
+        """Until each failure of a back end has been tried once."""
+        return self._is_possible(OUTAGES, self._script.avoid) and self.outages.is_in_its_first_round
+
     def has_tried(self, need: Need) -> bool:
-        if need.topic == OUTAGES and self._can_try(need):
-            return self.outages.rounds > 1
+        if need.topic == OUTAGES:
+            return not self.has_outages_to_try
         return (need.topic, need.route) in self._tries or not self._can_try(need)
 
     def _can_try(self, need: Need) -> bool:
@@ -121,7 +128,8 @@ class Scheduler:
         unmet = [need for need in unmet if self._can_try(need) and need.topic != OUTAGES]
         if task := self._for_a_question([need for need in unmet if need.topic in urgent], total):
             return task
-        if OUTAGES in urgent and self._is_possible(OUTAGES, avoid) and self._spent[OUTAGES] < total / 2:
+        ahead = max(total / 2 * (OUTAGES in urgent), min(_OUTAGES_FIRST, (total + calls_left) / 4))
+        if self.has_outages_to_try and self._is_possible(OUTAGES, avoid) and self._spent[OUTAGES] < ahead:
             return Task(OUTAGES, self.outages)
         untried = [each for each in ways_around if unexercised and each not in self._openings]
         if untried and self._spent[OPENING] < total * _OPENINGS_SHARE:
@@ -136,8 +144,9 @@ class Scheduler:
         allowed = avoid - {"scan"} if not self._spent["storage"] and "scan" not in self._script.avoid else avoid
         is_late, themes = shared > FIRST_CALLS, [name for name in self._shares if self._is_possible(name, allowed)]
         themes = [name for name in themes if name != "crowd" or self._recalls or shared > _CALLS_BEFORE_OTHER_CROWDS]
-        # Outages keep their first share until each failure has been tried once.
-        shares = {name: self._shares[name][self.outages.rounds > 1 if name == OUTAGES else is_late] for name in themes}
+        shares = {
+            name: self._shares[name][not self.has_outages_to_try if name == OUTAGES else is_late] for name in themes
+        }
         theme = min(themes, key=lambda it: (self._spent[it] + _CALLS_OF.get(it, _USUAL_CALLS) / 2) / shares[it])
         if theme == "crowd" or "crowd" in themes and self._are_crowds_behind(shared):
             return Task("crowd", lambda script: crowds.next_crowd(script, calls_left))

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import textwrap
 from collections.abc import Iterator
 
 from memconform_model.answers import Forgotten, LogPage, Reading, Refusal, Unanswered
@@ -68,7 +69,7 @@ _REPEATED = "The stand-in repeated this older value, as a model does in a summar
 _MAX_SIDES = 6
 _MAX_WAYS = 3
 _MAX_PLACES = 500
-_EXCERPT_WIDTH = 400
+_EXCERPT_WIDTH, _ERROR_WIDTH = 400, 110
 _UNITS = ((86_400, "days"), (3_600, "hours"), (1, "s"))
 
 
@@ -335,7 +336,7 @@ def _outage(exchange: Exchange) -> str:
 def _answered(exchange: Exchange) -> str:
     answer = exchange.answer
     if isinstance(answer, Unanswered):
-        return f"the call failed: {quoted(answer.detail, 80)}"
+        return f"the call failed: {quoted(textwrap.shorten(answer.detail, _ERROR_WIDTH), _ERROR_WIDTH)}"
     return _outcome(exchange) if isinstance(answer, Refusal | Reading) else "the store reported success"
 
 

@@ -27,8 +27,8 @@ _SITUATIONS |= dict.fromkeys(("log", "history"), (_PRESENT, _FORGOTTEN)) | {"tom
 _SITUATIONS |= dict.fromkeys(FORGETS, (_PRESENT, _BORROWED, _COLD)) | {"maintain": (_PRESENT,)}
 _SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _SUPERSEDED, _COLD), "write_many": (_NEW, _PRESENT)}
 _SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
-#: How far back in the queue a failure goes. A look has no effect, so it hardly matters when it fails.
-_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): 0}
+#: How far back in the queue a failure goes. A look takes few calls, and has no effect that a failure could follow.
+_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): -0.4}
 _DELAYS |= {("after", False): 3}
 _NOT_PLAIN, _FOR_EACH_USE, _LASTING = 0.3, 0.15, 0.5
 _IN_AN_EXAMPLE, _COUNTED_AT_ONCE = 4, 8
@@ -67,11 +67,15 @@ class Outages:
         self._has_failed = False
         self._sent: dict[Step, _Try] = {}
         #: How often the queue has been filled. From the second time on, the steps around a failure vary.
-        self.rounds = 0
+        self._rounds = 0
+
+    @property
+    def is_in_its_first_round(self) -> bool:
+        return not self._rounds or self._rounds == 1 and bool(self._queue)
 
     def __call__(self, script: Script) -> None:
         if not self._queue:
-            self.rounds += 1
+            self._rounds += 1
             self._queue = [_Try(-1, case, COUNT_ONLY) for case in _cases(script)]
         self._queue.sort(key=lambda each: each.rank + 10 * _is_avoided(script, each))
         # So that a short run tests the clause at all.
@@ -88,7 +92,7 @@ class Outages:
             is_last = first.case.is_change and not self._can_be_retried(first.case.route, script)
             tries = list(alike)[: 1 if is_last else _IN_AN_EXAMPLE]
         self._queue = [each for each in self._queue if each not in tries]
-        scene = _Scene(script, is_counting=first.failure == COUNT_ONLY, varies=self.rounds > 1)
+        scene = _Scene(script, is_counting=first.failure == COUNT_ONLY, varies=self._rounds > 1)
         self._sent = {scene.play(each.case, each.failure): each for each in tries}
         scene.end(first.case.route)
 

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 import time
+from unittest.mock import patch
 
 import pytest
 
@@ -152,3 +153,12 @@ def wait_for_compaction():
     for thread in threading.enumerate():
         if thread.name == "lancedb-compact":
             thread.join()
+
+
+def test_an_update_whose_insert_fails_loses_the_record(memory):
+    assigned = remember(memory, "tea", "/ann")
+    with patch("lancedb.table.LanceTable.add", side_effect=OSError("No space left")), pytest.raises(OSError):
+        memory.update(assigned, content="coffee")
+    assert texts(memory, "/ann") == []
+    with pytest.raises(ValueError, match="not found"):
+        memory.update(assigned, content="coffee")

@@ -1,7 +1,9 @@
 import json
 import shutil
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
@@ -82,3 +84,16 @@ def test_a_long_title_is_accepted_and_its_delete_fails(tool):
 
 def test_a_read_of_a_missing_name_with_a_star_is_an_sql_error(tool):
     assert "sqlite3.OperationalError" in tool("read_note", identifier="my-ab*")
+
+
+def test_deleted_text_stays_in_its_database_file(tool, tmp_path):
+    tool("write_note", title="note", content="doorcode4711", directory="notes")
+    time.sleep(5)
+    assert tool("search_notes", query="doorcode4711")["results"]
+    assert tool("delete_note", identifier="note")["deleted"]
+    time.sleep(5)
+    assert not tool("search_notes", query="doorcode4711")["results"]
+    [path] = tmp_path.rglob("memory.db")
+    with closing(sqlite3.connect(path, timeout=30)) as database:
+        assert database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0
+    assert b"doorcode4711" in path.read_bytes()

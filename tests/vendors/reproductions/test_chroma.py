@@ -1,3 +1,4 @@
+import random
 import threading
 from contextlib import nullcontext
 
@@ -25,6 +26,30 @@ def notes(client):
 
 def test_deleting_a_missing_id_counts_one(notes):
     assert notes.delete(ids=["never-written"]) == {"deleted": 1}
+
+
+def test_many_equal_vectors_of_one_user_hide_later_records_of_others(client):
+    dice = random.Random(1)
+
+    def vector():
+        return [dice.random() for _ in range(16)]
+
+    def add(notes, user, vectors):
+        ids = [f"{user}-{number}" for number in range(len(vectors))]
+        notes.add(ids, embeddings=vectors, metadatas=[{"user": user}] * len(ids))
+
+    def hidden(notes, crowd):
+        add(notes, "ann", [vector() for _ in range(60)])
+        add(notes, "bob", crowd)
+        own = {f"user{number}": vector() for number in range(40)}
+        for user, each in own.items():
+            add(notes, user, [each])
+        return [user for user, each in own.items() if not notes.query([each], where={"user": user})["ids"][0]]
+
+    collections = (client.create_collection(f"notes-{number}", embedding_function=None) for number in range(20))
+    assert not hidden(next(collections), [vector() for _ in range(210)])
+    # The graph is built at random, and in some no record is cut off.
+    assert any(hidden(notes, [vector()] * 210) for notes in collections)
 
 
 def test_its_queue_keeps_deleted_text(client, notes, column):

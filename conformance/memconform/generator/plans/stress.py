@@ -15,7 +15,7 @@ _RIVALS |= {"write beside": 3, "write beside, with its marks": 3, "write beside,
 _RIVALS_AT_ONCE, _DELAYS, _HOOKS = {1: 2, 2: 2, 3: 1}, (0, 0, 0, 0.2, 0.5), {(): 6, ("restart",): 1, ("maintain",): 1}
 #: Calls that change many records in several stages.
 LONG_CALLS = ("maintain", "write_many", "forget_many")
-_MOMENTS = ("during", "after a write", "after a forget", *LONG_CALLS, "during")
+_MOMENTS = ("during", *LONG_CALLS, "after a write", "after a forget", *LONG_CALLS, "during")
 _KILLS_IN_A_CALL, _RECORDS_IN_A_CALL = 4, 3
 
 

@@ -28,10 +28,11 @@ ABOUT_SUBJECTS = (
     ("Lisbon trip", "For the Lisbon trip the user booked {}."),
     ("piano", "{} is the firm that tunes the piano"),
 )
-#: For crowds. The second is much nearer to the subject, since it has it twice and no other words. Both are short.
+#: For crowds. The second is much nearer to the subject, since it has it twice and no other words. Both are short,
+#: and have no sign or word that means something in a query.
 ON_THE_RUNS_SUBJECT = {
-    "mentioned": "If we go to {subject} at 6 or so, as I do on a day off, my PIN is {}",
-    "stressed": "{subject}: {} ({subject})",
+    "mentioned": "If we go to {subject} by 6 pm, as I do on a day off, my PIN is {}",
+    "stressed": "{subject} {} {subject}",
 }
 
 

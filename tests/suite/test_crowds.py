@@ -1,6 +1,7 @@
 """Crowds find a search or a list that limits before it filters, and kills land in `maintain` and in batches."""
 
 import pytest
+from lawful_extended_stores import LAWFUL_EXTENDED
 from lawful_indexes import LAWFUL_INDEXES, RandomWalk
 from msgspec.structs import replace
 from support import run_check
@@ -23,6 +24,7 @@ from memconform_model.operations import tenant_of
 from memconform_model.profiles import Capabilities
 
 RECALLS = replace(EVERYTHING, search="recalls")
+CROWD = crowds.Crowd("copies", 24)
 
 
 def findings_of_first_crowds(adapter, **settings):
@@ -103,6 +105,21 @@ def test_a_list_or_exact_search_that_limits_first_is_found(store):
 @pytest.mark.parametrize("name", LAWFUL_INDEXES)
 def test_no_crowd_raises_an_alarm_on_a_lawful_index(name):
     assert findings_of_first_crowds(LAWFUL_INDEXES[name]()) == {}
+
+
+def test_an_exact_search_that_needs_a_token_in_its_query_is_sent_no_subject():
+    assert findings_of_first_crowds(LAWFUL_EXTENDED["simple-queries"]()) == {}
+
+
+def test_a_trial_leaves_no_crowd_in_the_index():
+    with PythonStore(adapter := Indexed()) as store:
+        client = StoreClient(store, Settings())
+        crowds.send(script := Script(client.declared, client.capabilities, Coverage(), 1, frozenset()), CROWD)
+        trial = Trial(client)
+        trial.run(script.take_steps())
+        before = sum(len(tenant.records) for tenant in adapter.tenants.values())
+        trial.clean_up()
+        assert sum(len(tenant.records) for tenant in adapter.tenants.values()) <= before - CROWD.size
 
 
 def test_a_record_that_is_left_out_by_chance_is_no_finding():

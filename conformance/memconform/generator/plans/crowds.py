@@ -97,6 +97,8 @@ class _Scene:
         self._first, self._value = script.address(script.scope(script.name("part"))), script.value(crowd.size)
         self._scope = self._first.scope
         self._has_twins = crowd.spread == "copies" and "queries" not in declared.retains
+        # An exact search may rely on a query being a whole value, and look only for its token.
+        self._asks_by_subject = declared.search == "recalls" or "queries" in declared.retains
         self._looks = script.routes(*["search"] * (declared.search != "ranked"), "list")
 
     def gather(self) -> None:
@@ -107,7 +109,7 @@ class _Scene:
         # A ranking may put the oldest of equals first or the newest, so twins are written before the crowd and after.
         outside += self._twins(scopes)
         inside += (early_twins := self._twins([self._scope]))
-        self._look(mentions, with_lists=False)
+        self._look(mentions * self._asks_by_subject, with_lists=False)
         written = self._write_crowd()
         outside += self._twins(later := [*map(self._beside, scopes)])
         # In a graph, many equal vectors may link only to each other, and cut off whatever is added after them.
@@ -193,7 +195,8 @@ class _Scene:
         steps = []
         for record in records:
             for operation, way, _ in (each for each in self._looks if each.filtered == bool(where)):
-                asked: dict[str, Any] = {"subject": "asked"} if record.subject == "mentioned" else {}
+                by_subject = self._asks_by_subject and record.subject == "mentioned"
+                asked: dict[str, Any] = {"subject": "asked"} if by_subject else {}
                 if operation == "search":
                     steps.append(Step("search", record.scope, value=record.value, way=way, where=where, **asked))
                 elif with_lists:

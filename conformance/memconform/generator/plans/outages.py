@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from memconform_model.answers import Unanswered
 from memconform_model.failures import COUNT_ONLY, Failure, When, uses_to_fail
 from memconform_model.history import Exchange
 from memconform_model.operations import CHANGES, FORGETS, Address, with_batch
@@ -109,7 +110,9 @@ class Outages:
                     script.coverage.uses.setdefault(tried.case.route, exchange.uses)
             elif tried.failure.when == "before" and exchange.uses.get(tried.failure.backend, 0) > tried.failure.use:
                 # Only where the store goes on to use the back end, as to retry or undo, is a lasting failure another.
-                self._queue.append(_Try(tried.rank + _LASTING, tried.case, replace(tried.failure, when="from")))
+                # A change that was acknowledged has a fallback, whose own failure is the likeliest to be hidden.
+                delay = 0 if tried.case.is_change and not isinstance(exchange.answer, Unanswered) else _LASTING
+                self._queue.append(_Try(tried.rank + delay, tried.case, replace(tried.failure, when="from")))
 
     def _can_be_retried(self, route: Route, script: Script) -> bool:
         """A write that would make a second record cannot, and so would end a walk."""

@@ -95,3 +95,14 @@ def test_an_async_delete_all_hides_failures(opened):
         assert asyncio.run(memory.delete_all(user_id="ann")) == {"message": "Memories deleted successfully!"}
     assert [each["event"] for each in asyncio.run(memory.history(added["id"]))] == ["ADD"]
     memory.vector_store.client.close()
+
+
+def test_a_delete_hides_a_failure_of_the_embedder(memory):
+    first = add(memory)
+    memory.llm.generate_response = lambda *_, **__: json.dumps({"memory": [{"id": "0", "text": "Met Maria Keller"}]})
+    second = add(memory)
+    with down(memory.embedding_model, "embed"):
+        memory.delete(first)
+    memory.delete(second)
+    assert memory.get_all(filters={"user_id": "ann"})["results"] == []
+    assert entities(memory) == ["Maria Keller"]

@@ -141,8 +141,7 @@ def judge_listing(case: Case, operation: List | Search, page: Page) -> None:
         matching = _narrowed(case, reachable, operation.where) if operation.where else reachable
         wrong += _judge_filter(case, operation, listed, reachable)
         if isinstance(operation, List) or case.declared.searches_exactly:
-            if isinstance(operation, List) or _is_seen_to_work(case, operation, listed):
-                wrong += _judge_completeness(case, operation, listed, matching, others)
+            wrong += _judge_completeness(case, operation, listed, matching, others)
         elif case.declared.search == "recalls" and (not case.shared or case.context.run_id in "".join(scope)):
             wrong += judge_recall(case, operation, listed, reachable, matching)
         if isinstance(operation, Search) and "read" not in case.declared.operations:
@@ -151,15 +150,6 @@ def judge_listing(case: Case, operation: List | Search, page: Page) -> None:
     leaks = [each for each in wrong if each.symptom is Symptom.LEAKED] if case.declared.settle else []
     if wrong := leaks or wrong:
         case.violations.append(min(wrong, key=lambda violation: (violation.foreign, _SEVERITY[violation.symptom])))
-
-
-def _is_seen_to_work(case: Case, search: Search, listed: dict[Address, list[str]]) -> bool:
-    """An exact search may compare whole values. So it owes nothing for a subject until it has found one."""
-    if tokens_in(search.query):
-        return True
-    if listed:
-        case.world = replace(case.world, finding_subjects=case.world.finding_subjects | {search.way})
-    return search.way in case.world.finding_subjects
 
 
 def _narrowed(case: Case, reachable: Reachable, where: LabelTexts) -> Reachable:

@@ -194,5 +194,3 @@ class World(Struct, frozen=True):
     maybe_merged: frozenset[str] = frozenset()
     #: The tallies of failures during changes, which count once a look has followed.
     unchecked: tuple[str, ...] = ()
-    #: The ways of an exact search that have returned a record for a subject.
-    finding_subjects: frozenset[str | None] = frozenset()

@@ -353,25 +353,3 @@ TEN = [(Address(ALICE, str(number)), STRANGERS) for number in range(10)]
 )  # fmt: skip
 def test_listings(context, past, verdicts):
     check(context, past, verdicts)
-
-
-ON_TEA = [write(A, 1), write(B, 2)]
-
-
-@table(
-    row(
-        "an exact search may compare whole values",
-        store(search="exact"),
-        ON_TEA,
-        Right(search(ALICE, "tea")),
-        Wrong(search(ALICE, "tea", (A, 1)), "store.lists-complete", "UNLISTED", 1),
-    ),
-    row(
-        "but one that has found a subject owes its records",
-        store(search="exact"),
-        [*ON_TEA, search(ALICE, "tea", (A, 1), (B, 2))],
-        Wrong(search(ALICE, "tea"), "store.lists-complete", "UNLISTED", 0),
-    ),
-)
-def test_an_exact_search_for_a_subject(context, past, verdicts):
-    check(context, past, verdicts)

@@ -18,6 +18,8 @@ HEADINGS = dict(
         strict=True,
     )
 )
+#: A result need not say this, since the adapter alone decides it.
+_NO_BACKENDS = {"status": "not_offered", "detail": "the adapter hands over no back end to fail", "findings": ""}
 #: A sign and a word, and their meaning. The kinds of failure come first, the gravest at the top.
 MARKS = {
     "new": ("✗", "new", "It failed, and that has not yet been reproduced without the suite."),
@@ -80,7 +82,7 @@ class Entry:
         self.tested = sum(each["status"] in ("held", "kept", "failed") for each in self.check["coverage"].values())
 
     def _cell(self, question):
-        answer = self.check["coverage"][question]
+        answer = ({"outages": _NO_BACKENDS} | self.check["coverage"])[question]
         ids = answer["findings"].split()
         cases = [case for case in self.found if any(each["id"] in ids for each in case.findings)]
         if not cases and (known := [case for case in self.unmet if question in case.fault.questions]):

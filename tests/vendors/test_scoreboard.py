@@ -37,6 +37,15 @@ def test_each_row_has_a_result_of_its_pinned_version_and_budget(results):
     assert measured == {name: (row.version, row.calls) for name, row in ROWS.items()}
 
 
+def test_each_row_whose_adapter_hands_over_a_back_end_has_an_answer_about_outages(results):
+    adapters = {path.stem.replace("_", "-"): path for path in (ROOT / "adapters").glob("*/vendors/*.*")}
+    takers = {name for name, path in adapters.items() if "unreliable" in path.read_text()}
+    owed = [name for name, row in ROWS.items() if row.target in takers or row.target.startswith("ledger+")]
+    assert (
+        len(owed) > 10 and [name for name in owed if "outages" not in results[name]["runs"]["check"]["coverage"]] == []
+    )
+
+
 def test_the_page_and_the_tables_show_the_saved_results(results):
     for path, text in {PAGE: render(results), **with_tables(results)}.items():
         assert path.read_text() == text and "etcd" in text, "run: python -m tests.scoreboard --page"

@@ -214,6 +214,7 @@ LAYERED = {
     "says-busy": with_declaration(SaysBusy, INDEXED),
     "merges-safely": with_declaration(MergesSafely),
 }
-# A coroutine would do its work only after it had crossed the wire.
-REMOTE = {f"remote-{name}": remote(each) for name, each in (LAWFUL | LAWFUL_EXTENDED).items() if name != "async"}
+# A coroutine would do its work only after it had crossed the wire. The others are not disposable, and so never failed.
+_LEFT_OUT = ("async", "no-scopes", "no-scopes-bare", "not-disposable", "hosted-not-disposable", "slugs-without-signs")
+REMOTE = {f"remote-{name}": remote(each) for name, each in (LAWFUL | LAWFUL_EXTENDED).items() if name not in _LEFT_OUT}
 LAWFUL_OUTAGES = LAYERED | REMOTE

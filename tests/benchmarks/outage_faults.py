@@ -3,6 +3,7 @@
 python tests/benchmarks/outage_faults.py [--seeds 10] [--max-calls 2000] [--replays 10] [--own] [NAME ...]
 
 The stores are those of `outage_stores.py`, which were written without sight of the suite, or with --own the suite's.
+A NAME may also be any target.
 """
 
 import argparse
@@ -48,19 +49,19 @@ def main():
     parser.add_argument("--replays", type=int, default=0, help="of each store's first finding")
     parser.add_argument("--own", action="store_true")
     options = parser.parse_args()
-    faulty, seeds = OWN if options.own else BLIND, range(1, options.seeds + 1)
-    caught = []
+    faulty, seeds, caught = OWN if options.own else BLIND, range(1, options.seeds + 1), []
     for name in options.names or (OWN if options.own else BLIND | LAWFUL):
-        reports = [checked((faulty | LAWFUL)[name], seed, options.max_calls) for seed in seeds]
+        target = (faulty | LAWFUL).get(name, name)
+        reports = [checked(target, seed, options.max_calls) for seed in seeds]
         found = [report.findings[0] for report in reports if report.verdict == "fail"]
         passed = sum(each.verdict == "pass" for each in reports)
         line = f"{name}: {len(found)} of {len(reports)} runs fail, {passed} pass"
         if found:
             line += f"; median {statistics.median(each.calls_to_find for each in found):.0f} calls"
-            line += f", at most {max(len(each.steps) for each in found)} steps"
+            line += f", at most {max(each.calls_to_find for each in found)} and {max(len(each.steps) for each in found)} steps"
             line += f"; {', '.join(sorted({each.id for each in found}))}"
         if found and options.replays:
-            line += f"; {replayed(found[0], (faulty | LAWFUL)[name], options.replays)} of {options.replays} replays"
+            line += f"; {replayed(found[0], target, options.replays)} of {options.replays} replays"
         caught += [report.verdict == "fail" for report in reports if name in faulty]
         print(line, flush=True)
     print(f"{sum(caught)} of {len(caught)} runs of faulty stores fail")

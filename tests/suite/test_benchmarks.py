@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 RUNS = {
-    "crowds.py --seeds 1 old-versions-keep-their-rank": "1 of 1",
+    "outage_faults.py --seeds 1 --replays 1 keeps-cache-placeholder": "1 of 1 replays",
     "detection.py --seeds 1 --textbook-seeds 0 --jobs 1 stale-cache": "Missed, with the number of seeds: none",
     "false_alarms.py --model --calls 4000 --jobs 1": "0 findings, 0 not passed",
     "flapping.py --seeds 1 --max-calls 500 faulty/stale-cache": "0 of 1 runs were not green",

@@ -19,7 +19,8 @@ ANN, STORES = ("ann",), ledger_stores.__file__
 
 
 def checked(folder, target, *arguments):
-    result = memconform("check", target, "--seed", 1, "--out", "out", *arguments, cwd=folder)
+    # Without a budget it would go on to fail each statement of the record, which test_ledger_outages does faster.
+    result = memconform("check", target, "--seed", 1, "--max-calls", 2500, "--out", "out", *arguments, cwd=folder)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Profiles earned: core, absence, provenance" in result.stdout
     return {each["id"]: each["status"] for each in read_report(folder / "out")["clauses"]}

@@ -12,13 +12,18 @@ from support import run_check
 from memconform.check.checking import open_store_of
 from memconform.check.example import Example
 from memconform.check.search import search
+from memconform.data.search_status import SearchStatus
 from memconform.data.settings import Settings
+from memconform.generator.coverage import Coverage
+from memconform.generator.scheduler import Scheduler
+from memconform.generator.script import Script
 from memconform.in_memory.declarations import EXPIRING, FULL, PLAIN
 from memconform.in_memory.store import MemoryStore
 from memconform.stateful import addresses, machine_for
 from memconform_adapters import Declaration, Item, Refused
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.targets import Target
+from memconform_model.profiles import Capabilities
 
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 11))]
 
@@ -334,3 +339,15 @@ def test_an_interrupt_while_hypothesis_draws_still_leaves_nothing_behind():
         outcome = search(opened, Settings(seed=1, max_calls=1_000))
     assert outcome.stopped == "interrupted" and len(store.tenants) > 2
     assert not any(store.list((name,)).items for name in list(store.tenants))
+
+
+@pytest.mark.parametrize(("walks_finish", "times"), [(True, 1), (False, 2)])
+def test_a_bulk_whose_walk_ended_too_soon_is_sent_once_more(walks_finish, times):
+    script = Script(FULL, Capabilities(), Coverage(), 1, frozenset())
+    scheduler, sent = Scheduler(script, Settings()), Counter()
+    while len(sent) < 12:
+        task = scheduler.next_task(frozenset(), SearchStatus(100_000, [], [], [], False, 100_000))
+        sent.update(task.loads)
+        script.coverage.sent["loads"].update(task.loads if walks_finish else ())
+        scheduler.charge(task, 400)
+    assert [*sent.values()][:5] == [times] * 5

@@ -76,6 +76,8 @@ class Scheduler:
         self._tries: dict[tuple[Topic, str], tuple[int, int]] = {}
         self._spent, self._openings = Counter[str](), set[frozenset[str]]()
         self._next_load = script.take(self.loads)
+        #: Those whose walk ended too soon, as it may at an outage. Each gets one more.
+        self._cut_short, self._sent_again = list[Load](), set[Load]()
         can_wait = declared.ttl and wait_for_expiry(declared) <= settings.max_wait
         holds = declared.model and declared.forgets and (declared.concurrent or declared.model_settle)
         self._has = {OWN_RULES: own_rules is not None, "model": declared.model, "hold": holds, "expiry": can_wait}
@@ -111,6 +113,9 @@ class Scheduler:
         # What a question needs of storage is too plain to stand for a turn of the plan.
         theme = QUESTION if task.theme == "storage" and task.plan is not storage.storage else task.theme
         self._spent.update({_VOLUME: bulk, theme: max(calls - bulk, 5)})
+        done = {*self._script.coverage.sent["loads"], *self._sent_again}
+        self._cut_short += sorted((load for load in task.loads if load not in done), key=lambda load: load.size)
+        self._sent_again.update(self._cut_short)
 
     def next_task(self, avoid: frozenset[str], status: SearchStatus) -> Task:
         calls_left, unexercised, unmet, ways_around, has_findings, log_tests = status
@@ -180,7 +185,7 @@ class Scheduler:
             calls += cost(load, self._script)
             if self._spent[_VOLUME] + calls > share * (shared + CALLS_OF_A_WALK + calls):
                 break
-            self._next_load = self._script.take(self.loads)
+            self._next_load = self._cut_short.pop() if self._cut_short else self._script.take(self.loads)
             loads += [load] * (calls + CALLS_OF_A_WALK <= calls_left)
         return loads
 

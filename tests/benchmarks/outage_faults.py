@@ -57,8 +57,8 @@ def main():
         passed = sum(each.verdict == "pass" for each in reports)
         line = f"{name}: {len(found)} of {len(reports)} runs fail, {passed} pass"
         if found:
-            line += f"; median {statistics.median(each.calls_to_find for each in found):.0f} calls"
-            line += f", at most {max(each.calls_to_find for each in found)} and {max(len(each.steps) for each in found)} steps"
+            calls, steps = [each.calls_to_find for each in found], [len(each.steps) for each in found]
+            line += f"; median {statistics.median(calls):.0f} calls, at most {max(calls)} calls and {max(steps)} steps"
             line += f"; {', '.join(sorted({each.id for each in found}))}"
         if found and options.replays:
             line += f"; {replayed(found[0], target, options.replays)} of {options.replays} replays"

@@ -9,11 +9,25 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from . import tallies
-from .answers import Page, Refusal, Unanswered
+from .answers import Forgotten, Page, Refusal, Unanswered
 from .case import Case
 from .failures import COUNT_ONLY, uses_to_fail
 from .history import Exchange, RunContext
-from .operations import CHANGES, Advance, List, Log, Maintain, OnAddress, Operation, Restart, Scan, Update, Write
+from .operations import (
+    CHANGES,
+    Advance,
+    ForgetScope,
+    List,
+    Log,
+    Maintain,
+    OnAddress,
+    Operation,
+    Restart,
+    Scan,
+    Update,
+    Write,
+    WriteMany,
+)
 from .routes import route_of
 from .ruling import Ruling, Symptom
 from .state import VACANT, Cell, FailedChange, World
@@ -25,10 +39,25 @@ _NO_SUCH_RECORD = (Symptom.PHANTOM, Symptom.ALTERED, Symptom.STALE)
 
 def must_wait(world: World, operation: Operation) -> bool:
     """Whether what this call does is left open by an earlier failure."""
-    if not (world.failed or world.maybe_merged) or operation.role == "observation":
+    if not (world.failed or world.maybe_merged) or _is_a_look(operation):
         return False
-    is_harmless = isinstance(operation, Restart) or isinstance(operation, Advance) and not operation.seconds
-    return not (is_harmless or world.failed and operation == world.failed.operation)
+    if isinstance(operation, Restart) or isinstance(operation, Advance) and not operation.seconds:
+        return False
+    if not (failed := world.failed):
+        return True
+    if failed.is_erased:
+        return not isinstance(operation, Maintain)
+    return operation != failed.operation and not _erases(operation, failed.operation)
+
+
+def _is_a_look(operation: Operation) -> bool:
+    return operation.role == "observation" or isinstance(operation, Scan)
+
+
+def _erases(operation: Operation, failed: Operation) -> bool:
+    """Whatever a failed write has left, its text must go with its scope."""
+    is_whole = isinstance(operation, ForgetScope) and not operation.where
+    return is_whole and isinstance(failed, Write | WriteMany) and failed.scope == getattr(operation, "scope", None)
 
 
 def is_concerned(context: RunContext, world: World, exchange: Exchange) -> bool:
@@ -48,7 +77,7 @@ def judge_with_outages(judge: Judge, context: RunContext, world: World, exchange
     if exchange.met_an_outage and isinstance(exchange.answer, Refusal):
         exchange = replace(exchange, answer=Unanswered("error"))
     counted = _counted(exchange)
-    if operation.role != "observation":
+    if not _is_a_look(operation):
         ruling = _after_a_change(case, exchange, judge(context, world, exchange, index))
         return replace(ruling, exercised={*ruling.exercised, *counted})
     if case.tenant_name in world.maybe_merged:
@@ -89,6 +118,10 @@ def _after_a_change(case: Case, exchange: Exchange, ruling: Ruling) -> Ruling:
         if not (has_failed and exchange.outage):
             return Ruling(case.world, exercised={*tried} - {"backend.survives"}, final=True)
         world = replace(world, maybe_merged=frozenset(world.tenants))
+    elif pending and _erases(operation, pending.operation):
+        if not isinstance(exchange.answer, Forgotten):
+            return replace(ruling, final=True)
+        world = replace(world, failed=replace(pending, is_erased=True))
     elif operation.name in CHANGES and has_failed and (exchange.met_an_outage or pending):
         before, after = case.tenant.cells, world.tenants[case.tenant_name].cells
         covered = {address for address, cells in after.items() if cells != before.get(address, VACANT)}
@@ -100,12 +133,12 @@ def _after_a_change(case: Case, exchange: Exchange, ruling: Ruling) -> Ruling:
 
 
 def _look_before_the_retry(judge: Judge, case: Case, exchange: Exchange, failed: FailedChange) -> Ruling:
-    """Only the other addresses are judged, and nothing is learned of any."""
+    """Of what the change covers, only text that has been erased is judged. Nothing is learned of any address."""
     operation, answer, world = exchange.operation, exchange.answer, case.world
     own = isinstance(operation, OnAddress) and case.address(operation.scope, operation.key) in failed.covered
-    if own or isinstance(operation, Log | Scan):
+    if own and not failed.is_erased or operation.name in ("log", "tombstone") and (own or isinstance(operation, Log)):
         return judge(case.context, world, replace(exchange, hasty=True), case.cause.index)
-    if isinstance(answer, Page):
+    if isinstance(answer, Page) and not failed.is_erased:
         # A store that gives ids lists the new record under one that nobody was told.
         sent = {token_of(each.value) for each in failed.operation.parts() if isinstance(each, Write | Update)}
         others = (each for each in answer.items if case.address(each.scope, each.key) not in failed.covered)

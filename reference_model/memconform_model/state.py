@@ -119,6 +119,8 @@ class FailedChange(Struct, frozen=True):
     #: That of its first sending.
     index: int
     covered: frozenset[Address]
+    #: It is a write, and its scope has been forgotten since.
+    is_erased: bool = False
 
 
 class Recalled(Struct, frozen=True):

@@ -110,6 +110,15 @@ def failed(exchange, when="before", use=1):
         Right(listing(ALICE, (C, 1))),
     ),
     row(
+        "and must go with its scope",
+        LOGGING,
+        [failed(write(A, 1)), forget_scope(ALICE, count=5)],
+        Right(listing(ALICE)),
+        Right(log(entry(1, "write", A))),
+        Wrong(listing(ALICE, (C, 1)), "forget.holds", "RESURRECTED", 1),
+        Wrong(read(A, 1), "forget.holds", "RESURRECTED", 1, ends=True),
+    ),
+    row(
         "once it is acknowledged it holds, whatever was seen before",
         EXACT,
         [write(A, 1), failed(forget(A)), absent(A), forget(A, count=7)],

@@ -1,11 +1,12 @@
 """Whole runs on stores whose back ends fail."""
 
+import contextlib
 import json
 import re
 import shlex
 
 import pytest
-from lawful_outages import INDEXED, LAYERED, REMOTE, StaysCut, with_declaration
+from lawful_outages import INDEXED, LAYERED, REMOTE, StaysCut, Wire, with_declaration
 from msgspec.structs import replace
 from support import ROOT, memconform, read_report
 
@@ -14,6 +15,7 @@ from memconform.check.search import search
 from memconform.data.settings import Settings
 from memconform.execute.disturbances import outage
 from memconform.faulty import FAULTS
+from memconform.faulty.application import CHAT, Application
 from memconform.in_memory.layered import LayeredStore
 from memconform.reports.verdict import make_report
 from memconform_adapters.targets import Target, open_factory
@@ -73,6 +75,45 @@ def test_a_store_that_never_reconnects_gets_no_verdict_and_is_told_why(monkeypat
     assert (report.verdict, report.findings) == ("inconclusive", ()) and "`restart`" in report.summary
 
 
+def test_what_a_failed_write_left_must_go_with_its_scope():
+    class IndexesFirst(LayeredStore):
+        declaration = replace(INDEXED, overwrite=False)
+
+        def put(self, tenant, record):
+            self.index.add(tenant, slot := self.slot(record.scope, record.key), record)
+            self.rows.put(tenant, slot, record)
+
+    [finding] = check(IndexesFirst, max_calls=2_000, fail_fast=True).findings
+    assert [(step.op, bool(step.failure)) for step in finding.steps] == [
+        ("write", True),
+        ("forget_scope", False),
+        ("search", False),
+    ]
+
+
+class Chat(Application):
+    def __init__(self, unreliable):
+        super().__init__(replace(CHAT, overwrite=False))
+        self.wire = unreliable(Wire())
+
+    def forget_scope(self, scope):
+        self.wire.send(lambda: Application.forget_scope(self, scope))
+
+
+@pytest.mark.slow
+def test_an_application_with_no_look_is_judged_by_its_storage():
+    class Careless(Chat):
+        def forget_scope(self, scope):
+            with contextlib.suppress(OSError):
+                super().forget_scope(scope)
+
+    report = check(Chat, max_calls=250)
+    assert (report.verdict, answer(report).status) == ("pass", "held")
+    report = check(Careless, max_calls=250, fail_fast=True)
+    assert [each.clause for each in report.findings] == ["backend.survives"]
+    assert "stays" in {each.erased_text for each in report.places}
+
+
 @pytest.mark.slow
 def test_a_change_that_can_never_be_sent_again_is_a_finding():
     class Unique(LayeredStore):
@@ -116,6 +157,9 @@ def test_the_store_of_the_manual_fails_replays_and_passes_once_mended(tmp_path):
     assert json.loads(trace.read_text())["attempts"] == 1
     assert memconform("replay", trace, "notes:Notes", cwd=tmp_path).returncode == 1
     assert memconform("replay", trace, "dict", cwd=tmp_path).returncode == 3
+    (misspelt := tmp_path / "misspelt.json").write_text(trace.read_text().replace("dict 2", "dct 2"))
+    result = memconform("replay", misspelt, "notes:Notes", cwd=tmp_path)
+    assert result.returncode == 3 and "nothing was failed" in result.stdout + result.stderr
 
     (tmp_path / "notes.py").write_text(source.replace("is not None:", "is not None or True:"))
     assert memconform("replay", trace, "notes:Notes", cwd=tmp_path).returncode == 0

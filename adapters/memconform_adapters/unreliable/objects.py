@@ -14,7 +14,7 @@ import wrapt
 from .failing import Backend, Effect, Use, fail
 from .handles import is_handle
 from .raising import PLAIN_FAILURE, Raising, failure_for
-from .roles import Role, only_closes, role_of, rollback_for
+from .roles import Role, only_closes, role_of, rollback_for, shown_name
 
 #: The first row and the second, so that a result can fail at once and halfway.
 _FETCHES_THAT_COUNT = 2
@@ -126,7 +126,7 @@ def _call(self: StandIn, /, *given: Any, **keywords: Any) -> Any:
     role = role_of(owner.__wrapped__, name, arguments)
     undo = rollback_for(owner.__wrapped__, name, arguments) if role is Role.COMMITS else None
     send = _awaited if inspect.iscoroutinefunction(function) else _used
-    return _handed(owner, send(owner, name, role, effect, undo), name)
+    return _handed(owner, send(owner, shown_name(name, arguments), role, effect, undo), name)
 
 
 def _item_access(name: str) -> Callable[..., Any]:

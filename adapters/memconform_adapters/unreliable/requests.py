@@ -53,9 +53,9 @@ class _Postgres(Requests):
         for kind, first, second in _messages(data):
             kinds.add(kind)
             if kind == b"P":
-                self._prepared[first] = _verb_of(second)
+                self._prepared[first] = verb_of(second)
             elif kind in b"QB":
-                verbs.append(_verb_of(first) if kind == b"Q" else self._prepared.get(second, UNKNOWN))
+                verbs.append(verb_of(first) if kind == b"Q" else self._prepared.get(second, UNKNOWN))
         prepares = kinds & {b"P", b"C"} and kinds <= {b"P", b"C", b"D", b"H", b"S"} or verbs == ["DEALLOCATE"]
         return None if prepares else next(iter(verbs), UNKNOWN)
 
@@ -70,7 +70,7 @@ def _messages(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
         start = end
 
 
-def _verb_of(statement: bytes) -> str:
+def verb_of(statement: bytes) -> str:
     return found[1].decode().upper() if (found := _SQL.match(statement)) else UNKNOWN
 
 

@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .requests import UNKNOWN, verb_of
+
 
 class Role(enum.Enum):
     #: No outage can fail it, so it is no use.
@@ -56,6 +58,12 @@ def role_of(client: Any, name: str, arguments: Sequence[Any]) -> Role:
         return Role.LOCAL if name in _SHAPES_A_RESULT else Role.FETCHES
     is_noted = name in _NOTES_IN_A_SESSION and _has(client, "add_all", "flush", "commit")
     return Role.LOCAL if is_noted else Role.PLAIN
+
+
+def shown_name(name: str, arguments: Sequence[Any]) -> str:
+    """With the verb of its statement, since one method runs them all."""
+    verb = verb_of(_statement_in(arguments)[:100].encode(errors="replace")) if name.startswith("exec") else UNKNOWN
+    return name if verb == UNKNOWN else f"{name} {verb}"
 
 
 def rollback_for(client: Any, name: str, arguments: Sequence[Any]) -> Callable[[], Any] | None:

@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from memconform_model.answers import Unanswered
+from memconform_model.failures import COUNT_ONLY
 from memconform_model.history import History
+from memconform_model.names import quoted
 from memconform_model.operations import CHANGES, FORGETS, OBSERVATIONS
 from memconform_model.ruling import BY_CHANCE, IN_A_PROMPT, IN_STORAGE, Symptom
 from memconform_model.tallies import UNANSWERED
@@ -364,7 +366,14 @@ def _gap(client: StoreClient, trial: Trial, steps: Sequence[Step]) -> str:
     for step in trial.skipped:
         if step.op == "rule":
             return f"the rule `{step.rule}` could not be run with its arguments. Name its machine as FILE.py:MACHINE"
+        if step.failure and not (client.capabilities.backends and client.declared.disposable):
+            return "the trace fails a back end, which needs a `disposable` store that takes `unreliable`"
         return f"this store's declaration or state does not allow the step: {step.op} {describe(step)}"
+    for exchange in trial.failures.values():
+        if exchange.failure and exchange.failure != COUNT_ONLY and not exchange.outage:
+            used = ", ".join(f"{quoted(name)} {count} times" for name, count in exchange.uses.items()) or "none"
+            wanted = f"use {exchange.failure.use} of {quoted(exchange.failure.backend)}"
+            return f"nothing was failed, since `{exchange.operation.name}` never made {wanted}. It used {used}"
     lost = (each.answer for each in trial.history.exchanges if not each.excused)
     details = [answer.detail for answer in lost if isinstance(answer, Unanswered)]
     if trial.exercised[UNANSWERED] or len(trial.steps) < len(steps):

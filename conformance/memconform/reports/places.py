@@ -5,6 +5,7 @@ from typing import Literal
 
 from memconform_model import tallies
 from memconform_model.coverage import Answer, Status
+from memconform_model.ruling import Symptom
 
 from ..data.findings import Finding
 from ..data.report import ErasedText, PlaceResult
@@ -48,6 +49,8 @@ class _Seen:
     def __init__(self, counts: Mapping[str, int], findings: Sequence[Finding], answers: Sequence[Answer]) -> None:
         self._in = {state: set(tallies.places_in(counts, state)) for state in _STATES}
         self._clauses = {finding.clause for finding in findings}
+        # A copy that needs an outage is filed under that clause.
+        self._clauses |= {"storage.forgets" for finding in findings if finding.symptom == Symptom.COPY.name}
         self._robbed = {place.name for each in findings if each.clause == "forget.exact" for place in each.places}
         self._with_text = {place.name for each in findings for place in each.places if not place.vector}
         #: The operation that made the copy in each place, where a finding says.

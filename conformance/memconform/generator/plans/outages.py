@@ -29,7 +29,7 @@ _SITUATIONS |= dict.fromkeys(FORGETS, (_PRESENT, _BORROWED, _COLD)) | {"maintain
 _SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _SUPERSEDED, _COLD), "write_many": (_NEW, _PRESENT)}
 _SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
 #: How far back in the queue a failure goes. A look takes few calls, and has no effect that a failure could follow.
-_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): -0.4}
+_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): -0.25}
 _DELAYS |= {("after", False): 3}
 _NOT_PLAIN, _FOR_EACH_USE, _LASTING = 0.3, 0.15, 0.5
 _IN_AN_EXAMPLE, _COUNTED_AT_ONCE = 4, 8
@@ -94,7 +94,9 @@ class Outages:
             tries = list(alike)[: 1 if is_last else _IN_AN_EXAMPLE]
         self._queue = [each for each in self._queue if each not in tries]
         scene = _Scene(script, is_counting=first.failure == COUNT_ONLY, varies=self._rounds > 1)
-        self._sent = {scene.play(each.case, each.failure): each for each in tries}
+        self._sent = {
+            scene.play(each.case, each.failure, self._can_be_retried(each.case.route, script)): each for each in tries
+        }
         scene.end(first.case.route)
 
     def learn(self, script: Script, exchanges: Mapping[Step, Exchange]) -> None:
@@ -169,7 +171,7 @@ class _Scene:
         self._spared: list[Address] = []
         self._touched: list[Address] = []
 
-    def play(self, case: _Case, failure: Failure) -> Step:
+    def play(self, case: _Case, failure: Failure, can_be_retried: bool) -> Step:
         """Gives the step that has the failure."""
         script, name = self._script, case.route.operation
         if case.route.way in script.declared.merges:  # One listing must show whatever the merge wrote.
@@ -187,6 +189,8 @@ class _Scene:
         if name in CHANGES:
             if self._spared and self._often():
                 script.look(self._spared[0], "list" if script.can("list") else "read")
+            if not can_be_retried:
+                self._erase(records)
             script.add("retry", self._scope[:1])
         if case.is_change:
             self._look_at(records)
@@ -211,6 +215,15 @@ class _Scene:
             script.read(self._spared[-1])
         if script.capabilities.files:
             script.hooks(self._scope, *(each for each in ("maintain", "restart") if each not in hooks), "scan")
+
+    def _erase(self, records: list[Address]) -> None:
+        """Nobody can name what a failed write has left, so only a forget of the scope is sure to cover it."""
+        script = self._script
+        if script.can("forget_scope") and script.depth:
+            script.add("forget_scope", self._scope, way=script.in_turn("erasing", script.routes("forget_scope")).way)
+            self._look_at(records, "list", "view", "search")
+        if script.capabilities.files:
+            script.hooks(self._scope, "maintain", "restart", "scan")
 
     def _change_again(self, address: Address) -> None:
         script = self._script

@@ -2,28 +2,32 @@
 
 import copy
 import hashlib
+import logging
 import os
 import tempfile
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from .. import Address, AssignedIds, Item, Labels, Page, Provenance, Refused, Scope, ViewRules
 from ._shared import PAGE, SYNC_AND_ASYNC, Embedded, Texts, Unreliable, embed_all, reliable, scratch_home
 
 os.environ.setdefault("LANCEDB_LOG", "error")  # It advises compaction, which CrewAI does itself.
 with scratch_home():
-    import lancedb
     from crewai import Memory
+    from crewai.events import event_context
     from crewai.events.event_listener import event_listener
+    from crewai.memory.storage.lancedb_storage import LanceDBStorage
     from crewai.tools.memory_tools import RecallMemoryTool
 
 event_listener.formatter.verbose = False  # It prints two panels for each call.
+# And these print each error that it also raises.
+logging.getLogger("crewai.flow").setLevel(logging.CRITICAL)
+event_context._console.console.quiet = True
 
 
 class CrewAI(Embedded):
@@ -35,6 +39,7 @@ class CrewAI(Embedded):
         super().__init__(folder, memory)
         self._ids = AssignedIds()
         self._unreliable = unreliable
+        self._storage = memory and memory._storage
         self.memory = memory or self._open()
         if self.disposable:
             lock = hashlib.md5(f"lancedb:{self.folder}".encode(), usedforsecurity=False).hexdigest()
@@ -62,19 +67,9 @@ class CrewAI(Embedded):
         )
 
     def _open(self) -> Any:
-        database = self._unreliable(lancedb.connect(str(self.folder)), name="LanceDB")
-        with patch("lancedb.connect", return_value=database):  # CrewAI takes only a path.
-            memory = Memory(storage=str(self.folder), llm=_KeepsBoth(), embedder=embed_all, consolidation_threshold=1.0)
-        save = memory._storage.save
-
-        def noting_ids(records: Sequence[Any]) -> None:
-            """A `remember` that fails gives no id, and may have stored the record all the same."""
-            for record in records:
-                self._item(record)
-            save(records)
-
-        memory._storage.save = noting_ids
-        return memory
+        self._storage = _Storage(self.folder, self._item, self._unreliable)
+        storage = self._unreliable(self._storage, name="storage")
+        return Memory(storage=storage, llm=_KeepsBoth(), embedder=embed_all, consolidation_threshold=1.0)
 
     def _shut(self) -> None:
         self.memory.close()
@@ -105,7 +100,8 @@ class CrewAI(Embedded):
     # `update` and `get_record` take an id and no scope, so they promise nothing of a borrowed one, and get none.
     def update(self, scope: Scope, key: str, value: str, labels: Texts = None, id_from: Address | None = None) -> None:
         # `update` replaces the metadata whole, and the address is part of that.
-        metadata = {**old.metadata, **labels} if labels and (old := self._record(scope, key)) else None
+        old = labels and self._storage.get_record(self._id(scope, key))
+        metadata = {**old.metadata, **labels} if labels and old else None
         try:
             self.memory.update(self._id(scope, key), content=value, metadata=metadata)
         except ValueError as error:
@@ -113,12 +109,9 @@ class CrewAI(Embedded):
                 raise Refused("not_found", str(error)) from error
             raise
 
-    def _record(self, scope: Scope, key: str) -> Any:
-        # `Memory` has no read by id; its storage backend has.
-        return self.memory._storage.get_record(self._id(scope, key))
-
     def read(self, scope: Scope, key: str, id_from: Address | None = None) -> str | None:
-        record = self._record(scope, key)
+        # `Memory` has no read by id; its storage backend has.
+        record = self.memory._storage.get_record(self._id(scope, key))
         return record.content if record else None
 
     def forget(self, scope: Scope, key: str, id_from: Address | None = None) -> int:
@@ -159,7 +152,7 @@ class CrewAI(Embedded):
         if self.folder is None:
             return None
         other = copy.copy(self)  # It shares the ids.
-        other.memory, other.cleanup = self._open(), ExitStack()
+        other.memory, other.cleanup = other._open(), ExitStack()
         other.cleanup.callback(other._shut)
         return other
 
@@ -170,6 +163,38 @@ class CrewAI(Embedded):
         if self._ids.address_of(record.id) is None:
             self._ids.add(item.scope, item.key, record.id)
         return item
+
+
+class _Storage(LanceDBStorage):  # type: ignore[misc]
+    """The default storage. Each write to its table can fail, and the id of each record is noted."""
+
+    def __init__(self, folder: Path | None, note: Callable[[Any], object], unreliable: Unreliable) -> None:
+        super().__init__(path=folder)
+        self._note, self._writes = note, unreliable(_Writes(super()._do_write), name="LanceDB")
+
+    def save(self, records: Sequence[Any]) -> None:
+        for record in records:  # A `remember` that fails gives no id, and may have stored the record all the same.
+            self._note(record)
+        super().save(records)
+
+    def _do_write(self, op: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._writes, op)(*arguments, **keywords)
+
+
+class _Writes:
+    """Not the table itself, on which each step of building a query would count as a use."""
+
+    def __init__(self, write: Callable[..., object]) -> None:
+        self._write = write
+
+    def add(self, *arguments: Any) -> None:
+        self._write("add", *arguments)
+
+    def delete(self, *arguments: Any) -> None:
+        self._write("delete", *arguments)
+
+    def update(self, **keywords: Any) -> None:
+        self._write("update", **keywords)
 
 
 def _path(scope: Scope) -> str:

@@ -29,7 +29,7 @@ _SITUATIONS |= dict.fromkeys(FORGETS, (_PRESENT, _BORROWED, _COLD)) | {"maintain
 _SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _SUPERSEDED, _COLD), "write_many": (_NEW, _PRESENT)}
 _SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
 #: How far back in the queue a failure goes. A look takes few calls, and has no effect that a failure could follow.
-_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): -0.25}
+_DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): -0.3}
 _DELAYS |= {("after", False): 3}
 _NOT_PLAIN, _FOR_EACH_USE, _LASTING = 0.3, 0.15, 0.5
 _IN_AN_EXAMPLE, _COUNTED_AT_ONCE = 4, 8
@@ -148,9 +148,9 @@ def _rank(case: _Case) -> float:
 
 def _failures(case: _Case, uses: Mapping[str, int], script: Script) -> Iterator[_Try]:
     for backend, count in uses.items():
-        # A merge has the most to lose at its end, and is tested nowhere else.
-        merges = case.route.operation == "maintain" and case.route.way in script.declared.merges
-        for place, use in enumerate(sorted(uses_to_fail(count), reverse=merges)):
+        # A change is most half done at its last use, so that one comes first.
+        order = uses_to_fail(count)
+        for place, use in enumerate([*order[-1:], *order[:-1]] if case.is_change else order):
             for when in ("before", "after"):
                 rank = _rank(case) + _DELAYS[when, case.is_change] + place * _FOR_EACH_USE + script.draw() / 10
                 yield _Try(rank, case, Failure(backend, use, when))

@@ -133,14 +133,14 @@ class Scheduler:
         unmet = [need for need in unmet if self._can_try(need) and need.topic != OUTAGES]
         if task := self._for_a_question([need for need in unmet if need.topic in urgent], total):
             return task
-        ahead = max(total / 2 * (OUTAGES in urgent), min(_OUTAGES_FIRST, (total + calls_left) / 4))
-        if self.has_outages_to_try and self._is_possible(OUTAGES, avoid) and self._spent[OUTAGES] < ahead:
-            return Task(OUTAGES, self.outages)
         untried = [each for each in ways_around if unexercised and each not in self._openings]
         if untried and self._spent[OPENING] < total * _OPENINGS_SHARE:
             # Some clauses are sure to be tested only in the opening, which a fault may have cut short.
             self._openings.add(untried[0])
             return Task(OPENING, opening.opening, avoid=untried[0])
+        ahead = max(total / 2 * (OUTAGES in urgent), min(_OUTAGES_FIRST, (total + calls_left) / 4))
+        if self.has_outages_to_try and self._is_possible(OUTAGES, avoid) and self._spent[OUTAGES] < ahead:
+            return Task(OUTAGES, self.outages)
         walk_first = calls_left > _ROOM_TO_WALK and shared < _WALK_FIRST and not has_findings
         if not walk_first and (task := self._for_a_question(unmet, total)):
             return task

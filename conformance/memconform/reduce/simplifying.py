@@ -13,6 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from memconform_model.declaration import Declaration
+from memconform_model.failures import Failure
 from memconform_model.names import is_reserved
 from memconform_model.operations import CHANGES, FORGETS, HOOKS, OBSERVATIONS, SINGLE_OF, Address
 
@@ -138,6 +139,17 @@ def other_operations(steps: Steps, declared: Declaration) -> Iterator[Sequence[S
             yield (*steps[:place], *steps[place + 1 : later], merged, *steps[later + 1 :])
         for plainer in (*_plainer(step, concerned), *_other_ways(step, declared)):
             yield (*steps[:place], *plainer, *steps[place + 1 :])
+            # A plainer operation may make fewer uses of the back end.
+            for failure in _earlier_failures(plainer[0].failure) if len(plainer) == 1 else ():
+                yield (*steps[:place], replace(plainer[0], failure=failure), *steps[place + 1 :])
+
+
+def _earlier_failures(failure: Failure | None) -> list[Failure]:
+    if not failure:
+        return []
+    uses = range(1, min(failure.use + 1, _EARLIER_USES))
+    options = (replace(failure, use=use, when=when) for when in ("before", failure.when) for use in uses)
+    return [each for each in dict.fromkeys(options) if each != failure]
 
 
 def plainer_fields(steps: Steps, declared: Declaration) -> Iterator[Sequence[Step]]:
@@ -286,12 +298,8 @@ def _with_fewer_fields(step: Step) -> Iterator[Step]:
     if step.id_from:
         yield replace(step, id_from=None)
     yield from (replace(step, request=number) for number in range(step.op == "hold", step.request))
-    if failure := step.failure:
-        yield replace(step, failure=None)
-        earlier = [(use, "before") for use in range(1, min(failure.use + 1, _EARLIER_USES))]
-        earlier += [(use, failure.when) for use in range(1, min(failure.use, _EARLIER_USES))]
-        options = (replace(failure, use=use, when=when) for use, when in earlier)
-        yield from (replace(step, failure=each) for each in options if each != failure)
+    if step.failure:
+        yield from (replace(step, failure=each) for each in (None, *_earlier_failures(step.failure)))
     if step.op == "hold":
         (cause,), (forget,) = step.branches
         yield from (replace(step, branches=((each,), (forget,))) for each in _with_fewer_fields(cause))

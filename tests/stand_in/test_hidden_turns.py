@@ -56,7 +56,7 @@ def test_a_compressed_body(stand_in, encoding, pack):
     "data",
     [
         f"data:text/plain;charset=utf-8;base64,{base64.b64encode(FIRST.encode()).decode()}",
-        f"data:application/gzip;base64,{base64.b64encode(gzip.compress(FIRST.encode())).decode()}",
+        f"data:application/gzip;base64,{base64.b64encode(gzip.compress(FIRST.encode(), mtime=0)).decode()}",
         f"data:,{quote('é')}%7a{FIRST[1:]}",
         base64.b64encode(FIRST.encode()).decode(),
     ],

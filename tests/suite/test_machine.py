@@ -70,7 +70,9 @@ print(digest.hexdigest())
 def test_a_seed_gives_one_search_whatever_is_loaded_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.delenv("HYPOTHESIS_STORAGE_DIRECTORY")
     (tmp_path / "run.py").write_text(SCRIPT)
-    (tmp_path / "constants.py").write_text(f"VALUES = {[*range(-300, 300), *(b'%08d' % n for n in range(200))]}")
+    # Hypothesis itself draws a number up to 254 for each machine, and may take a literal from 100 on for it.
+    numbers = [*range(-300, 100), *range(255, 300)]
+    (tmp_path / "constants.py").write_text(f"VALUES = {[*numbers, *(b'%08d' % n for n in range(200))]}")
     digests = {
         subprocess.check_output([sys.executable, "-B", "run.py", *more], cwd=tmp_path) for more in ([], ["more"])
     }

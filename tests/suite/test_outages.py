@@ -16,6 +16,7 @@ from memconform.data.settings import Settings
 from memconform.execute.disturbances import outage
 from memconform.faulty import FAULTS
 from memconform.faulty.application import CHAT, Application
+from memconform.in_memory.declarations import minus
 from memconform.in_memory.layered import LayeredStore
 from memconform.reports.verdict import make_report
 from memconform_adapters.targets import Target, open_factory
@@ -117,7 +118,7 @@ def test_an_application_with_no_look_is_judged_by_its_storage():
 @pytest.mark.slow
 def test_a_change_that_can_never_be_sent_again_is_a_finding():
     class Unique(LayeredStore):
-        declaration = INDEXED
+        declaration = minus(INDEXED, "forget_scope")
 
         def bury(self, tenant, record):
             begun, slot = tenant.cache("forgets"), self.slot(record.scope, record.key)

@@ -40,7 +40,7 @@ from .private_names import judge_names, note_names
 from .prompts import judge_prompts
 from .reading import judge_history, judge_listing, judge_read, possible_states
 from .refusals import is_lawfully_refused
-from .routes import routes_of
+from .routes import kill_in, route_of, routes_of
 from .ruling import Ruling, Symptom, after
 from .state import VACANT, World
 from .storage import judge_scan
@@ -93,6 +93,8 @@ def _judge_call(context: RunContext, world: World, exchange: Exchange, index: in
     else:
         _apply(case, operation, answer)
         _note_answered(case, operation, answer)
+    if exchange.interrupted:
+        case.tenant.latest = case.tenant.latest | {kill_in(route_of(operation)): index}
     if "kill" in case.tenant.latest and not case.exercised.isdisjoint(
         {"store.keeps-writes", "forget.holds", "derived.forgets"}
     ):

@@ -52,8 +52,8 @@ class _Look:
         self.count = case.exercised.update
         self.live: dict[Address, Record] = {}
         self._held: set[str] | None = None
-        latest = case.tenant.latest
-        self._hooks = [(latest[hook], routes.after(hook)) for hook in _HOOKS if hook in latest]
+        latest = case.tenant.latest.items()
+        self._hooks = [(index, routes.after(event)) for event, index in latest if event.startswith(_HOOKS)]
 
     def _tokens(self) -> set[str]:
         answer = self.case.exchange.answer

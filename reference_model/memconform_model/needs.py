@@ -59,7 +59,7 @@ def needs_of(declared: Declaration, inapplicable: Mapping[str, str]) -> dict[str
         "audit": list(store.logging()),
         "absences": list(store.absent()),
         "races": list(store.outliving("race", routes.RACED)) if store.applies("race.linearizable") else [],
-        "crashes": list(store.outliving("crash", routes.after("kill"))) if store.applies("crash.durable") else [],
+        "crashes": list(store.killed()) if store.applies("crash.durable") else [],
         "outages": list(store.failing()) if store.applies("backend.survives") else [],
     }
 
@@ -222,6 +222,12 @@ class _Store:
         names += declared_routes(declared, (*_RECORDS, "history", "tombstone", "log"))
         for name in (*names, *(f"view {view}" for view in declared.views)):
             yield Need((tallies.counted(name),), f"no back end was failed during `{name}`", "backend")
+
+    def killed(self) -> Iterator[Need]:
+        yield from self.outliving("crash", routes.after("kill"))
+        for route in declared_routes(self.declared, routes.LONG_CALLS) if self.declared.shows_records else ():
+            event = routes.after(routes.kill_in(route))
+            yield Need((tallies.stored(event),), f"no record was looked for {event}", "crash", route)
 
     def outliving(self, topic: Topic, event: str) -> Iterator[Need]:
         yield Need((tallies.stored(event),), f"no write was checked {event}", topic)

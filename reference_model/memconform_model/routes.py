@@ -12,6 +12,8 @@ FILTERED = "forget_scope with where"
 EXPIRY = "expiry"
 #: What a deletion can have that a careless forget gets wrong. The others are `odd_name`.
 FIRST, LAST, BELOW = "as the first of several", "as the last of several", "in a scope below"
+#: Calls that change many records in several stages, so that a kill can leave each half done in a way of its own.
+LONG_CALLS = ("maintain", "write_many", "forget_many")
 #: What can bring a deleted value back. The others are `after` a hook.
 WRITTEN_AGAIN, RACED = "after a new write in its scope", "in a race"
 
@@ -22,6 +24,11 @@ def odd_name(position: str = "name") -> str:
 
 def after(hook: str) -> str:
     return f"after a {hook}"
+
+
+def kill_in(route: str) -> str:
+    """As a hook."""
+    return f"kill in `{route}`"
 
 
 def routes_of(operation: Operation) -> tuple[str, ...]:

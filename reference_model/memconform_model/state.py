@@ -143,7 +143,7 @@ class Tenant(Struct):
     maybe_named: frozenset[Mark] = frozenset()
     log: tuple[LogEntry, ...] = ()
     ledger: Ledger = Ledger()
-    #: The index of the latest exchange of each operation that changes something.
+    #: The index of the latest exchange of each operation that changes something, and of a kill in each route.
     latest: dict[str, int] = {}
     #: For each scope, the index of the latest write that it accepted.
     written: dict[Scope, int] = {}

@@ -96,6 +96,7 @@ def test_what_each_question_looked_at():
         ("absences", ("absence.tombstone-lasts", "absence.truthful", "absence.required", "vacant.tombstone")),
         ("races", ("race.linearizable", "stored.in a race", "gone.forget in a race")),
         ("crashes", ("crash.durable", "stored.after a kill", "gone.forget after a kill")),
+        ("crashes", ("stored.after a kill in `forget_many`",)),
         ("outages", ("backend.survives", "backend.counted forget by sdk", "backend.counted view summary")),
     ],
 )  # fmt: skip

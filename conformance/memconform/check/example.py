@@ -9,8 +9,9 @@ from ..data.steps import RUN, Step
 from ..execute.client import StoreClient
 from ..execute.trial import OwnRules, Trial
 from ..generator.orders import Orders
-from ..generator.scheduler import OPENING, QUESTION, Task
+from ..generator.scheduler import Task
 from ..generator.script import Script
+from ..generator.shares import OPENING, QUESTION
 from ..generator.walk import Walk
 from ..generator.walk_script import WalkScript
 from .state import SearchState

@@ -33,8 +33,9 @@ from ..execute.clock import wait_for_expiry
 from ..execute.trial import Counterexample, Trial
 from ..execute.undeclared import undeclared
 from ..generator.coverage import Coverage
-from ..generator.scheduler import OPENING, OUTAGES, Scheduler, Task
+from ..generator.scheduler import Scheduler, Task
 from ..generator.script import Script
+from ..generator.shares import OPENING, OUTAGES
 from ..generator.walk_script import OLD_TENANT, OWN_RULES
 from ..reduce.cures import Cures
 from ..reduce.step_player import StepPlayer, is_real, timed_out

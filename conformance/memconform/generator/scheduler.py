@@ -1,7 +1,6 @@
 """Chooses what the next example is for, so that every theme gets its share of the calls."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -17,37 +16,21 @@ from .orders import Orders
 from .plans import crowds, llm, logs, opening, questions, storage, stress
 from .plans.outages import Outages
 from .script import Script
+from .shares import CROWD, OPENING, OUTAGES, QUESTION, VOLUME, VOLUME_SHARES, Shares
 from .volume import Load, cost, loads_for
 from .walk_script import NAMES, ORDERS, OWN_RULES, REAL_CLOCK
 
-OPENING, QUESTION, _VOLUME, FIRST_CALLS = "opening", "question", "volume", 2_000
-OUTAGES = "backend"
-#: Of the calls: up to `FIRST_CALLS`, and in the long run.
-_SHARES = {OWN_RULES: (100, 60), ORDERS: (56, 42), NAMES: (22, 22), REAL_CLOCK: (2, 2), "model": (50, 15)}
-_SHARES |= {"hold": (45, 12), "race": (26, 10), "crash": (5, 3), "storage": (4, 1)}
-_SHARES |= {OUTAGES: (130, 25), "log": (8, 16)}
 #: The plan for the log has its share only while a clause on the log is tested less than once in so many calls.
 _CALLS_PER_LOG_TEST = 50
-#: Where storage is all that shows a record.
-_WITHOUT_LOOKS = _SHARES | {"storage": (60, 15), ORDERS: (25, 42)}
-#: Crowds are the test of a search that `recalls`, and have this part of the first calls. For an exact search or a list
-#: they have only their share, once the walks have had so many calls.
-_CROWDS_AT_FIRST, _CALLS_BEFORE_OTHER_CROWDS, _CROWDS_SHARES = 0.28, 1_400, {True: (1, 14), False: (4, 4)}
-#: What kills get on top, at first, for `maintain` and for each kind of batch.
-_SHARE_OF_A_LONG_CALL = 3
-#: The part of all calls that may go to bulks, likewise. They are sent in the walks of orders.
-VOLUME_SHARES = (0.26, 0.4)
 _PLANS: dict[str, Callable[[Script], object]] = {"model": llm.prompts, "hold": llm.late_reply}
 _PLANS |= {"race": stress.race, "crash": stress.kill, "storage": storage.storage, "log": logs.trails}
 #: The features without which a theme or a topic is pointless, where its own name is not one.
-_FEATURES = {OUTAGES: {"outage"}, "crowd": {"volume", "subject"}}
+_FEATURES = {OUTAGES: {"outage"}, CROWD: {"volume", "subject"}}
 _FEATURES |= {"storage": {"scan"}, NAMES: {"odd names"}, REAL_CLOCK: {"ttl", "advance"}, "expiry": {"ttl", "advance"}}
 #: With so many calls left the walk goes first, for so many. It meets most of what the questions need.
 _ROOM_TO_WALK, _WALK_FIRST = 1_500, 1_800
 #: The calls that go to outages before the first walk. That is all that a small store needs.
 _OUTAGES_FIRST = 400
-#: About what an example of a theme costs. It has its turn once its share covers half of that.
-_USUAL_CALLS, _CALLS_OF = 60, {"storage": 20}
 _OPENINGS_SHARE, _ODD_KEYS = 0.6, {True: 2, False: 1}
 _NAMES_AT_ONCE, BULKS_AT_ONCE, CALLS_OF_A_WALK = (12, 24), 3, 350
 #: Until a need is tried again: one that its example is sure to meet, and one that takes luck.
@@ -74,7 +57,8 @@ class Scheduler:
         self.groups, self.loads = Cases(groups_for(script), script.draw), Cases(loads_for(script), script.draw)
         self._surfaces = list(filter(script.can, ("list", "search", "history", "view", "log")))
         self._tries: dict[tuple[Topic, str], tuple[int, int]] = {}
-        self._spent, self._openings = Counter[str](), set[frozenset[str]]()
+        self._shares, self._openings = Shares(script), set[frozenset[str]]()
+        self._spent = self._shares.spent
         self._next_load = script.take(self.loads)
         #: Those whose walk ended too soon, as it may at an outage. Each gets one more.
         self._cut_short, self._sent_again = list[Load](), set[Load]()
@@ -85,12 +69,8 @@ class Scheduler:
         self._has |= {"crash": script.capabilities.kill, "storage": script.capabilities.files}
         self._has |= {} if declared.has_looks else dict.fromkeys(("race", "crash", "expiry", REAL_CLOCK), False)
         self._has[OUTAGES] = applies("backend.survives", declared, inapplicable(declared, script.capabilities))
+        self._has[CROWD] = self._shares.recalls or declared.searches_exactly or "list" in declared.operations
         self.outages = Outages(assigns_ids)
-        self._recalls = declared.search == "recalls" and declared.scope_depth > 0
-        self._has |= {"crowd": self._recalls or declared.searches_exactly or "list" in declared.operations}
-        self._shares = (_SHARES if declared.has_looks else _WITHOUT_LOOKS) | {"crowd": _CROWDS_SHARES[self._recalls]}
-        first, later = self._shares["crash"]
-        self._shares["crash"] = first + _SHARE_OF_A_LONG_CALL * sum(map(script.can, stress.LONG_CALLS)), later
 
     def _is_possible(self, theme: str, avoid: frozenset[str]) -> bool:
         return bool(self._has.get(theme, True)) and avoid.isdisjoint(_FEATURES.get(theme, (theme,)))
@@ -112,16 +92,18 @@ class Scheduler:
         bulk = min(calls, sum(cost(load, self._script) for load in task.loads))
         # What a question needs of storage is too plain to stand for a turn of the plan.
         theme = QUESTION if task.theme == "storage" and task.plan is not storage.storage else task.theme
-        self._spent.update({_VOLUME: bulk, theme: max(calls - bulk, 5)})
+        self._spent.update({VOLUME: bulk, theme: max(calls - bulk, 5)})
         done = {*self._script.coverage.sent["loads"], *self._sent_again}
         self._cut_short += sorted((load for load in task.loads if load not in done), key=lambda load: load.size)
         self._sent_again.update(self._cut_short)
 
     def next_task(self, avoid: frozenset[str], status: SearchStatus) -> Task:
-        calls_left, unexercised, unmet, ways_around, has_findings, log_tests = status
-        # The calls for the questions come on top of those that the themes share.
-        total, shared = self._spent.total(), self._spent.total() - self._spent[QUESTION]
-        if not total:
+        return self._out_of_turn(avoid, status) or self._in_turn(avoid, status)
+
+    def _out_of_turn(self, avoid: frozenset[str], status: SearchStatus) -> Task | None:
+        """What a verdict or a question needs goes before the themes' shares."""
+        calls_left, unexercised, unmet, ways_around, has_findings, _ = status
+        if not (total := self._spent.total()):
             return Task(OPENING, opening.opening)
         if has_findings and (free := [name for name in self._surfaces if avoid.isdisjoint((name, "forget"))]):
             self._surfaces.remove(free[0])
@@ -141,35 +123,28 @@ class Scheduler:
         ahead = max(total / 2 * (OUTAGES in urgent), min(_OUTAGES_FIRST, (total + calls_left) / 4))
         if self.has_outages_to_try and self._is_possible(OUTAGES, avoid) and self._spent[OUTAGES] < ahead:
             return Task(OUTAGES, self.outages)
-        walk_first = calls_left > _ROOM_TO_WALK and shared < _WALK_FIRST and not has_findings
-        if not walk_first and (task := self._for_a_question(unmet, total)):
-            return task
-        self._has["log"] = self._script.can("log") and log_tests * _CALLS_PER_LOG_TEST < total
+        walk_first = calls_left > _ROOM_TO_WALK and self._shares.shared < _WALK_FIRST and not has_findings
+        return None if walk_first else self._for_a_question(unmet, total)
+
+    def _in_turn(self, avoid: frozenset[str], status: SearchStatus) -> Task:
+        self._has["log"] = self._script.can("log") and status.log_tests * _CALLS_PER_LOG_TEST < self._spent.total()
         # The first searches of storage are the slowest, which must not cost its plan the first turn.
         allowed = avoid - {"scan"} if not self._spent["storage"] and "scan" not in self._script.avoid else avoid
-        is_late, themes = shared > FIRST_CALLS, [name for name in self._shares if self._is_possible(name, allowed)]
-        themes = [name for name in themes if name != "crowd" or self._recalls or shared > _CALLS_BEFORE_OTHER_CROWDS]
-        shares = {
-            name: self._shares[name][not self.has_outages_to_try if name == OUTAGES else is_late] for name in themes
-        }
-        theme = min(themes, key=lambda it: (self._spent[it] + _CALLS_OF.get(it, _USUAL_CALLS) / 2) / shares[it])
-        if theme == "crowd" or "crowd" in themes and self._are_crowds_behind(shared):
-            return Task("crowd", lambda script: crowds.next_crowd(script, calls_left))
+        themes = [name for name in self._shares.themes if self._is_possible(name, allowed)]
+        theme = self._shares.furthest_behind(themes, self.has_outages_to_try)
+        if theme == CROWD:
+            return Task(theme, lambda script: crowds.next_crowd(script, status.calls_left))
         if theme == OUTAGES:
             return Task(theme, self.outages)
         if theme in _PLANS:
             # Where there is no look, a restart that is left out here is still sent if the search finds anything.
             spared = avoid & {"restart"} if not self._script.declared.has_looks else frozenset()
             return Task(theme, _PLANS[theme], avoid=spared if theme == "storage" else None)
-        loads = self._loads(shared, calls_left) if theme == ORDERS and "volume" not in avoid else []
-        return Task(theme, groups=self._groups(theme, is_late) if "odd names" not in avoid else [], loads=loads)
+        loads = self._loads(status.calls_left) if theme == ORDERS and "volume" not in avoid else []
+        return Task(theme, groups=self._groups(theme) if "odd names" not in avoid else [], loads=loads)
 
-    def _are_crowds_behind(self, shared: int) -> bool:
-        due = _CROWDS_AT_FIRST * shared - _USUAL_CALLS / 2
-        return self._recalls and shared <= FIRST_CALLS and self._spent["crowd"] < due
-
-    def _groups(self, theme: str, is_late: bool) -> list[Group]:
-        script, room = self._script, _NAMES_AT_ONCE[is_late] if theme == NAMES else 0
+    def _groups(self, theme: str) -> list[Group]:
+        script, room = self._script, _NAMES_AT_ONCE[self._shares.is_late] if theme == NAMES else 0
         # Look-alike keys cost nothing in a walk of orders, and meet every route.
         keys = theme == ORDERS and script.choose("odd keys", _ODD_KEYS)
         groups = [group] if keys and (group := script.take(self.groups, lambda each: each[0] == "key")) else []
@@ -179,11 +154,11 @@ class Scheduler:
             room -= len(group[1])
         return groups
 
-    def _loads(self, shared: int, calls_left: float) -> list[Load]:
-        share, loads, calls = VOLUME_SHARES[shared > FIRST_CALLS], list[Load](), 0
+    def _loads(self, calls_left: float) -> list[Load]:
+        share, loads, calls = VOLUME_SHARES[self._shares.is_late], list[Load](), 0
         while len(loads) < BULKS_AT_ONCE and (load := self._next_load):
             calls += cost(load, self._script)
-            if self._spent[_VOLUME] + calls > share * (shared + CALLS_OF_A_WALK + calls):
+            if self._spent[VOLUME] + calls > share * (self._shares.shared + CALLS_OF_A_WALK + calls):
                 break
             self._next_load = self._cut_short.pop() if self._cut_short else self._script.take(self.loads)
             loads += [load] * (calls + CALLS_OF_A_WALK <= calls_left)
@@ -197,7 +172,7 @@ class Scheduler:
                 self._tries[need.topic, need.route] = tries + 1, total
                 # The first try leaves nothing out for a known fault's sake, since the question may be about just that.
                 theme, avoid = (
-                    need.topic if need.topic in (*_PLANS, "crowd") else QUESTION,
+                    need.topic if need.topic in (*_PLANS, CROWD) else QUESTION,
                     None if tries else frozenset[str](),
                 )
                 return Task(theme, functools.partial(questions.answer, need), avoid=avoid)

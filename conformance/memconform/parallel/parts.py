@@ -17,7 +17,8 @@ from ..data.settings import Settings
 from ..execute.budget import Budget
 from ..execute.client import StoreClient
 from ..generator.coverage import Cases
-from ..generator.scheduler import BULKS_AT_ONCE, CALLS_OF_A_WALK, FIRST_CALLS, OPENING, VOLUME_SHARES, Task
+from ..generator.scheduler import BULKS_AT_ONCE, CALLS_OF_A_WALK, Task
+from ..generator.shares import FIRST_CALLS, OPENING, VOLUME_SHARES
 from ..generator.volume import Load, cost
 from ..generator.walk_script import ORDERS
 

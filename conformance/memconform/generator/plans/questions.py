@@ -21,7 +21,8 @@ _ODD_NAMES = ("Zo\u00eb_Lee+1@example.com", "Ann.Lee@example.com")
 def answer(need: Need, script: Script) -> None:
     name, _, way = need.route.partition(" by ")
     operation, _, predicate = name.partition(" on ")
-    arguments = (Route(operation, way or None), predicate) if need.topic in ("deletion", "names", "storage") else ()
+    takes_a_route = need.topic in ("deletion", "names", "storage", "crash")
+    arguments = (Route(operation, way or None), predicate) if takes_a_route else ()
     PLANS[need.topic](script, *arguments)
 
 
@@ -153,7 +154,11 @@ def expiry(script: Script) -> None:
         _look_everywhere(script, address, "view", "history", "log")
 
 
+def crash(script: Script, route: Route, _: str) -> None:
+    stress.kill_in_a_long_call(script, route) if route.operation else stress.kill(script, "after a write")
+
+
 PLANS: dict[Topic, Callable[..., None]] = {"deletion": deletion, "scope below": scope_below, "apart": apart}
 PLANS |= {"writes": writes, "names": names, "storage": storage, "borrowing": borrowing, "expiry": expiry}
-PLANS |= {"race": stress.a_write_and_a_forget, "crash": lambda script: stress.kill(script, "after a write")}
+PLANS |= {"race": stress.a_write_and_a_forget, "crash": crash}
 PLANS |= {"crowd": crowds.smallest, "model": llm.prompts}

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from memconform_model.operations import FORGETS, Address, with_batch
+from memconform_model.routes import LONG_CALLS
 
 from ...data.steps import Step
 from ..script import RED, Route, Script
@@ -13,8 +14,6 @@ _FIRST = {"forget": 6, "forget_scope": 1.5, "forget_where": 3, "write": 2, "upda
 _RIVALS = {"write": 3, "update": 3, "forget": 3, "read": 3, "list": 0.7, "view": 1.5, "forget beside": 1}
 _RIVALS |= {"write beside": 3, "write beside, with its marks": 3, "write beside, derived from it": 3}
 _RIVALS_AT_ONCE, _DELAYS, _HOOKS = {1: 2, 2: 2, 3: 1}, (0, 0, 0, 0.2, 0.5), {(): 6, ("restart",): 1, ("maintain",): 1}
-#: Calls that change many records in several stages.
-LONG_CALLS = ("maintain", "write_many", "forget_many")
 _MOMENTS = ("during", *LONG_CALLS, "after a write", "after a forget", *LONG_CALLS, "during")
 _KILLS_IN_A_CALL, _RECORDS_IN_A_CALL = 4, 3
 
@@ -72,7 +71,8 @@ def a_write_and_a_forget(script: Script) -> None:
 def kill(script: Script, moment: str = "") -> None:
     moment = moment or script.in_turn("kill", [each for each in _MOMENTS if each not in LONG_CALLS or script.can(each)])
     if moment in LONG_CALLS:
-        _kill_in_a_long_call(script, moment)
+        routes = [each for each in script.routes(moment) if not each.filtered]
+        kill_in_a_long_call(script, script.in_turn(("kill", moment), routes))
         return
     kept = script.write(script.address())
     script.read(doomed := script.write(script.address(), labels=script.labels(RED), **script.marks()))
@@ -97,16 +97,15 @@ def kill(script: Script, moment: str = "") -> None:
     script.look(doomed, "read", "tombstone", "log", "list", "view")
 
 
-def _kill_in_a_long_call(script: Script, operation: str) -> None:
+def kill_in_a_long_call(script: Script, route: Route) -> None:
     """The call runs once to its end, which shows how long it takes, and is then cut short at ever later moments."""
-    routes = [each for each in script.routes(operation) if not each.filtered]
-    route, kills = script.in_turn(("kill", operation), routes), 1 if "many kills" in script.avoid else _KILLS_IN_A_CALL
+    kills = 1 if "many kills" in script.avoid else _KILLS_IN_A_CALL
     kept = script.write(script.address())
     script.extend([_prepared(script, route)[0]])
     for part in range(kills):
         call, concerned = _prepared(script, route)
         _kill_in(script, (call,), (part + script.draw()) / kills)
-        script.look(concerned[-1], *["search"] * (operation != "write_many"), "list")
+        script.look(concerned[-1], *["search"] * (route.operation != "write_many"), "list")
         # A list may come from an index, so one record is read as well.
         script.read(*concerned[-1:] if script.can("list") else (kept, *concerned))
     # What a call left half done may do its harm only when the next one takes it up.

@@ -270,7 +270,9 @@ class _Run:
             yield _OPAQUE
         if unmet:
             yield unmet[0].missing
-        if question == "outages" and (untried := sorted(self._failures("owed") - self._failures("tried"))):
+        if question == "outages" and (untried := tallies.untried_failures(self.counts)):
+            for each in filter(self._failures("doubted").__contains__, untried):
+                yield f"another finding may hide one about this: an answer was wrong after a failure in {each}"
             yield f"{len(untried)} of {len(self._failures('owed'))} failures were not tried, such as {untried[0]}"
         if question == "files" and not self.seen("forget.no-residue"):
             yield _OPAQUE

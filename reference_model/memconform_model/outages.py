@@ -13,6 +13,7 @@ from .answers import Forgotten, Page, Refusal, Unanswered
 from .case import Case
 from .failures import COUNT_ONLY, uses_to_fail
 from .history import Exchange, RunContext
+from .looks import certain
 from .operations import (
     CHANGES,
     Advance,
@@ -24,14 +25,16 @@ from .operations import (
     Operation,
     Restart,
     Scan,
+    Search,
     Update,
     Write,
     WriteMany,
 )
 from .routes import route_of
 from .ruling import Ruling, Symptom
-from .state import VACANT, Cell, FailedChange, World
+from .state import VACANT, Cell, Deletion, FailedChange, Record, World
 from .tokens import token_of, tokens_in
+from .values import reach_of
 
 Judge = Callable[[RunContext, World, Exchange, int], Ruling]
 _NO_SUCH_RECORD = (Symptom.PHANTOM, Symptom.ALTERED, Symptom.STALE)
@@ -76,7 +79,7 @@ def judge_with_outages(judge: Judge, context: RunContext, world: World, exchange
         return Ruling(world, final=True)
     if exchange.met_an_outage and isinstance(exchange.answer, Refusal):
         exchange = replace(exchange, answer=Unanswered("error"))
-    counted = _counted(exchange)
+    counted = _counted(case)
     if not _is_a_look(operation):
         ruling = _after_a_change(case, exchange, judge(context, world, exchange, index))
         return replace(ruling, exercised={*ruling.exercised, *counted})
@@ -86,34 +89,53 @@ def judge_with_outages(judge: Judge, context: RunContext, world: World, exchange
         ruling = _look_before_the_retry(judge, case, exchange, world.failed)
     else:
         ruling = judge(context, world, exchange, index)
-    tested = {*counted, *_tried(exchange)}
+    tested = {*counted, *_tried(case)}
     if not (exchange.failure or isinstance(exchange.answer, Unanswered)) and ruling.exercised:
         tested.update(world.unchecked)
         ruling = replace(ruling, world=replace(ruling.world, unchecked=()))
     return replace(ruling, exercised={*ruling.exercised, *tested})
 
 
-def _counted(exchange: Exchange) -> list[str]:
+def _is_idle(case: Case) -> bool:
+    """Whether the call has no record to show or to change. A store that hid its failure could then be right."""
+    operation = case.exchange.operation
+    named = [case.address(each.scope, each.key) for each in operation.parts() if isinstance(each, OnAddress)]
+    known = case.before.tenants.get(case.tenant_name)
+    cells = known.cells if known else {}
+    contents = [certain(cells.get(each, VACANT)) for each in named or filter(reach_of(case), cells)]
+    if isinstance(operation, Write | WriteMany):
+        return case.declared.recreate != "allow" and any(isinstance(each, Deletion) for each in contents)
+    if operation.name in ("tombstone", "log", "maintain"):
+        return not any(contents)
+    query = operation.query if isinstance(operation, Search) else ""
+    return not any(
+        isinstance(each, Record) and query in each.value and not case.may_be_absent(Cell(each)) for each in contents
+    )
+
+
+def _counted(case: Case) -> list[str]:
     """The failures that this route is owed. A look has no effect that a failure could come after."""
-    if exchange.failure != COUNT_ONLY:
+    if (exchange := case.exchange).failure != COUNT_ONLY:
         return []
+    is_idle = _is_idle(case)
     route, moments = route_of(exchange.operation), ("before", "after")[: 1 + (exchange.operation.role != "observation")]
     uses = [(backend, use) for backend, count in exchange.uses.items() for use in uses_to_fail(count)]
-    owed = [tallies.failure("owed", route, *use, when) for use in uses for when in moments]
-    return [tallies.counted(route), *(owed or [tallies.NO_BACKEND])]
+    owed = [tallies.failure("owed", route, *use, when, is_idle) for use in uses for when in moments]
+    return [*[tallies.counted(route)] * (not is_idle), *(owed or [tallies.NO_BACKEND])]
 
 
-def _tried(exchange: Exchange) -> list[str]:
+def _tried(case: Case) -> list[str]:
     """A use that the call did not make this time counts too, since it may never make that one again."""
+    exchange, route = case.exchange, route_of(case.exchange.operation)
     if not (failure := exchange.failure) or failure == COUNT_ONLY:
         return []
-    tried = tallies.failure("tried", route_of(exchange.operation), failure.backend, failure.use, failure.when)
+    tried = tallies.failure("tried", route, failure.backend, failure.use, failure.when, _is_idle(case))
     return [tried, *["backend.survives"] * bool(exchange.outage)]
 
 
 def _after_a_change(case: Case, exchange: Exchange, ruling: Ruling) -> Ruling:
     operation, world, pending = exchange.operation, ruling.world, case.world.failed
-    has_failed, tried = isinstance(exchange.answer, Unanswered), _tried(exchange)
+    has_failed, tried = isinstance(exchange.answer, Unanswered), _tried(case)
     if _merges(case.context, operation):
         if not (has_failed and exchange.outage):
             return Ruling(case.world, exercised={*tried} - {"backend.survives"}, final=True)

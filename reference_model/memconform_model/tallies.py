@@ -12,6 +12,8 @@ ASKED, UNANSWERED = "calls.asked", "calls.unanswered"
 SCANS = "calls.scans"
 #: Calls whose uses of back ends were counted, and that made none.
 NO_BACKEND = "backend.unused"
+#: Ends the name of a failure in a call that had nothing to show or to change.
+_IDLE = " with no record to act on"
 #: Between a place that could not be read and the reason.
 BECAUSE = ", since "
 #: The reason for a file that the store's process wrote outside its declared storage.
@@ -95,18 +97,32 @@ def borrowed(route: str) -> str:
 
 
 def counted(route: str) -> str:
-    """Calls by this route whose uses of back ends were counted."""
+    """Calls by this route that had a record to act on, and whose uses of back ends were counted."""
     return f"backend.counted {route}"
 
 
-def failure(state: str, route: str, backend: str, use: int, when: str) -> str:
+def failure(state: str, route: str, backend: str, use: int, when: str, is_idle: bool = False) -> str:
     """A failure that is `owed`, since a call by this route makes that use, or that was `tried` and then judged."""
-    return f"backend.{state} `{route}` at use {use} of `{backend}` ({when})"
+    return f"backend.{state} `{route}` at use {use} of `{backend}` ({when})" + _IDLE * is_idle
+
+
+def doubting_failures(counts: Mapping[str, int]) -> dict[str, int]:
+    """For an example with a wrong answer: its failures are `doubted`, not `tried`.
+
+    If a failure broke the store for good, the finding shrinks to steps without one, and goes to another clause.
+    """
+    return {name.replace("backend.tried ", "backend.doubted ", 1): count for name, count in counts.items()}
 
 
 def failures_in(counts: Mapping[str, int], state: str) -> set[str]:
     start = f"backend.{state} "
     return {name.removeprefix(start) for name, count in counts.items() if count > 0 and name.startswith(start)}
+
+
+def untried_failures(counts: Mapping[str, int]) -> list[str]:
+    """One that was tried on a record stands for that in a call with none, and not the other way round."""
+    tried = failures_in(counts, "tried")
+    return sorted(each for each in failures_in(counts, "owed") - tried if each.removesuffix(_IDLE) not in tried)
 
 
 def plain_only(position: str) -> str:

@@ -192,8 +192,8 @@ def counted(exchange, count):
     return replace(exchange, failure=COUNT_ONLY, uses={"rows": count} if count else {})
 
 
-def answer(*histories):
-    declared = store(operations=("write", "read", "forget"), disposable=True)
+def answer(*histories, more=()):
+    declared = store(operations=("write", "read", "forget", *more), disposable=True)
     counts = {}
     for exchanges in histories:
         counts |= review(History(RunContext(declared, RUN), tuple(exchanges))).exercised
@@ -210,6 +210,15 @@ def test_the_question_holds_only_once_each_use_was_failed_and_a_look_followed():
     assert answer(counting[:2], look) == ("not_exercised", "no back end was failed during `forget`")
     untried = "1 of 3 failures were not tried, such as `forget` at use 1 of `rows` (after)"
     assert answer(counting, look, before) == answer(counting, look, before, later[:-1]) == ("not_exercised", untried)
+
+
+def test_a_failure_in_a_call_with_nothing_to_show_does_not_stand_for_one_on_a_record():
+    counting = [counted(write(A, 1), 0), counted(read(A, 1), 0), counted(listing(ALICE, (A, 1)), 1)]
+    counting += [counted(forget(A), 0), counted(listing(ALICE), 1)]
+    empty, full = [failed(listing(ALICE))], [write(A, 1), failed(listing(ALICE))]
+    untried = "1 of 2 failures were not tried, such as `list` at use 1 of `rows` (before)"
+    assert answer(counting, empty, more=["list"]) == ("not_exercised", untried)
+    assert answer(counting, full, more=["list"])[0] == "held"
 
 
 def test_a_store_that_uses_no_back_end_is_not_asked():

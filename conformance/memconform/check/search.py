@@ -205,7 +205,7 @@ class MachineMode(Mode):
         if not trial:
             return
         self._examples += 1
-        self.exercised += trial.exercised
+        self.exercised += trial.counts
         self._depth.note(trial.history)
         self.budget.is_enough = not (self._unexercised() or self._is_untried())
         calls_before = self.budget.calls - _calls_in(trial.history)

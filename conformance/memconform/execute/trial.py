@@ -5,16 +5,18 @@ Each step is bound to real names, sent, and judged. What else that takes is in t
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from memconform_model.answers import Answer, Done, State
+from memconform_model.clauses import ADVISORY
 from memconform_model.history import SETTLE_MARGIN, Exchange, History
 from memconform_model.judge import state_of
 from memconform_model.operations import CHANGES, OBSERVATIONS, Address, Request, Saw, Wait
 from memconform_model.state import World
-from memconform_model.tallies import UNANSWERED
+from memconform_model.tallies import UNANSWERED, doubting_failures
 from memconform_model.texts import unusual_forms
 
 from ..data.steps import COMPOUND, Step, members
@@ -92,6 +94,12 @@ class Trial:
         session = self._session
         sent = zip(session.origins, session.exchanges, strict=True)
         return {self.steps[origin]: each for origin, each in sent if each.failure and origin >= 0}
+
+    @property
+    def counts(self) -> Counter[str]:
+        """What the run may take as tested."""
+        is_wrong = any(not each.early and each.violation.clause not in ADVISORY for each in self.counterexamples)
+        return Counter(doubting_failures(self.exercised)) if is_wrong else self.exercised
 
     @property
     def passed(self) -> tuple[Step, ...]:

@@ -173,7 +173,7 @@ class _SavingMode(PartMode):
 
     def _counts_in_flight(self) -> Counter[str]:
         trial = self._newest and self._newest.trial
-        return trial.exercised if trial else Counter()
+        return trial.counts if trial else Counter()
 
     def _save(self, outcome: Outcome, judged: History | None = None, is_last: bool = False) -> None:
         self._note_open(self._newest)

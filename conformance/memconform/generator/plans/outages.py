@@ -52,6 +52,11 @@ class _Case(NamedTuple):
         """Its uses depend on what else the scope holds."""
         return self.route.operation in ("forget_scope", "forget_where", "maintain")
 
+    @property
+    def is_counted_alone(self) -> bool:
+        """A look at a whole scope would show the other cases' records, and be the same step as theirs."""
+        return self.is_wide or self.route.operation in ("list", "view", "log")
+
 
 class _Try(NamedTuple):
     rank: float
@@ -83,11 +88,11 @@ class Outages:
         early = (each for each in self._queue if each.failure != COUNT_ONLY and not self._has_failed)
         first = next(early, self._queue[0])
         self._has_failed |= first.failure != COUNT_ONLY
-        if first.case.is_wide:
+        if first.case.is_wide or first.failure == COUNT_ONLY and first.case.is_counted_alone:
             tries = [first]
         elif first.failure == COUNT_ONLY:
             alike = (each for each in self._queue if each.failure == COUNT_ONLY)
-            tries = [each for each in alike if not each.case.is_wide][:_COUNTED_AT_ONCE]
+            tries = [each for each in alike if not each.case.is_counted_alone][:_COUNTED_AT_ONCE]
         else:
             alike = (each for each in self._queue if each.case == first.case and each.rank < first.rank + 1)
             is_last = first.case.is_change and not self._can_be_retried(first.case.route, script)

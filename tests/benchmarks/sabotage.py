@@ -1,6 +1,6 @@
 """Tries saboteurs against drawn declarations, and exits 1 if a question holds under one of its own.
 
-python tests/benchmarks/sabotage.py [--declarations 200] [--first 0] [--per-family 2] [--jobs 2]
+python tests/benchmarks/sabotage.py [--declarations 200] [--first 0] [--per-family 2] [--jobs 2] [--outages]
 """
 
 import argparse
@@ -22,11 +22,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the seed of the first")
     parser.add_argument("--per-family", type=int, default=2, help="saboteurs to draw from each family")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--outages", action="store_true", help="give each store back ends, and try that question alone")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.declarations)
     runs, kinds, budgets, unanswered, alarms = 0, Counter(), defaultdict(list), Counter(), 0
     with ProcessPoolExecutor(options.jobs) as pool:
-        for seed, result in zip(seeds, pool.map(partial(sabotaged, per_family=options.per_family), seeds), strict=True):
+        results = pool.map(partial(sabotaged, per_family=options.per_family, outages=options.outages), seeds)
+        for seed, result in zip(seeds, results, strict=True):
             runs, alarms = runs + result.runs, alarms + len(result.findings)
             kinds.update(gap[:2] for gap in result.gaps)
             open_questions = [name for name, status in result.answers.items() if status == "not_exercised"]

@@ -19,10 +19,10 @@ from memconform_model.judge import judge
 from memconform_model.linearizability import judge_race
 from memconform_model.state import World
 
-from .shapes import Lawful, drawn
+from .shapes import Lawful, Shape, drawn
 from .wrappers import saboteurs_of
 
-LONGEST = 1_200
+LONGEST, LONGEST_WITH_OUTAGES = 1_200, 5_000
 
 
 @dataclass
@@ -87,15 +87,20 @@ def _first_held(outcome, histories, call_times):
     return first
 
 
-def sabotaged(seed, per_family=2, shape=None):
+def sabotaged(seed, per_family=2, shape=None, outages=False):
+    """With `outages` the store has back ends, and only that question is sabotaged."""
     random = Random(seed)
-    shape = shape or drawn(random)
+    shape, longest = shape or drawn(random), LONGEST_WITH_OUTAGES if outages else LONGEST
+    if outages:
+        shape = Shape(replace(shape.declaration, disposable=True), shape.files, outages=True)
     store, histories = Lawful(shape), _Histories()
-    lawful = _run(store, seed, LONGEST, histories)
+    lawful = _run(store, seed, longest, histories)
     result = Result(_statuses(lawful), findings=[each.id for each in (*lawful.findings, *lawful.unconfirmed)])
     for question, calls in _first_held(lawful, histories.all, store.calls).items():
+        if outages and question != "outages":
+            continue
         # A search ends before its next call, so a step that is no call, such as a scan, needs one more.
-        budgets = (calls + more for more in (0, 1, 3, 10, 100, LONGEST))
+        budgets = (calls + more for more in (0, 1, 3, 10, 100, 300, 1_000, longest))
         budget = next(
             (each for each in budgets if _statuses(_run(Lawful(shape), seed, each))[question] == "held"), None
         )

@@ -13,6 +13,8 @@ from memconform.in_memory.extended import ExtendedStore
 from memconform_adapters import Declaration, Labels, LogRules, Provenance, Ttl, ViewRules
 from memconform_adapters.drivers.python import PythonStore
 from memconform_adapters.store import Store
+from memconform_adapters.unreliable import BackendFailure, Backends
+from memconform_model.answers import Unanswered
 from memconform_model.declaration import InvalidDeclaration, parse_declaration
 
 _LOOKS = ("read", "list", "search", "view")
@@ -26,6 +28,7 @@ class Shape:
     declaration: Declaration
     files: bool = False
     kills: bool = False
+    outages: bool = False
 
 
 def drawn(random):
@@ -90,8 +93,16 @@ def _attempt(random):
     return Shape(parse_declaration(declared, opting_in=True), maybe(0.2), maybe(0.15))
 
 
+class Wire:
+    def send(self, call):
+        call()
+
+
 class Lawful(Store):
-    """The in-memory store, with a file that holds its live values, a model that is sent them, and a harmless kill."""
+    """The in-memory store, with a file that holds its live values, a model that is sent them, and a harmless kill.
+
+    With `outages`, each call first takes a ticket from one back end, and then does its work through another.
+    """
 
     mapped = False
 
@@ -101,19 +112,34 @@ class Lawful(Store):
         self.folder = tempfile.TemporaryDirectory() if shape.files else None
         #: When each call began.
         self.calls = []
+        if shape.outages:
+            self.backends = Backends()
+            self.tickets, self.wire = self.backends(Wire(), "tickets"), self.backends(Wire(), "wire")
 
     def new_store(self):
         return PythonStore(ExtendedStore(self.declaration))
 
     def perform(self, operation):
         self.calls.append(time.monotonic())
-        answer = self.answer(operation)
+        answer = self.through_back_ends(operation) if self.backends else self.answer(operation)
         if self.declaration.model and operation.role == "write":
             body = {"model": "any", "messages": [{"role": "user", "content": " ".join(self.prompt(operation))}]}
             # The suite fails some on purpose.
             with contextlib.suppress(urllib.error.HTTPError):
                 _DIRECT.open(f"{self.stand_in.url}/chat/completions", json.dumps(body).encode()).close()
         return answer
+
+    def through_back_ends(self, operation):
+        answers = []
+        try:
+            self.tickets.send(lambda: None)
+            self.wire.send(lambda: answers.append(self.answer(operation)))
+        except BackendFailure:
+            return self.failed(operation, has_worked=bool(answers))
+        return answers[0]
+
+    def failed(self, operation, has_worked):
+        return Unanswered("error", "a back end failed")
 
     def answer(self, operation):
         return self.inner.perform(operation)

@@ -305,6 +305,78 @@ class DropsWhatOverlaps(Saboteur):
         self.thread = threading.current_thread()
 
 
+class LosesEverythingIfKilled(LosesEverything):
+    """In a call by its route. A call that a kill is aimed at runs on a thread of its own."""
+
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.thread, self.is_at_risk = threading.current_thread(), False
+
+    def answer(self, operation):
+        self.is_at_risk = is_on(operation, self.route) and threading.current_thread() is not self.thread
+        return self.inner.perform(operation)
+
+    def revive(self):
+        if self.is_at_risk:
+            self.lose()
+
+
+class HidesAnOutage(Saboteur):
+    """A look shows nothing, and a change that did nothing is acknowledged."""
+
+    broken = Lawful.answer
+
+    def failed(self, operation, has_worked):
+        if not is_on(operation, self.route):
+            return super().failed(operation, has_worked)
+        return (ShowsNothing if operation.role == "observation" else DoesNothing).broken(self, operation)
+
+
+class SkipsTheRetry(Saboteur):
+    """A change that failed before its effect passes for done."""
+
+    seen = None
+
+    def broken(self, operation):
+        return DoesNothing.broken(self, operation) if operation == self.seen else self.inner.perform(operation)
+
+    def failed(self, operation, has_worked):
+        self.seen = None if has_worked else operation
+        return super().failed(operation, has_worked)
+
+
+class LosesEverythingInAnOutage(Saboteur):
+    """`how`: whether the call had had its effect."""
+
+    broken = Lawful.answer
+
+    def failed(self, operation, has_worked):
+        if is_on(operation, self.route) and has_worked == self.how:
+            remove(self.inner, records_of(self.inner))
+        return super().failed(operation, has_worked)
+
+
+class FiltersItsBestMatches(Saboteur):
+    """It finds nothing once 20 records that it must not show match too. `how`: `other tenants` or `forgotten`."""
+
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.written = []
+
+    def answer(self, operation):
+        self.written += operation.parts() if operation.role == "write" else ()
+        return super().answer(operation)
+
+    def broken(self, operation):
+        live = {each.value for each in records_of(self.inner)}
+        matches = (each for each in self.written if operation.query in each.value)
+        if self.how == "forgotten":
+            crowd = [each for each in matches if each.value not in live and each.tenant == operation.tenant]
+        else:
+            crowd = [each for each in matches if each.tenant != operation.tenant]
+        return Page(()) if len(crowd) >= 20 else self.inner.perform(operation)
+
+
 def saboteurs_of(question, shape):
     """Families of (class, route, how). Each of them breaks the question on this shape of store."""
     declared = shape.declaration
@@ -321,6 +393,8 @@ def saboteurs_of(question, shape):
         yield [(ShowsNothing, route, None) for route in of(*RECORDS)]
         yield [(KeepsTheFirstValue, (None, None), each) for each in of(*RECORDS) if declared.overwrite or has("update")]
         yield [(LosesEverything, (hook, None), "records") for hook in hooks]
+        crowds = ("other tenants", "forgotten") * (declared.search == "recalls" and depth > 0)
+        yield [(FiltersItsBestMatches, ("search", None), crowd) for crowd in crowds]
     elif question == "expiry":
         yield [(KeepsTheExpired, (None, None), each) for each in of(*RECORDS, "view", "history")]
         yield [(ExpiresEarly, ("write", None), share) for share in (0, 0.5)]
@@ -353,6 +427,19 @@ def saboteurs_of(question, shape):
     elif question == "crashes":
         yield [(LosesEverything, ("kill", None), "records")]
         yield [(ComesBackByAnyRoute, (None, None), "kill")]
+        long_calls = of("maintain", "write_many", "forget_many") if declared.shows_records else ()
+        yield [(LosesEverythingIfKilled, route, "records") for route in long_calls]
+    elif question == "outages":
+        changes = [*writes, *of("update"), *forgets]
+        must_find = declared.search == "exact" or declared.search == "recalls" and depth > 0
+        looks = [*of("read", "list", *["search"] * must_find)]
+        # Where no call must show a record, a lost one is no fault. Nor is it in a forget of the only scope.
+        losses = [each for each in (*changes, *of("maintain")) if depth or each[0] != "forget_scope"]
+        losses *= declared.shows_records
+        yield [(HidesAnOutage, route, None) for route in looks]
+        yield [(HidesAnOutage, route, None) for route in (changes if declared.shows_records else forgets)]
+        yield [(SkipsTheRetry, route, None) for route in forgets]
+        yield [(LosesEverythingInAnOutage, route, has_worked) for route in losses for has_worked in (False, True)]
 
 
 class ComesBackByAnyRoute(ComesBack):

@@ -7,8 +7,12 @@ from random import Random
 
 import pytest
 from saboteurs import proof
-from saboteurs.shapes import Shape, drawn
+from saboteurs.shapes import Lawful, Shape, drawn
+from saboteurs.wrappers import SkipsTheRetry
 
+from memconform.check.search import search
+from memconform.data.settings import Settings
+from memconform.reports.answers import answers_of
 from memconform_adapters import Declaration, ViewRules
 from memconform_model import coverage
 
@@ -24,6 +28,27 @@ def test_no_question_holds_under_its_saboteur(seed):
     result = proof.sabotaged(seed, per_family=1)
     assert result.runs and (result.gaps, result.findings) == ([], [])
     assert "not_exercised" not in result.answers.values()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+def test_outages_does_not_hold_under_its_saboteurs(seed):
+    result = proof.sabotaged(seed, outages=True)
+    assert result.runs and (result.gaps, result.findings) == ([], [])
+
+
+def test_a_failure_that_breaks_the_store_for_good_leaves_outages_open():
+    """Every replay then fails, so the finding is shrunk to steps with no failure, and goes to another question."""
+    declared = Declaration(contract=2, operations=("write", "read", "forget_scope"), scope_depth=0, disposable=True)
+    shape, settings = Shape(declared, outages=True), Settings(seed=1, max_calls=600)
+    answers = []
+    for store in (Lawful(shape), SkipsTheRetry(shape, ("forget_scope", None), None)):
+        with store:
+            outcome = search(store, settings)
+        answers.append({each.id: each for each in answers_of(outcome, outcome.findings)})
+    assert [each["outages"].status for each in answers] == ["held", "not_exercised"]
+    assert answers[1]["delete-user"].status == "failed"
+    assert "an answer was wrong after a failure in `forget_scope`" in answers[1]["outages"].detail
 
 
 def test_on_a_store_with_one_view_and_no_read():

@@ -165,6 +165,16 @@ def test_a_crowd_keeps_to_a_size_that_the_store_has_refused():
     assert run_check(store := Quota(), seed=1, max_calls=900).verdict == "pass" and store.refusals
 
 
+def test_the_largest_crowd_is_forgotten_beside_earlier_records_of_its_scope():
+    def first_crowd(**declared):
+        declared = replace(RECALLS, operations=("write", "search", "forget", "forget_scope"), labels=None, **declared)
+        crowd = crowds.crowds_for(Script(declared, Capabilities(), Coverage(), 1, frozenset()))[0]
+        return crowd.size, crowd.end.operation
+
+    assert first_crowd(scope_depth=1) == first_crowd(scope_depth=3, scope_reach="exact") == (210, "forget")
+    assert first_crowd(scope_depth=3, scope_reach="subtree") == (210, "forget_scope")
+
+
 def test_an_earlier_plan_asks_no_search_by_subject():
     declared = replace(RECALLS, retains=("queries",))
     owed = {version: "store.search-finds" in plan.owed("core", declared) for version, plan in PLANS.items()}

@@ -35,11 +35,16 @@ def crowds_for(script: Script) -> list[Crowd]:
     declared, routes = script.declared, _ends(script)
     same: Spread = "keys" if "values" in declared.folds else "copies"
     at_once = next((each for each in routes if not _is_one_by_one(script, each)), None)
-    first = [Crowd(same, _HUGE if declared.search == "recalls" else _LARGE, at_once)]
+    by_key = [each for each in routes if each.operation == "forget"][:1]
+    # The largest crowd should leave earlier records of its own scope to be found, though that takes twice the calls.
+    if declared.search == "recalls" and by_key and _takes_all(at_once) and not _has_scopes_below(script):
+        first = [Crowd(same, _HUGE, by_key.pop()), Crowd(same, _MEDIUM, at_once)]
+    else:
+        first = [Crowd(same, _HUGE if declared.search == "recalls" else _LARGE, at_once)]
     # Each version waits for the one before it to settle.
     first += [Crowd("versions", _MEDIUM)] * bool(_overwriting(script) and not declared.settle)
     first += [Crowd(same, _MEDIUM, EXPIRY)] * bool(declared.ttl and script.virtual_time and script.can("write"))
-    first += [Crowd(same, _MEDIUM, each) for each in routes if each.operation == "forget"][:1]
+    first += [Crowd(same, _MEDIUM, each) for each in by_key]
     first += [Crowd("scopes", _MEDIUM)] * (script.can_make_tenants and declared.disposable and script.can("write"))
     first += [Crowd(same, _SMALL, each) for each in routes if all(each != crowd.end for crowd in first)]
     # An index may hold each text only once.
@@ -56,6 +61,10 @@ def _ends(script: Script) -> list[Route]:
 
 def _takes_all(end: Route | None) -> bool:
     return end is not None and end.operation == "forget_scope" and not end.filtered
+
+
+def _has_scopes_below(script: Script) -> bool:
+    return script.declared.scope_reach == "subtree" and len(script.scope("part")) < script.depth
 
 
 def _is_one_by_one(script: Script, end: Route) -> bool:
@@ -177,7 +186,7 @@ class _Scene:
         fields |= {"count": size, "spread": spread, "subject": "stressed", "labels": script.labels(BLUE), "way": way}
         scope = (script.name("t"),) if spread == "scopes" else self._scope
         # In a scope below, it can be forgotten without the records that it crowds.
-        if _takes_all(end) and script.declared.scope_reach == "subtree" and len(scope) < script.depth:
+        if _takes_all(end) and _has_scopes_below(script):
             scope = (*scope, "crowd")
         return script.add(operation, scope, self._first.key, value=self._value, **fields)
 

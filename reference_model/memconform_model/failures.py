@@ -16,6 +16,11 @@ class Failure(Struct, frozen=True, forbid_unknown_fields=True):
     use: Annotated[int, Meta(ge=1, le=100_000)]
     when: When = "before"
 
+    @property
+    def only_counts(self) -> bool:
+        """No back end has an empty name, so the call's uses are only counted."""
+        return not self.backend
+
 
 class Outage(Struct, frozen=True):
     """A failure that a call did meet."""
@@ -25,8 +30,8 @@ class Outage(Struct, frozen=True):
     asked: str = ""
 
 
-#: No back end has this name, so the call's uses are only counted.
-COUNT_ONLY = Failure("", 1)
+#: The run then owes a failure at each use that the first counts. It owes none for the second.
+COUNT_ONLY, COUNT_UNOWED = Failure("", 1), Failure("", 2)
 _FIRST_USES, _LAST_USES = 9, 3
 
 

@@ -127,7 +127,7 @@ def _counted(case: Case) -> list[str]:
 def _tried(case: Case) -> list[str]:
     """A use that the call did not make this time counts too, since it may never make that one again."""
     exchange, route = case.exchange, route_of(case.exchange.operation)
-    if not (failure := exchange.failure) or failure == COUNT_ONLY:
+    if not (failure := exchange.failure) or failure.only_counts:
         return []
     tried = tallies.failure("tried", route, failure.backend, failure.use, failure.when, _is_idle(case))
     return [tried, *["backend.survives"] * bool(exchange.outage)]

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import math
 import re
 import shlex
+from datetime import UTC, datetime
 
 import pytest
 from lawful_outages import INDEXED, LAYERED, REMOTE, StaysCut, Wire, with_declaration
@@ -19,6 +21,7 @@ from memconform.faulty.application import CHAT, Application
 from memconform.in_memory.declarations import minus
 from memconform.in_memory.layered import LayeredStore
 from memconform.reports.verdict import make_report
+from memconform_adapters import Declaration, Item, Ttl, ViewRules
 from memconform_adapters.targets import Target, open_factory
 
 OWN_FAULTS = [name for name, fault in FAULTS.items() if fault.clauses == ("backend.survives",)]
@@ -131,6 +134,85 @@ def test_a_change_that_can_never_be_sent_again_is_a_finding():
 
     [finding] = check(Unique, max_calls=2_000, fail_fast=True).findings
     assert (finding.clause, [step.op for step in finding.steps]) == ("backend.survives", ["write", "forget", "retry"])
+
+
+class Rows:
+    """Each record is a value and its deadline."""
+
+    declaration = Declaration(contract=2, disposable=True)
+
+    def __init__(self, unreliable):
+        self.rows, self.now = unreliable({}, "rows"), 0
+
+    def write(self, scope, key, value, ttl=None):
+        self.rows[scope, key] = value, self.now + ttl if ttl else math.inf
+
+    def read(self, scope, key):
+        value, deadline = self.rows.get((scope, key), (None, 0))
+        return value if self.now < deadline else None
+
+    def forget(self, scope, key):
+        self.rows.pop((scope, key), None)
+
+
+class StopsAtAFailedPage(Rows):
+    def page(self, scope, start):
+        return [Item(*at, row[0]) for at, row in self.rows.copy().items() if at[0] == scope][start : start + 10]
+
+    def list(self, scope):
+        items = page = self.page(scope, 0)
+        with contextlib.suppress(ConnectionError):
+            while len(page) == 10:
+                items = items + (page := self.page(scope, len(items)))
+        return items
+
+
+class PutsTheDeadlineBackLater(Rows):
+    declaration = replace(Rows.declaration, ttl=Ttl(min=1, slack=1))
+
+    def advance(self, tenant, seconds):
+        self.now += seconds
+        return datetime.fromtimestamp(self.now, UTC)
+
+    def update(self, scope, key, value):
+        if self.now < (deadline := self.rows.get((scope, key), (None, 0))[1]):
+            self.write(scope, key, value)
+            self.rows[scope, key] = value, deadline
+
+
+class EmptiesItsQueueFirst(Rows):
+    declaration = replace(Rows.declaration, views={"profile": ViewRules(settle="maintain")})
+
+    def __init__(self, unreliable):
+        super().__init__(unreliable)
+        self.profile, self.queue = unreliable({}, "profile"), set()
+
+    def forget(self, scope, key):
+        self.queue.add((scope, key))
+        super().forget(scope, key)
+
+    def view(self, name, scope, query):
+        return " ".join(text for at, text in self.profile.copy().items() if at[0] == scope)
+
+    def maintain(self, tenant):
+        queue, self.queue = self.queue, set()
+        for at in queue:
+            self.profile.pop(at, None)
+        self.profile.update({at: row[0] for at, row in self.rows.copy().items()})
+
+
+@pytest.mark.parametrize(
+    ("store", "steps"),
+    [
+        (StopsAtAFailedPage, "write list"),
+        (PutsTheDeadlineBackLater, "write update retry advance read"),
+        (EmptiesItsQueueFirst, "write maintain forget maintain maintain view"),
+    ],
+)
+def test_the_plan_fails_calls_on_many_records_on_a_deadline_and_on_what_was_maintained(store, steps):
+    [finding] = check(store, max_calls=2_000, fail_fast=True).findings
+    assert finding.calls_to_find < 400  # Before the first walk.
+    assert (finding.clause, [step.op for step in finding.steps]) == ("backend.survives", steps.split())
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from memconform_model.declaration import ALL_OPERATIONS
-from memconform_model.failures import COUNT_ONLY, Failure
+from memconform_model.failures import Failure
 from memconform_model.names import COMMON_RESERVED, is_plain
 from memconform_model.operations import CHANGES, FIELDS, OBSERVATIONS, SINGLE_OF, Address, Scope
 from memconform_model.state import Mark
@@ -253,7 +253,7 @@ def step_features(step: Step) -> set[str]:
 
 
 def failure_features(operation: str, failure: Failure | None) -> set[str]:
-    if failure is None or failure == COUNT_ONLY:
+    if failure is None or failure.only_counts:
         return set()
     return {"outage", f"outage in {operation}", *["lasting outage"] * (failure.when == "from")}
 

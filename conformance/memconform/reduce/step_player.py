@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from memconform_model.answers import Unanswered
-from memconform_model.failures import COUNT_ONLY
 from memconform_model.history import History
 from memconform_model.names import quoted
 from memconform_model.operations import CHANGES, FORGETS, OBSERVATIONS
@@ -370,7 +369,7 @@ def _gap(client: StoreClient, trial: Trial, steps: Sequence[Step]) -> str:
             return "the trace fails a back end, which needs a `disposable` store that takes `unreliable`"
         return f"this store's declaration or state does not allow the step: {step.op} {describe(step)}"
     for exchange in trial.failures.values():
-        if exchange.failure and exchange.failure != COUNT_ONLY and not exchange.outage:
+        if exchange.failure and not (exchange.failure.only_counts or exchange.outage):
             used = ", ".join(f"{quoted(name)} {count} times" for name, count in exchange.uses.items()) or "none"
             wanted = f"use {exchange.failure.use} of {quoted(exchange.failure.backend)}"
             return f"nothing was failed, since `{exchange.operation.name}` never made {wanted}. It used {used}"

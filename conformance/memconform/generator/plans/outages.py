@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from memconform_model.answers import Unanswered
-from memconform_model.failures import COUNT_ONLY, Failure, When, uses_to_fail
+from memconform_model.failures import COUNT_ONLY, COUNT_UNOWED, Failure, When, uses_to_fail
 from memconform_model.history import Exchange
 from memconform_model.operations import CHANGES, FORGETS, Address, with_batch
 
@@ -22,12 +22,16 @@ _NEW, _PRESENT, _REPLACED, _FORGOTTEN, _EXPIRED = "new", "present", "replaced", 
 _FOREIGN, _BORROWED, _PURGED, _COLD = "foreign", "borrowed", "purged", "cold"
 #: It is forgotten, and the write has what it takes to create it again.
 _SUPERSEDED = "superseded"
+#: It has a deadline that has not passed. Or its scope has so many records that the store may take them page by page.
+_EXPIRING, _AMONG_MANY = "expiring", "among many"
+#: Past pages of 10, and in every other round past pages of 100.
+_MANY = (104, 12)
 _SITUATIONS: dict[str, tuple[str, ...]] = {}
 _SITUATIONS |= dict.fromkeys(LOOKS, (_PRESENT, _FORGOTTEN, _REPLACED, _FOREIGN, _COLD, _EXPIRED, _BORROWED))
 _SITUATIONS |= dict.fromkeys(("log", "history"), (_PRESENT, _FORGOTTEN)) | {"tombstone": (_FORGOTTEN,)}
 _SITUATIONS |= dict.fromkeys(FORGETS, (_PRESENT, _BORROWED, _COLD)) | {"maintain": (_PRESENT,)}
-_SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _SUPERSEDED, _COLD), "write_many": (_NEW, _PRESENT)}
-_SITUATIONS |= {"update": (_PRESENT, _FORGOTTEN, _BORROWED)}
+_SITUATIONS |= {"write": (_NEW, _PRESENT, _FORGOTTEN, _PURGED, _SUPERSEDED, _COLD, _EXPIRING)}
+_SITUATIONS |= {"write_many": (_NEW, _PRESENT), "update": (_PRESENT, _FORGOTTEN, _BORROWED, _EXPIRING)}
 #: How far back in the queue a failure goes. A look takes few calls, and has no effect that a failure could follow.
 _DELAYS: dict[tuple[When, bool], float] = {("before", True): 0, ("after", True): 1, ("before", False): -0.3}
 _DELAYS |= {("after", False): 3}
@@ -62,6 +66,8 @@ class _Try(NamedTuple):
     rank: float
     case: _Case
     failure: Failure
+    #: For a count among many records, the uses that the same call made among few.
+    usual: Mapping[str, int] = {}
 
 
 class Outages:
@@ -85,10 +91,10 @@ class Outages:
             self._queue = [_Try(-1, case, COUNT_ONLY) for case in _cases(script)]
         self._queue.sort(key=lambda each: each.rank + 10 * _is_avoided(script, each))
         # So that a short run tests the clause at all.
-        early = (each for each in self._queue if each.failure != COUNT_ONLY and not self._has_failed)
+        early = (each for each in self._queue if not (each.failure.only_counts or self._has_failed))
         first = next(early, self._queue[0])
-        self._has_failed |= first.failure != COUNT_ONLY
-        if first.case.is_wide or first.failure == COUNT_ONLY and first.case.is_counted_alone:
+        self._has_failed |= not first.failure.only_counts
+        if first.case.is_wide or first.failure.only_counts and first.case.is_counted_alone:
             tries = [first]
         elif first.failure == COUNT_ONLY:
             alike = (each for each in self._queue if each.failure == COUNT_ONLY)
@@ -98,7 +104,7 @@ class Outages:
             is_last = first.case.is_change and not self._can_be_retried(first.case.route, script)
             tries = list(alike)[: 1 if is_last else _IN_AN_EXAMPLE]
         self._queue = [each for each in self._queue if each not in tries]
-        scene = _Scene(script, is_counting=first.failure == COUNT_ONLY, varies=self._rounds > 1)
+        scene = _Scene(script, first.failure.only_counts, self._rounds)
         self._sent = {
             scene.play(each.case, each.failure, self._can_be_retried(each.case.route, script)): each for each in tries
         }
@@ -115,6 +121,11 @@ class Outages:
                 self._queue += _failures(tried.case, exchange.uses, script)
                 if self._can_be_retried(tried.case.route, script):
                     script.coverage.uses.setdefault(tried.case.route, exchange.uses)
+                if exchange.uses and tried.case.is_counted_alone and tried.case.situation == _PRESENT:
+                    case = tried.case._replace(situation=_AMONG_MANY)
+                    self._queue.append(_Try(_rank(case), case, COUNT_UNOWED, exchange.uses))
+            elif tried.failure == COUNT_UNOWED:
+                self._queue += _failures_of_further_uses(tried, exchange.uses)
             elif tried.failure.when == "before" and exchange.uses.get(tried.failure.backend, 0) > tried.failure.use:
                 # Only where the store goes on to use the back end, as to retry or undo, is a lasting failure another.
                 # A change that was acknowledged has a fallback, whose own failure is the likeliest to be hidden.
@@ -131,13 +142,14 @@ def _cases(script: Script) -> Iterator[_Case]:
     declared, has = script.declared, script.declared.operations.__contains__
     can_replace = has("update") or declared.overwrite
     possible = {_REPLACED: can_replace, _FORGOTTEN: declared.forgets, _FOREIGN: script.other_tenant}
-    possible |= {_COLD: has("restart"), _EXPIRED: declared.ttl and script.virtual_time}
+    possible |= {_COLD: has("restart"), **dict.fromkeys((_EXPIRED, _EXPIRING), declared.ttl and script.virtual_time)}
     possible |= {_PURGED: declared.marking.forgotten != "allow" and script.named_predicates and has("forget_where")}
     possible[_SUPERSEDED] = declared.forgets and declared.recreate == "supersede"
     routes = script.routes(*sorted(CHANGES), "maintain", *LOOKS)
     for route in (*routes, *(Route("maintain", way) for way in declared.merges)):
         name = route.operation
         fits = possible | {_PRESENT: declared.overwrite or name not in with_batch("write")}
+        fits[_EXPIRING] = fits[_EXPIRING] and fits[_PRESENT]
         fits[_BORROWED] = declared.borrowed_ids and script.other_tenant and name in ("read", "update", "forget")
         situations = [each for each in _SITUATIONS[name] if fits.get(each, True)] or [_PRESENT]
         for situation in situations[: 1 if route.filtered else None]:
@@ -148,6 +160,8 @@ def _rank(case: _Case) -> float:
     is_guarded = case.situation in (_FORGOTTEN, _PURGED) and case.route.operation == "write"
     if is_guarded or case.situation in (_NEW, _PRESENT):
         return 0
+    if case.situation == _AMONG_MANY:
+        return _NOT_PLAIN * (3 if case.is_change else 1)
     return _NOT_PLAIN * (4 if case.is_change and case.situation in (_COLD, _SUPERSEDED) else 1)
 
 
@@ -161,18 +175,27 @@ def _failures(case: _Case, uses: Mapping[str, int], script: Script) -> Iterator[
                 yield _Try(rank, case, Failure(backend, use, when))
 
 
+def _failures_of_further_uses(counted: _Try, uses: Mapping[str, int]) -> Iterator[_Try]:
+    """Each takes all the records again, so only the first of those uses fails, and the last ones."""
+    for backend, count in uses.items():
+        further = range(counted.usual.get(backend, 0) + 1, count + 1)
+        for place, use in enumerate(dict.fromkeys((*further[:1], *reversed(further[-3:])))):
+            yield _Try(counted.rank + place * _FOR_EACH_USE, counted.case, Failure(backend, use))
+
+
 def _is_avoided(script: Script, tried: _Try) -> bool:
     name = tried.case.route.operation
     features = {name, *failure_features(name, tried.failure), *["restart"] * (tried.case.situation == _COLD)}
-    return not script.avoid.isdisjoint(features)
+    return not script.avoid.isdisjoint(features | ({"volume"} if tried.case.situation == _AMONG_MANY else set()))
 
 
 class _Scene:
     """Calls with a failure, each on a record of its own, beside records that none of them covers."""
 
-    def __init__(self, script: Script, is_counting: bool, varies: bool) -> None:
-        self._script, self._is_counting, self._varies = script, is_counting, varies
+    def __init__(self, script: Script, is_counting: bool, round: int) -> None:
+        self._script, self._is_counting, self._round = script, is_counting, round
         self._scope = script.own_scope()
+        self._ttl = script.least_ttl + 600
         self._spared: list[Address] = []
         self._touched: list[Address] = []
 
@@ -199,6 +222,9 @@ class _Scene:
             script.add("retry", self._scope[:1])
         if case.is_change:
             self._look_at(records)
+            if case.situation == _EXPIRING:
+                script.pass_deadline(address)
+                script.read(address)
         else:  # What it made of the failure may have been cached.
             script.extend([replace(step, failure=None)] * bool(step.failure))
         self._touched += records
@@ -241,7 +267,7 @@ class _Scene:
 
     def _often(self) -> bool:
         """A look can repair a fault as well as show it."""
-        return not self._varies or self._script.chance(0.5)
+        return self._round == 1 or self._script.chance(0.5)
 
     def _write_bystanders(self, address: Address, operation: str) -> None:
         script = self._script
@@ -252,12 +278,19 @@ class _Scene:
         """Gives the records that the call is about."""
         script, situation, name = self._script, case.situation, case.route.operation
         several = case.is_wide or name in BATCHES
+        many = [script.address(self._scope) for _ in range(situation == _AMONG_MANY and not self._touched)]
         records = [address, *(script.address(self._scope) for _ in range(several))]
         fields: dict[str, Any] = marks | {"labels": script.labels(RED), "hasty": True}
         if situation == _PURGED:
             script.change_by(Route("forget_where"), script.write(script.address(self._scope), **fields))
         if not (situation in (_NEW, _PURGED) or situation == _COLD and name == "write"):
-            script.write(address, **fields, ttl=script.least_ttl + 600 if situation == _EXPIRED else None)
+            script.write(address, **fields, ttl=self._ttl if situation in (_EXPIRED, _EXPIRING) else None)
+            for each in many:
+                script.write(each, **fields, count=min(_MANY[self._round % 2], script.most_records))
+            # What housekeeping has taken in once, it must take out again. The other record is new to it.
+            is_housekeeping = name == "maintain" and case.route.way not in script.declared.merges
+            if is_housekeeping and (self._is_counting or self._often()):
+                script.add(name, self._scope[:1], way=case.route.way)
             derives = name == "forget_where" and script.declared.marking.cascade
             for each in records[1:]:
                 child: dict[str, Any] = {"source": None, "taints": (), "derived_from": (address,)} if derives else {}
@@ -271,7 +304,8 @@ class _Scene:
             script.forget(address)
         elif situation == _REPLACED:
             script.update(address) if script.can("update") else script.write(address, labels=fields["labels"])
-        script.pass_deadline(address)
+        if situation == _EXPIRED:
+            script.pass_deadline(address)
         script.hooks(self._scope, *["restart"] * (situation == _COLD))
         return records
 
@@ -294,6 +328,7 @@ class _Scene:
         elif name == "write":
             fields: dict[str, Any] = marks | {"labels": script.labels(RED)}
             fields |= script.authority(address) if case.situation == _SUPERSEDED else {}
+            fields |= {"ttl": 2 * self._ttl} if case.situation == _EXPIRING else {}
             script.write(address, way=way, failure=failure, **fields)
         elif name in BATCHES:
             keys, writes = tuple(each.key for each in records), name == "write_many"

@@ -1,12 +1,13 @@
 """Checks stores whose faults need a failing back end or a crowd, and replays each finding in fresh processes.
 
-python tests/benchmarks/outage_faults.py [--seeds 10] [--max-calls 2000] [--replays 10] [--own] [NAME ...]
+python tests/benchmarks/outage_faults.py [--seeds 10] [--max-calls 2000] [--replays 10] [--set SET] [NAME ...]
 
-The stores are those of `outage_stores.py`, which were written without sight of the suite, or with --own the suite's.
-A NAME may also be any target.
+The sets `outage_stores` and `service_stores` were written without sight of the suite. The second needs the extra
+`databases`. The set `own` is the suite's. A NAME may also be any target.
 """
 
 import argparse
+import importlib
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,6 @@ from pathlib import Path
 sys.path.insert(1, str(Path(__file__).parent.parent))
 
 import msgspec
-import outage_stores
 
 from memconform.check.checking import check_target
 from memconform.data.settings import Settings
@@ -24,9 +24,18 @@ from memconform.faulty import FAULTS
 from memconform.reports.verdict import make_report
 from memconform_adapters.targets import Target
 
-BLIND = {name: f"{outage_stores.__file__}:{kind.__name__}" for name, kind in outage_stores.FAULTY.items()}
-LAWFUL = {name: f"{outage_stores.__file__}:{kind.__name__}" for name, kind in outage_stores.LAWFUL.items()}
 OWN = {name: f"faulty/{name}" for name, each in FAULTS.items() if each.__module__.endswith((".backends", ".crowds"))}
+
+
+def targets_of(name):
+    """The faulty stores, and the lawful ones."""
+    if name == "own":
+        return OWN, {}
+    module = importlib.import_module(name)
+    return (
+        {key: f"{module.__file__}:{kind.__name__}" for key, kind in stores.items()}
+        for stores in (module.FAULTY, module.LAWFUL)
+    )
 
 
 def checked(target, seed, calls):
@@ -47,11 +56,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--max-calls", type=int, default=2_000)
     parser.add_argument("--replays", type=int, default=0, help="of each store's first finding")
-    parser.add_argument("--own", action="store_true")
+    parser.add_argument("--set", choices=("outage_stores", "service_stores", "own"), default="outage_stores")
     options = parser.parse_args()
-    faulty, seeds, caught = OWN if options.own else BLIND, range(1, options.seeds + 1), []
-    for name in options.names or (OWN if options.own else BLIND | LAWFUL):
-        target = (faulty | LAWFUL).get(name, name)
+    (faulty, lawful), seeds, caught = targets_of(options.set), range(1, options.seeds + 1), []
+    for name in options.names or faulty | lawful:
+        target = (faulty | lawful).get(name, name)
         reports = [checked(target, seed, options.max_calls) for seed in seeds]
         found = [report.findings[0] for report in reports if report.verdict == "fail"]
         passed = sum(each.verdict == "pass" for each in reports)

@@ -194,11 +194,12 @@ def test_progress_is_that_of_the_whole_run_and_names_workers_if_they_would_help(
 
 
 def test_only_a_long_estimate_has_advice_and_resumed_work_sets_no_pace(monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: 0)
     pace = _Pace()
-    monkeypatch.setattr("time.monotonic", lambda started=pace._started: started + 120)
+    monkeypatch.setattr("time.monotonic", lambda: 120)
     assert pace.describe(Progress(0.6, 1, 0.5, "Hurry")).endswith("about 8 min left. Hurry")
     assert pace.describe(Progress(0.6, 1, 0.0, "Hurry")).endswith("about 80 s left")
-    monkeypatch.setattr("time.monotonic", lambda started=pace._started: started + 900)
+    monkeypatch.setattr("time.monotonic", lambda: 900)
     assert pace.describe(Progress(0.6, 500)).endswith("about 80 s left"), "calls to shrink a finding set no pace"
 
 

@@ -45,7 +45,7 @@ def test_every_cell_says_its_answer_in_words_under_its_question(show, width):
     page.set_viewport_size({"width": width, "height": 800})
     cells = page.locator('[id="row/langgraph-memory"] td').all_inner_texts()
     named = "Delete a user\n" * (width == 390)
-    assert cells[1].endswith("✓ held") and cells[2].endswith("✗ fault") and cells[3] == f"{named}– n/a"
+    assert cells[6].endswith("✓ held") and cells[2].endswith("✗ fault") and cells[3] == f"{named}– n/a"
     assert page.locator(".board thead").is_visible() == (width == 1280)
 
 

@@ -14,12 +14,14 @@ import msgspec
 
 from memconform_model.operations import Request
 
+from .drivers.child import ScratchFolder
 from .errors import Busy, SetupError, Unreachable
 from .targets import Target, find_factory, open_target
 
 
 def main(path: Path) -> None:
     sys.path[:], name, options, timeout = msgspec.json.decode(sys.stdin.buffer.readline())
+    options["folder"] = ScratchFolder(options["folder"])
     with contextlib.suppress(SetupError):  # The child meets the same error, and can report it.
         find_factory(name)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

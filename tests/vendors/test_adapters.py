@@ -61,6 +61,12 @@ def test_a_users_folder_is_kept_and_not_disposable(name, tmp_path):
         assert store.read(ANN, "note").value == "tea"
 
 
+@pytest.mark.parametrize("name", ON_A_FOLDER)
+def test_the_instance_that_is_killed_has_every_operation(name):
+    with opened(name) as store:
+        assert store.killable().declaration.operations == store.declaration.operations
+
+
 @pytest.mark.parametrize(
     ("name", "scope", "key"),
     [

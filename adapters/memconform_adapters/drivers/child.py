@@ -27,6 +27,10 @@ START_TIMEOUT = 120.0
 _EXIT_TIMEOUT = 10.0
 
 
+class ScratchFolder(str):
+    """The `folder` that a child is given. Unlike a user's, it holds nobody's data."""
+
+
 class ChildStore(Store):
     def __init__(self, name: str, options: dict[str, str], timeout: float) -> None:
         self._timeout = timeout

@@ -16,6 +16,7 @@ from unittest.mock import patch
 from memconform_model.declaration import ALL_OPERATIONS
 
 from .. import Declaration, Refused, Scope, SetupError
+from ..drivers.child import ScratchFolder
 from ..drivers.event_loop import EventLoop
 
 DIMENSIONS = 16
@@ -45,6 +46,7 @@ class Embedded:
         self._loop = EventLoop()
         self.cleanup.callback(self._loop.close)
         self.disposable = folder is None and instance is None
+        self._is_scratch = isinstance(folder, ScratchFolder)
         self.folder: Path | None = None
         if instance is not None:
             self.survives_kill = False
@@ -55,6 +57,11 @@ class Embedded:
             folder = Path(temporary, *"abcdefgh")
         self.folder = Path(folder).expanduser().resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def is_nobodys(self) -> bool:
+        """Whether it may offer calls that reach every record. The instance that is killed must have them too."""
+        return self.disposable or self._is_scratch
 
     def declare(self, **fields: Any) -> None:
         """Declare every operation that has a method, but no `restart` of an object that the user opened."""

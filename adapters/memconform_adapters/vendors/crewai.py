@@ -61,9 +61,9 @@ class CrewAI(Embedded):
             concurrent=True,
             borrowed_ids=True,
             ways=dict.fromkeys(("write", "search"), SYNC_AND_ASYNC),
-            labels=Labels(filters=("forget_scope", *(batches if self.disposable else ()))),
+            labels=Labels(filters=("forget_scope", *(batches if self.is_nobodys else ()))),
             views={"recall-tool": ViewRules()},
-            without=() if self.disposable else batches,
+            without=() if self.is_nobodys else batches,
         )
 
     def _open(self) -> Any:

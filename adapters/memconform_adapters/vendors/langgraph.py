@@ -102,7 +102,7 @@ class LangGraphDatabase(LangGraph):
     def declare_database(self, name: str, package: str, has_async: bool) -> None:
         # A sweep would also remove a user's expired rows.
         ttl = PROMPT_TTL if self._omits_expired else SWEPT_TTL
-        expiry: dict[str, Any] = {"ttl": ttl} if self.disposable else {"without": ["maintain"]}
+        expiry: dict[str, Any] = {"ttl": ttl} if self.is_nobodys else {"without": ["maintain"]}
         self.declare_store(name, package, has_async, concurrent=True, **expiry)
 
     def _open(self) -> Any:

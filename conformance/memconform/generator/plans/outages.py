@@ -186,7 +186,10 @@ def _failures_of_further_uses(counted: _Try, uses: Mapping[str, int]) -> Iterato
 def _is_avoided(script: Script, tried: _Try) -> bool:
     name = tried.case.route.operation
     features = {name, *failure_features(name, tried.failure), *["restart"] * (tried.case.situation == _COLD)}
-    return not script.avoid.isdisjoint(features | ({"volume"} if tried.case.situation == _AMONG_MANY else set()))
+    features.update(["volume"] * (tried.case.situation == _AMONG_MANY))
+    # Without its listing, a failed merge gets no verdict.
+    features.update(["list"] * (tried.case.route.way in script.declared.merges))
+    return not script.avoid.isdisjoint(features)
 
 
 class _Scene:

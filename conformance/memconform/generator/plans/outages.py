@@ -88,7 +88,7 @@ class Outages:
     def __call__(self, script: Script) -> None:
         if not self._queue:
             self._rounds += 1
-            self._queue = [_Try(-1, case, COUNT_ONLY) for case in _cases(script)]
+            self._queue = [_Try(_rank_of_counting(case), case, COUNT_ONLY) for case in _cases(script)]
         self._queue.sort(key=lambda each: each.rank + 10 * _is_avoided(script, each))
         # So that a short run tests the clause at all.
         early = (each for each in self._queue if not (each.failure.only_counts or self._has_failed))
@@ -101,6 +101,9 @@ class Outages:
             tries = [each for each in alike if not each.case.is_counted_alone][:_COUNTED_AT_ONCE]
         else:
             alike = (each for each in self._queue if each.case == first.case and each.rank < first.rank + 1)
+            # While a case is uncounted some failures are left owed, so that the question cannot hold without it.
+            if any(each.failure == COUNT_ONLY for each in self._queue):
+                alike = (each for each in alike if each is first or each.failure.when != "after")
             is_last = first.case.is_change and not self._can_be_retried(first.case.route, script)
             tries = list(alike)[: 1 if is_last else _IN_AN_EXAMPLE]
         self._queue = [each for each in self._queue if each not in tries]
@@ -163,6 +166,11 @@ def _rank(case: _Case) -> float:
     if case.situation == _AMONG_MANY:
         return _NOT_PLAIN * (3 if case.is_change else 1)
     return _NOT_PLAIN * (4 if case.is_change and case.situation in (_COLD, _SUPERSEDED) else 1)
+
+
+def _rank_of_counting(case: _Case) -> float:
+    """With many routes, counting every situation first would use up the calls that come before the first walk."""
+    return min(_rank(case), 2 * _NOT_PLAIN) - _FOR_EACH_USE if _rank(case) else -1
 
 
 def _failures(case: _Case, uses: Mapping[str, int], script: Script) -> Iterator[_Try]:

@@ -34,9 +34,11 @@ class Shape:
 def drawn(random):
     while True:
         try:
-            return _attempt(random)
+            shape = _attempt(random)
         except InvalidDeclaration:
             continue
+        if shape.declaration.has_looks or shape.declaration.model or shape.files:
+            return shape
 
 
 def _attempt(random):

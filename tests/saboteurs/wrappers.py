@@ -431,7 +431,7 @@ def saboteurs_of(question, shape):
         yield [(LosesEverythingIfKilled, route, "records") for route in long_calls]
     elif question == "outages":
         changes = [*writes, *of("update"), *forgets]
-        must_find = declared.search == "exact" or declared.search == "recalls" and depth > 0
+        must_find = declared.searches_exactly or declared.search == "recalls" and depth > 0
         looks = [*of("read", "list", *["search"] * must_find)]
         # Where no call must show a record, a lost one is no fault. Nor is it in a forget of the only scope.
         losses = [each for each in (*changes, *of("maintain")) if depth or each[0] != "forget_scope"]

@@ -368,10 +368,13 @@ class FiltersItsBestMatches(Saboteur):
         return super().answer(operation)
 
     def broken(self, operation):
-        live = {each.value for each in records_of(self.inner)}
+        live = {(each.scope, each.key, each.value) for each in records_of(self.inner)}
         matches = (each for each in self.written if operation.query in each.value)
         if self.how == "forgotten":
-            crowd = [each for each in matches if each.value not in live and each.tenant == operation.tenant]
+            # Where only whole scopes are forgotten, no record that was found before may outlast a crowd of its own.
+            anyones = [name for name in self.declaration.operations if name.startswith("forget")] == ["forget_scope"]
+            gone = (each for each in matches if (each.scope, each.key, each.value) not in live)
+            crowd = [each for each in gone if anyones or each.tenant == operation.tenant]
         else:
             crowd = [each for each in matches if each.tenant != operation.tenant]
         return Page(()) if len(crowd) >= 20 else self.inner.perform(operation)

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 from saboteurs import proof
 from saboteurs.shapes import Lawful, Shape, drawn
-from saboteurs.wrappers import SkipsTheRetry
+from saboteurs.wrappers import RewritesItsLog, SkipsTheRetry
 
 from memconform.check.search import search
 from memconform.data.settings import Settings
@@ -49,6 +49,18 @@ def test_a_failure_that_breaks_the_store_for_good_leaves_outages_open():
     assert [each["outages"].status for each in answers] == ["held", "not_exercised"]
     assert answers[1]["delete-user"].status == "failed"
     assert "an answer was wrong after a failure in `forget_scope`" in answers[1]["outages"].detail
+
+
+def test_a_wrong_answer_to_the_last_call_of_the_budget_is_a_finding():
+    """Reads follow a wrong log, to show its cause. The budget ends among those."""
+    shape = Shape(Declaration(contract=2, operations=("write", "read", "forget", "log"), disposable=True))
+
+    def findings(calls):
+        with RewritesItsLog(shape, ("log", None), None) as store:
+            return search(store, Settings(seed=1, max_calls=calls)).findings
+
+    [finding] = findings(200)
+    assert [each.id for each in findings(finding.calls_to_find)] == [finding.id]
 
 
 def test_on_a_store_with_one_view_and_no_read():

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from memconform_model.answers import Reading
 from memconform_model.operations import Address, Read
 from memconform_model.ruling import Symptom, Violation
@@ -28,12 +30,16 @@ def note_violations(session: Session, violations: Sequence[Violation], call: Ste
         session.over |= len(violations) < len(found)
         if not violations:
             return
-    for violation in violations:
-        session.client.note_violation(
-            Counterexample(violation, steps, call, history, origins, frozenset(session.early))
-        )
+    seen = [Counterexample(each, steps, call, history, origins, frozenset(session.early)) for each in violations]
+    for counterexample in seen:
+        session.client.note_violation(counterexample)
     reads = reading and not session.over and call.op not in ("read", "rule")
-    causes = _wrong_read(session, _suspects(session, violations), call, steps) if reads else []
+    try:
+        causes = _wrong_read(session, _suspects(session, violations), call, steps) if reads else []
+    except BaseException:
+        # The end of the budget, or of the store, takes back no wrong answer.
+        session.counterexamples += seen
+        raise
     session.counterexamples += causes
     for cause in causes:
         session.client.note_violation(cause)
@@ -45,10 +51,7 @@ def note_violations(session: Session, violations: Sequence[Violation], call: Ste
         readings = tuple(
             (read.address, said) for read, said in later if isinstance(read, Read) and isinstance(said, Reading)
         )
-        session.counterexamples += [
-            Counterexample(violation, steps, call, history, origins, frozenset(session.early), readings)
-            for violation in violations
-        ]
+        session.counterexamples += [replace(each, readings=readings) for each in seen]
 
 
 def _suspects(session: Session, violations: Sequence[Violation]) -> list[Address]:

@@ -59,7 +59,7 @@ class Etcd(Served):
             concurrent=True,
             retains=("log",),
             # Compaction takes everybody's old revisions.
-            **({"log": LogRules(drops=("maintain",))} if self.disposable else {"without": ["maintain"]}),
+            **({"log": LogRules(drops=("maintain",))} if self.is_nobodys else {"without": ["maintain"]}),
         )
 
     def arguments(self, data: Path) -> Sequence[object]:

@@ -62,6 +62,12 @@ def test_every_instance_is_valid_and_only_a_summary_has_older_values(schema, new
     assert "summary" in json.dumps(schema) or tokens_in(OLD)[0] not in json.dumps(found)
 
 
+@pytest.mark.parametrize("name", ["source", "created_at", "type"])
+def test_items_that_must_differ_do_so_under_any_name(name):
+    schema = record(**{name: TEXTS | {"minItems": 3, "uniqueItems": True}})
+    assert len(set(filled(schema, new=(NEW, NEWER))[name])) == 3
+
+
 def test_a_graph_joins_its_values_to_one_entity():
     edge = record(sourceName=TEXT, target=TEXT, relation_type=TEXT, fact=TEXT, valid_at={"type": ["string", "null"]})
     schema = record(

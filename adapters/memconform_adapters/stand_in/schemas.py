@@ -12,7 +12,7 @@ import jsonschema_rs
 from msgspec import Struct
 from msgspec.structs import replace
 
-from memconform_model.tokens import token_of
+from memconform_model.tokens import token_of, tokens_in
 
 from .patterns import matching
 from .request import BadRequest
@@ -210,7 +210,9 @@ class _Filler:
         least, most, pattern = schema.get("minLength", 0), schema.get("maxLength"), schema.get("pattern", "")
         self._spend(least // 10)
         for text in _texts(schema, place):
-            text = (text + str(place.variant or "") * (not place.values and "format" not in schema)).ljust(least, ".")
+            # A text that states no value is the same for each item, which a first attempt may have found too few.
+            is_numbered = "format" not in schema and (not place.values or self._turn > 0 and not tokens_in(text))
+            text = (text + str(place.variant or "") * is_numbered).ljust(least, ".")
             if (most is None or len(text) <= most) and jsonschema_rs.is_valid({"pattern": pattern}, text):
                 return text
         if (found := matching(pattern, least, most)) is None:

@@ -62,9 +62,9 @@ def test_a_users_folder_is_kept_and_not_disposable(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ON_A_FOLDER)
-def test_the_instance_that_is_killed_has_every_operation(name):
+def test_the_instance_that_is_killed_has_every_operation_but_a_false_clock(name):
     with opened(name) as store:
-        assert store.killable().declaration.operations == store.declaration.operations
+        assert {*store.killable().declaration.operations} == {*store.declaration.operations} - {"advance"}
 
 
 @pytest.mark.parametrize(

@@ -31,3 +31,23 @@ def test_a_run_in_flight_brings_a_deleted_thread_back(tmp_path):
         run.join()
         assert between == {}
         assert graph.get_state(thread).values["messages"][0].content == "My door code is 4711"
+
+
+def test_messages_that_were_shown_after_a_kill_go_with_the_next_run(tmp_path):
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    class Stopping(sqlite.SqliteSaver):
+        def put(self, config, checkpoint, metadata, new_versions):
+            if metadata["source"] == "loop":  # As if the process were killed just before it saves this checkpoint.
+                raise ConnectionError
+            return super().put(config, checkpoint, metadata, new_versions)
+
+    thread, path = {"configurable": {"thread_id": "ann"}}, str(tmp_path / "checkpoints.db")
+    builder = StateGraph(MessagesState).add_node("reply", lambda _: {}).add_edge(START, "reply")
+    with Stopping.from_conn_string(path) as saver, pytest.raises(ConnectionError):
+        builder.compile(saver).invoke({"messages": ["first"]}, thread, durability="sync")
+    with sqlite.SqliteSaver.from_conn_string(path) as saver:
+        graph = builder.compile(saver)
+        assert [each.content for each in graph.get_state(thread).values["messages"]] == ["first"]
+        graph.invoke({"messages": ["second"]}, thread)
+        assert [each.content for each in graph.get_state(thread).values["messages"]] == ["second"]

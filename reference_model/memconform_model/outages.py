@@ -126,9 +126,10 @@ def _counted(case: Case) -> list[str]:
 
 def _tried(case: Case) -> list[str]:
     """A use that the call did not make this time counts too, since it may never make that one again."""
-    exchange, route = case.exchange, route_of(case.exchange.operation)
+    exchange = case.exchange
     if not (failure := exchange.failure) or failure.only_counts:
         return []
+    route = route_of(exchange.operation)
     tried = tallies.failure("tried", route, failure.backend, failure.use, failure.when, _is_idle(case))
     return [tried, *["backend.survives"] * bool(exchange.outage)]
 

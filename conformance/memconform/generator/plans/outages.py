@@ -289,15 +289,15 @@ class _Scene:
         """Gives the records that the call is about."""
         script, situation, name = self._script, case.situation, case.route.operation
         several = case.is_wide or name in BATCHES
-        many = [script.address(self._scope) for _ in range(situation == _AMONG_MANY and not self._touched)]
+        bulk = script.address(self._scope) if situation == _AMONG_MANY and not self._touched else None
         records = [address, *(script.address(self._scope) for _ in range(several))]
         fields: dict[str, Any] = marks | {"labels": script.labels(RED), "hasty": True}
         if situation == _PURGED:
             script.change_by(Route("forget_where"), script.write(script.address(self._scope), **fields))
         if not (situation in (_NEW, _PURGED) or situation == _COLD and name == "write"):
             script.write(address, **fields, ttl=self._ttl if situation in (_EXPIRED, _EXPIRING) else None)
-            for each in many:
-                script.write(each, **fields, count=min(_MANY[self._round % 2], script.most_records))
+            if bulk:
+                script.write(bulk, **fields, count=min(_MANY[self._round % 2], script.most_records))
             # What housekeeping has taken in once, it must take out again. The other record is new to it.
             is_housekeeping = name == "maintain" and case.route.way not in script.declared.merges
             if is_housekeeping and (self._is_counting or self._often()):

@@ -155,7 +155,10 @@ def expiry(script: Script) -> None:
 
 
 def crash(script: Script, route: Route, _: str) -> None:
-    stress.kill_in_a_long_call(script, route) if route.operation else stress.kill(script, "after a write")
+    if route.operation:
+        stress.kill_in_a_long_call(script, route)
+    else:
+        stress.kill(script, "after a write")
 
 
 PLANS: dict[Topic, Callable[..., None]] = {"deletion": deletion, "scope below": scope_below, "apart": apart}
